@@ -1,0 +1,42 @@
+# One non-recursive makefile: each folder's part.am adds to the lists below. Libraries, plugins and
+# programs are all linked in the top build folder, so that they find each other in .libs.
+
+ACLOCAL_AMFLAGS = -I config
+
+WARNINGS = -Wall -Wextra
+AM_CPPFLAGS = -I$(top_srcdir)
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS)
+AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden $(WARNINGS)
+PLUGIN_LDFLAGS = -module -avoid-version -shared
+
+# Farside's own plugins, and the components that Open MPI loads.
+plugindir = $(libdir)/farside
+openmpidir = $(plugindir)/openmpi
+
+lib_LTLIBRARIES = libfarside.la
+libfarside_la_SOURCES =
+libfarside_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
+libfarside_la_LIBADD = $(HWLOC_LIBS) -ldl
+
+plugin_LTLIBRARIES =
+openmpi_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+bin_PROGRAMS =
+check_PROGRAMS =
+TESTS =
+EXTRA_DIST = autogen.sh
+CLEANFILES =
+
+include opal/part.am
+include mca/part.am
+include mca/port.am
+include mca/datatype.am
+include btl_sm/part.am
+include btl_ofi/part.am
+include btl_uct/part.am
+include btl_verbs/part.am
+include osc_rdma/part.am
+include openmpi/part.am
+include tools/part.am
+include test/part.am

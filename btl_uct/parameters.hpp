@@ -1,0 +1,11 @@
+#pragma once
+
+#include <array>
+
+#include "mca/parameter.hpp"
+
+namespace farside::btl::uct::parameters {
+
+inline constexpr std::array<const mca::Parameter*, 0> all{};
+
+}  // namespace farside::btl::uct::parameters

@@ -1,0 +1,154 @@
+#pragma once
+
+// The contract between the one-sided engine (OSC) and its host. Calls mean what MPI-3.1 says their
+// namesakes do. A call that fails throws Error; a misused one changes nothing.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "mca/component.hpp"
+#include "mca/datatype.hpp"
+#include "mca/host.hpp"
+#include "mca/statistics.hpp"
+
+namespace farside::osc {
+
+enum class Flavor : std::uint8_t { create, allocate, shared, dynamic };
+enum class LockKind : std::uint8_t { shared, exclusive };
+
+struct WindowConfig {
+    Flavor flavor = Flavor::create;
+    void* base = nullptr;  ///< for `create`
+    std::size_t size = 0;
+    std::uint32_t displacement_unit = 1;
+    bool no_locks = false;
+    bool noncontiguous = false;     ///< alloc_shared_noncontig
+    bool single_intrinsic = false;  ///< acc_single_intrinsic
+    void* handle = nullptr;         ///< the host's name for the window
+};
+
+/// The assertions that the engine acts on.
+struct Assertions {
+    bool no_check = false;
+    bool no_precede = false;
+    bool no_succeed = false;
+};
+
+/// Local data. Only read, unless it is a result.
+struct Buffer {
+    void* address;
+    std::size_t count;
+    const Datatype* type;
+};
+
+/// Data in a window. The host deals with MPI_PROC_NULL itself.
+struct Target {
+    int rank;
+    std::ptrdiff_t displacement;
+    std::size_t count;
+    const Datatype* type;
+};
+
+/// Turns an operation into its request form, its notified form, or both.
+struct Extras {
+    bool wants_request = false;
+    std::optional<int> notify;  ///< the index of the target's counter
+    /// Set by the call, from Host::create_request(). Stays null if the operation is already
+    /// complete.
+    HostRequest* request = nullptr;
+};
+
+struct Segment {
+    std::byte* base;
+    std::size_t size;
+    std::uint32_t displacement_unit;
+};
+
+/// A datatype need only live until the call that takes it returns. `extras` may be null.
+class FARSIDE_API Window : public Object {
+    OBJ_CLASS(Window, Object);
+
+public:
+    virtual void put(const Buffer& origin, const Target& target, Extras* extras) = 0;
+    virtual void get(const Buffer& result, const Target& target, Extras* extras) = 0;
+    virtual void accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) = 0;
+    /// Ignores `origin` under Op::no_op.
+    virtual void get_accumulate(const Buffer& origin, const Buffer& result, const Target& target,
+                                Op op, Extras* extras) = 0;
+    /// These two take one element of the target's type, whatever its count.
+    virtual void fetch_and_op(const void* origin, void* result, const Target& target, Op op) = 0;
+    virtual void compare_and_swap(const void* origin, const void* expected, void* result,
+                                  const Target& target) = 0;
+
+    virtual void fence(Assertions assertions) = 0;
+    /// `ranks` are the window's.
+    virtual void post(std::span<const int> ranks, Assertions assertions) = 0;
+    virtual void start(std::span<const int> ranks, Assertions assertions) = 0;
+    virtual void complete() = 0;
+    virtual void wait() = 0;
+    virtual bool test() = 0;
+
+    virtual void lock(LockKind kind, int rank, Assertions assertions) = 0;
+    virtual void unlock(int rank) = 0;
+    virtual void lock_all(Assertions assertions) = 0;
+    virtual void unlock_all() = 0;
+    virtual void flush(int rank) = 0;
+    virtual void flush_all() = 0;
+    virtual void flush_local(int rank) = 0;
+    virtual void flush_local_all() = 0;
+    virtual void sync() = 0;
+
+    virtual void attach(void* base, std::size_t size) = 0;
+    virtual void detach(const void* base) = 0;
+    /// This rank's memory.
+    [[nodiscard]] virtual Segment local_segment() const = 0;
+    /// No rank stands for MPI_PROC_NULL: the lowest rank that has memory.
+    virtual Segment shared_query(std::optional<int> rank) = 0;
+
+    /// Collective, and outside operations that notify. Each rank gives its own count.
+    virtual void set_notify_count(int count) = 0;
+    virtual int notify_count(int rank) = 0;
+    virtual std::uint64_t notify_value(int index) = 0;
+    virtual std::uint64_t reset_notify_value(int index) = 0;
+    virtual void wait_notify(int index, std::uint64_t threshold) = 0;
+
+    /// The collective part of MPI_Win_free. After Status::wrong_epoch the window is as it was.
+    /// Dropping the last reference, with or without this call, frees the window and never blocks.
+    virtual void close() = 0;
+};
+
+/// One process's engine. It must outlive its windows; destroying it joins its thread.
+class FARSIDE_API Module : public Object {
+    OBJ_CLASS(Module, Object);
+
+public:
+    /// Collective. Either all ranks get a window or all throw, and one of them has told the user
+    /// why.
+    virtual Ref<Window> create_window(Communicator& communicator, const WindowConfig& config) = 0;
+
+    /// Serves peers and completes the host's requests; returns how many things it did. The host
+    /// calls it whenever it waits or polls.
+    virtual unsigned progress() noexcept = 0;
+
+    [[nodiscard]] virtual Statistics statistics() const = 0;
+    [[nodiscard]] virtual std::vector<Route> routes() = 0;
+    /// Reading the clock slows short waits, so it is off until somebody wants the figure.
+    virtual void time_waits(bool on) noexcept = 0;
+};
+
+class FARSIDE_API Component : public mca::Component {
+public:
+    /// Opens no transport and starts no thread: windows do, when they need them.
+    virtual Ref<Module> start(Host& host, const HostConfig& config) = 0;
+
+protected:
+    ~Component() = default;
+};
+
+inline Component& load_component(std::string_view name) {
+    return static_cast<Component&>(mca::load_component("osc", name));
+}
+
+}  // namespace farside::osc

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "opal/api.hpp"
+
+namespace farside::mca {
+
+/// A setting that users give as any MCA parameter. Each component declares its own once, as
+/// constants in its `parameters.hpp`, which includes no network library: tools and the host list
+/// them without loading the component.
+struct Parameter {
+    std::string_view name;           ///< in full, as in "btl_ofi_provider_include"
+    std::string_view default_value;  ///< as a user would type it
+    std::string_view help;
+};
+
+// Reading takes the host's value if it set one, else OMPI_MCA_<name> from the environment, else
+// the default. A bad value earns one warning that names it, and gives the default. Reading is slow
+// and thread-safe: do it at set-up.
+
+/// true, yes, on, 1 and their opposites, in any case.
+struct FARSIDE_API Flag : Parameter {
+    [[nodiscard]] bool get() const;
+};
+
+/// A count or a size: 65536, 64k, 64K, 64KiB, 1m, 2g.
+struct FARSIDE_API Number : Parameter {
+    std::uint64_t min = 0;
+    std::uint64_t max = UINT64_MAX;
+    [[nodiscard]] std::uint64_t get() const;
+};
+
+struct FARSIDE_API Text : Parameter {
+    [[nodiscard]] std::string get() const;
+};
+
+/// Words between commas; spaces around them don't count.
+struct FARSIDE_API List : Parameter {
+    [[nodiscard]] std::vector<std::string> get() const;
+};
+
+using Parameters = std::span<const Parameter* const>;
+
+/// For the host, which also reads parameter files, and for tests. No value removes the setting.
+FARSIDE_API void set_parameter(std::string_view name, std::optional<std::string_view> value);
+
+/// What the user set `name` to, if anything. It needn't be one of ours ("btl_tcp_if_include").
+FARSIDE_API std::optional<std::string> user_setting(std::string_view name);
+
+/// Warns of each parameter in the environment that starts with `prefix` and is not in `known`.
+FARSIDE_API void warn_of_unknown_parameters(std::string_view prefix, Parameters known);
+
+// The same spellings, for info values.
+FARSIDE_API std::optional<bool> parse_flag(std::string_view text);
+FARSIDE_API std::optional<std::uint64_t> parse_number(std::string_view text);
+FARSIDE_API std::vector<std::string> parse_list(std::string_view text);
+
+}  // namespace farside::mca

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace farside {
+
+/// Names a byte of shared memory to the other processes of the node. All zeroes name nothing.
+struct SharedAddress {
+    std::uint64_t segment = 0;  ///< unique on the node, never 0
+    std::uint64_t owner = 0;    ///< how to get the segment from its owner
+    std::uint64_t offset = 0;
+
+    explicit operator bool() const noexcept { return segment != 0; }
+};
+
+/// The process's arena of memory that its user's other processes on the node can map. Thread-safe.
+/// In a steady state no call makes a system call.
+class SharedMemory {
+public:
+    /// Memory aligned to a cache line, with undefined contents, and backed by pages, so that
+    /// touching it never raises SIGBUS. Throws, naming the cause and the cure.
+    virtual std::byte* allocate(std::size_t size) = 0;
+    virtual void free(std::byte* block) noexcept = 0;
+
+    /// Where the range is, if it lies in this process's arena.
+    [[nodiscard]] virtual std::optional<SharedAddress> locate(const void* start,
+                                                              std::size_t size) const = 0;
+
+    /// Any process's memory, this one's included, as mapped here until the process ends. The owner
+    /// needn't be calling Farside. Throws if it can't be mapped.
+    virtual std::byte* map(const SharedAddress& address) = 0;
+
+protected:
+    ~SharedMemory() = default;
+};
+
+}  // namespace farside

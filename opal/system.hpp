@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "opal/api.hpp"
+
+namespace farside {
+
+/// 64 bits from the kernel's generator, fit for keys.
+FARSIDE_API std::uint64_t random_word();
+
+/// Owns a file descriptor.
+class FARSIDE_API Descriptor {
+public:
+    Descriptor() = default;
+    explicit Descriptor(int number) noexcept : number_(number) {}
+    Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+    Descriptor& operator=(Descriptor&& other) noexcept {
+        std::swap(number_, other.number_);
+        return *this;
+    }
+    ~Descriptor();
+
+    [[nodiscard]] int get() const noexcept { return number_; }
+    explicit operator bool() const noexcept { return number_ >= 0; }
+
+private:
+    int number_ = -1;
+};
+
+/// Gives the application back, at the end of the scope, every signal handler and the alternate
+/// stack that it had at the start. Network libraries seize them when loaded or first used.
+/// Within the scope the calling thread blocks asynchronous signals, so that threads which a
+/// library starts inherit a mask that keeps the application's signals away from them.
+class FARSIDE_API SignalGuard {
+public:
+    SignalGuard();
+    SignalGuard(const SignalGuard&) = delete;
+    SignalGuard& operator=(const SignalGuard&) = delete;
+    ~SignalGuard();
+
+private:
+    struct Saved;
+    std::unique_ptr<Saved> saved_;
+};
+
+}  // namespace farside

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+
+#include "mca/parameter.hpp"
+
+namespace farside::osc::parameters {
+
+inline constexpr mca::Flag progress_thread{
+    {"osc_farside_progress_thread", "true",
+     "Serve other ranks from a sleeping thread while this rank computes"}};
+inline constexpr mca::Number peer_timeout{
+    {"osc_farside_peer_timeout", "120",
+     "Seconds after which a peer that is needed and answers nothing counts as failed; 0 for never"},
+    0,
+    1U << 24U};
+inline constexpr mca::Number max_in_flight{
+    {"osc_farside_max_in_flight", "1m",
+     "Bytes of active messages and their replies that may be unconfirmed, per window and target"},
+    4096,
+    1U << 30U};
+inline constexpr mca::Flag rdma{
+    {"osc_farside_rdma", "true",
+     "Use a transport's put, get and atomics; if false, windows register no memory"}};
+
+inline constexpr std::array<const mca::Parameter*, 4> all{&progress_thread, &peer_timeout,
+                                                          &max_in_flight, &rdma};
+
+}  // namespace farside::osc::parameters
