@@ -25,6 +25,8 @@ check_LTLIBRARIES =
 bin_PROGRAMS =
 check_PROGRAMS =
 TESTS =
+ROOT_TESTS =
+RDMA_TESTS =
 EXTRA_DIST = autogen.sh
 CLEANFILES =
 
