@@ -3,13 +3,41 @@
 // Moving data between layouts. A `base` may be null, for MPI_BOTTOM, and nothing need be aligned.
 
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 
 #include "osc_rdma/cursor.hpp"
 
 namespace farside::osc {
 
+/// Moves `Width` to twice `Width` bytes as a first and a last `Width`, which may overlap.
+template <std::size_t Width>
+[[gnu::always_inline]] inline void copy_ends(std::byte* to, const std::byte* from,
+                                             std::size_t size) noexcept {
+    std::array<std::byte, Width> first;
+    std::array<std::byte, Width> last;
+    std::memcpy(first.data(), from, Width);
+    std::memcpy(last.data(), from + size - Width, Width);
+    std::memcpy(to, first.data(), Width);
+    std::memcpy(to + size - Width, last.data(), Width);
+}
+
 /// memmove, inline for the small sizes whose cost would otherwise be the call.
-inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) noexcept;
+inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+    if (size - 8 <= 8) {
+        copy_ends<8>(to, from, size);
+    } else if (size > 32) {
+        std::memmove(to, from, size);
+    } else if (size > 16) {
+        copy_ends<16>(to, from, size);
+    } else if (size >= 4) {
+        copy_ends<4>(to, from, size);
+    } else if (size >= 2) {
+        copy_ends<2>(to, from, size);
+    } else if (size == 1) {
+        *to = *from;
+    }
+}
 
 void gather(std::byte* packed, const std::byte* base, const Run& run) noexcept;
 void scatter(std::byte* base, const Run& run, const std::byte* packed) noexcept;

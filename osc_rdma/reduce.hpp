@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 #include "osc_rdma/cursor.hpp"
+#include "osc_rdma/simd.hpp"
 
 namespace farside::osc {
 
@@ -14,8 +16,20 @@ struct Reducer {
     void (*strided)(std::byte* base, const Run& run, const std::byte* operands) noexcept;
 };
 
+/// By Op, then by Element, `mixed` included. A pair that means nothing has null functions.
+using ReducerTable = std::array<std::array<Reducer, element_count + 1>, op_count>;
+
+/// All levels give the same results. Only those up to best_simd() can run.
+const ReducerTable& reducers_for(Simd level) noexcept;
+
+/// A copy of the best table, made when the engine is loaded.
+[[gnu::visibility("hidden")]] extern const ReducerTable best_reducers;
+
 /// Null if `op` means nothing for `element`. `replace` and `no_op` suit every element but `mixed`.
-/// An inline table look-up.
-const Reducer* find_reducer(Op op, Element element) noexcept;
+inline const Reducer* find_reducer(Op op, Element element) noexcept {
+    const Reducer& reducer =
+        best_reducers[static_cast<std::size_t>(op)][static_cast<std::size_t>(element)];
+    return reducer.dense ? &reducer : nullptr;
+}
 
 }  // namespace farside::osc
