@@ -79,7 +79,7 @@ public:
         return *this;
     }
     ~Ref() {
-        if (object_) object_->release();
+        if (object_) object_->Object::release();
     }
 
     /// Takes over a reference that the caller owns.
