@@ -7,7 +7,8 @@ WARNINGS = -Wall -Wextra
 AM_CPPFLAGS = -I$(top_srcdir)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS)
 AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden $(WARNINGS)
-PLUGIN_LDFLAGS = -module -avoid-version -shared
+# Nothing of ours is ever unloaded: class descriptors and threads outlive a dlclose.
+PLUGIN_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete
 
 # Farside's own plugins, and the components that Open MPI loads.
 plugindir = $(libdir)/farside
@@ -17,6 +18,7 @@ lib_LTLIBRARIES = libfarside.la
 libfarside_la_SOURCES =
 libfarside_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
 libfarside_la_LIBADD = $(HWLOC_LIBS) -ldl
+libfarside_la_LDFLAGS = -Wl,-z,nodelete
 
 plugin_LTLIBRARIES =
 openmpi_LTLIBRARIES =

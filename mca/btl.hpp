@@ -97,6 +97,10 @@ public:
     std::byte* start = nullptr;
     std::size_t size = 0;
     Bytes key;  ///< for a peer's import_key(); opens this region and nothing else
+
+private:
+    friend class Context;
+    std::shared_ptr<std::byte> storage_;  // allocate_region()'s; outlives a subclass's registration
 };
 
 /// A peer's region, ready for use. It must be destroyed before its context.

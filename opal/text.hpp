@@ -3,6 +3,7 @@
 #include <concepts>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace farside {
 
@@ -19,6 +20,17 @@ std::string concat(const Pieces&... pieces) {
     std::string text;
     (append(text, pieces), ...);
     return text;
+}
+
+/// The pieces of `text` between separators, leaving out empty ones.
+inline std::vector<std::string_view> split(std::string_view text, char separator) {
+    std::vector<std::string_view> pieces;
+    while (!text.empty()) {
+        const std::string_view piece = text.substr(0, text.find(separator));
+        if (!piece.empty()) pieces.push_back(piece);
+        text.remove_prefix(piece.empty() ? 1 : piece.size());
+    }
+    return pieces;
 }
 
 }  // namespace farside

@@ -1,0 +1,100 @@
+#include "opal/system.hpp"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <mutex>
+#include <optional>
+
+#include "opal/error.hpp"
+
+namespace farside {
+namespace {
+
+/// Handlers belong to the process, so guards that overlap share one record, taken by the first:
+/// a later guard would mistake a library's handlers for the application's.
+class ApplicationHandlers {
+public:
+    void enter() {
+        const std::lock_guard lock(mutex_);
+        if (guards_++ > 0) return;
+        for (int number = 1; number < NSIG; ++number) {
+            struct sigaction action {};
+            const bool settable = number != SIGKILL && number != SIGSTOP;
+            if (settable && sigaction(number, nullptr, &action) == 0) actions_[number] = action;
+        }
+    }
+
+    void leave() {
+        const std::lock_guard lock(mutex_);
+        --guards_;
+        for (int number = 1; number < NSIG; ++number) {
+            if (const auto& action = actions_[number]) restore(number, *action);
+        }
+    }
+
+private:
+    /// Leaves an unchanged handler alone: setting one that ignores a signal drops a pending one.
+    static void restore(int number, const struct sigaction& action) {
+        struct sigaction current {};
+        sigaction(number, nullptr, &current);
+        if (current.sa_handler != action.sa_handler || current.sa_flags != action.sa_flags) {
+            sigaction(number, &action, nullptr);
+        }
+    }
+
+    std::mutex mutex_;
+    unsigned guards_ = 0;
+    std::array<std::optional<struct sigaction>, NSIG> actions_;
+};
+
+constinit ApplicationHandlers application_handlers;
+
+sigset_t asynchronous_signals() {
+    sigset_t signals;
+    sigfillset(&signals);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT}) {
+        sigdelset(&signals, fault);
+    }
+    return signals;
+}
+
+}  // namespace
+
+std::uint64_t random_word() {
+    std::uint64_t word = 0;
+    while (getrandom(&word, sizeof word, 0) != sizeof word) {
+        if (errno != EINTR) {
+            fail(Status::unsupported, "cannot make a key: getrandom: ", errno_text(errno));
+        }
+    }
+    return word;
+}
+
+Descriptor::~Descriptor() {
+    if (number_ >= 0) close(number_);
+}
+
+struct SignalGuard::Saved {
+    sigset_t mask;
+    stack_t stack;
+};
+
+SignalGuard::SignalGuard() : saved_(std::make_unique<Saved>()) {
+    const sigset_t blocked = asynchronous_signals();
+    pthread_sigmask(SIG_BLOCK, &blocked, &saved_->mask);
+    sigaltstack(nullptr, &saved_->stack);
+    application_handlers.enter();
+}
+
+SignalGuard::~SignalGuard() {
+    application_handlers.leave();
+    sigaltstack(&saved_->stack, nullptr);
+    // Last, so that what arrived meanwhile goes to the application's handlers.
+    pthread_sigmask(SIG_SETMASK, &saved_->mask, nullptr);
+}
+
+}  // namespace farside
