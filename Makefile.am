@@ -3,12 +3,17 @@
 
 ACLOCAL_AMFLAGS = -I config
 
-WARNINGS = -Wall -Wextra
+WARNINGS = -Wall -Wextra $(WERROR_FLAGS)
 AM_CPPFLAGS = -I$(top_srcdir)
-AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS)
-AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden $(WARNINGS)
-# Nothing of ours is ever unloaded: class descriptors and threads outlive a dlclose.
-PLUGIN_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS) $(SANITIZER_FLAGS)
+AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden $(WARNINGS) \
+    $(SANITIZER_FLAGS)
+
+# Nothing of ours is ever unloaded: class descriptors and threads outlive a dlclose. libfarside is
+# beside a plugin as built, and one or two folders above it as installed.
+LIBRARY_LDFLAGS = -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'
+PLUGIN_LDFLAGS = -module -avoid-version -shared $(LIBRARY_LDFLAGS) \
+    -Wl,-rpath,'$$ORIGIN/..' -Wl,-rpath,'$$ORIGIN/../..'
 
 # Farside's own plugins, and the components that Open MPI loads.
 plugindir = $(libdir)/farside
@@ -18,7 +23,7 @@ lib_LTLIBRARIES = libfarside.la
 libfarside_la_SOURCES =
 libfarside_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
 libfarside_la_LIBADD = $(HWLOC_LIBS) -ldl
-libfarside_la_LDFLAGS = -Wl,-z,nodelete
+libfarside_la_LDFLAGS = $(LIBRARY_LDFLAGS)
 
 plugin_LTLIBRARIES =
 openmpi_LTLIBRARIES =
@@ -29,7 +34,7 @@ check_PROGRAMS =
 TESTS =
 ROOT_TESTS =
 RDMA_TESTS =
-EXTRA_DIST = autogen.sh
+EXTRA_DIST = autogen.sh .clang-format .clang-tidy
 CLEANFILES =
 
 include opal/part.am
@@ -44,3 +49,5 @@ include osc_rdma/part.am
 include openmpi/part.am
 include tools/part.am
 include test/part.am
+include config/install.am
+include config/check.am

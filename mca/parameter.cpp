@@ -35,13 +35,6 @@ void warn_once(const std::string& message) {
     if (settings().warnings_given.insert(message).second) warn(message);
 }
 
-std::string_view trim(std::string_view text) {
-    constexpr std::string_view spaces = " \t\r\n";
-    const std::size_t first = text.find_first_not_of(spaces);
-    if (first == std::string_view::npos) return {};
-    return text.substr(first, text.find_last_not_of(spaces) - first + 1);
-}
-
 /// Trimmed, and in lower case.
 std::string normalise(std::string_view text) {
     std::string word(trim(text));

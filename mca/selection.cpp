@@ -63,10 +63,8 @@ std::vector<Candidate> allowed_networks(const ComponentList& list) {
 
 }  // namespace
 
-ComponentList::ComponentList(std::string_view text) {
-    const std::size_t first = text.find_first_not_of(" \t");
-    excludes_ = first != std::string_view::npos && text[first] == '^';
-    const std::string_view names = excludes_ ? text.substr(first + 1) : text;
+ComponentList::ComponentList(std::string_view text) : excludes_(trim(text).starts_with('^')) {
+    const std::string_view names = trim(text).substr(excludes_ ? 1 : 0);
     if (names.find('^') != std::string_view::npos) {
         fail(Status::bad_argument, "\"", text, "\" is not a list of components: \"^\" may only ",
              "come first, where it excludes them all, as in \"^a,b\"");

@@ -22,6 +22,14 @@ std::string concat(const Pieces&... pieces) {
     return text;
 }
 
+/// `text` without the white space around it.
+inline std::string_view trim(std::string_view text) {
+    constexpr std::string_view spaces = " \t\r\n";
+    const std::size_t first = text.find_first_not_of(spaces);
+    if (first == std::string_view::npos) return {};
+    return text.substr(first, text.find_last_not_of(spaces) - first + 1);
+}
+
 /// The pieces of `text` between separators, leaving out empty ones.
 inline std::vector<std::string_view> split(std::string_view text, char separator) {
     std::vector<std::string_view> pieces;

@@ -1,0 +1,53 @@
+# FARSIDE_CXX20
+# Stops unless the C++ compiler and its library have the parts of C++20 that Farside uses.
+AC_DEFUN([FARSIDE_CXX20], [
+AC_CACHE_CHECK([whether $CXX supports C++20], [farside_cv_cxx20], [
+    farside_saved=$CXXFLAGS
+    CXXFLAGS="-std=c++20 $CXXFLAGS"
+    AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
+        #include <version>
+        #if !__cpp_lib_concepts || !__cpp_lib_span || !__cpp_lib_bit_cast || !__cpp_lib_atomic_ref
+        #error
+        #endif]])], [farside_cv_cxx20=yes], [farside_cv_cxx20=no])
+    CXXFLAGS=$farside_saved])
+AS_IF([test "$farside_cv_cxx20" = no],
+      [AC_MSG_ERROR([$CXX does not support C++20. Name another, as in CXX=g++-12.])])
+])
+
+# FARSIDE_IF_LINKS(FLAGS, IF-SO, IF-NOT)
+AC_DEFUN([FARSIDE_IF_LINKS], [
+AC_MSG_CHECKING([whether $CXX links with $1])
+farside_saved=$LDFLAGS
+LDFLAGS="$LDFLAGS $1"
+AC_LINK_IFELSE([AC_LANG_PROGRAM([], [[delete new int;]])], [farside_links=yes], [farside_links=no])
+LDFLAGS=$farside_saved
+AC_MSG_RESULT([$farside_links])
+AS_IF([test "$farside_links" = yes], [$2], [$3])
+])
+
+# FARSIDE_BUILD_OPTIONS
+# Defines WERROR_FLAGS, SANITIZER_FLAGS and STATIC_RUNTIME_LDFLAGS.
+AC_DEFUN([FARSIDE_BUILD_OPTIONS], [
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])],
+              [], [enable_werror=no])
+AS_IF([test "$enable_werror" != no], [WERROR_FLAGS=-Werror])
+AC_SUBST([WERROR_FLAGS])
+
+AC_ARG_ENABLE([sanitizer],
+              [AS_HELP_STRING([--enable-sanitizer=address|thread],
+                              [build for "make check-unit" with ASan and UBSan, or with TSan])],
+              [], [enable_sanitizer=no])
+AS_CASE([$enable_sanitizer],
+        [address], [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"],
+        [thread], [SANITIZER_FLAGS=-fsanitize=thread],
+        [no], [],
+        [AC_MSG_ERROR([--enable-sanitizer takes address or thread, not "$enable_sanitizer".])])
+AC_SUBST([SANITIZER_FLAGS])
+
+AS_IF([test "$enable_sanitizer" = no],
+      [FARSIDE_IF_LINKS([-static-libstdc++ -static-libgcc],
+                        [STATIC_RUNTIME_LDFLAGS="-static-libstdc++ -static-libgcc -Wl,--as-needed"])],
+      [FARSIDE_IF_LINKS([$SANITIZER_FLAGS], [SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer"],
+                        [AC_MSG_ERROR([$CXX lacks the runtime of the $enable_sanitizer sanitizer.])])])
+AC_SUBST([STATIC_RUNTIME_LDFLAGS])
+])

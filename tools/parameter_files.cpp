@@ -1,0 +1,112 @@
+#include "tools/parameter_files.hpp"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+#include "opal/text.hpp"
+
+namespace farside::tools {
+namespace {
+
+constexpr std::string_view blanks = " \t\r\f\v";
+
+std::string site_file() {
+    const char* folder = std::getenv("OPAL_SYSCONFDIR");
+    return concat(folder ? folder : FARSIDE_OPENMPI_SYSCONFDIR, "/openmpi-mca-params.conf");
+}
+
+std::string file_list() {
+    for (const char* variable : {"OMPI_MCA_mca_base_param_files", "OMPI_MCA_mca_param_files"}) {
+        if (const char* files = std::getenv(variable)) return files;
+    }
+    const char* home = std::getenv("HOME");
+    return home ? concat(home, "/.openmpi/mca-params.conf,", site_file()) : site_file();
+}
+
+bool same_file(const std::string& one, const std::string& other) {
+    struct stat first {};
+    struct stat second {};
+    return stat(one.c_str(), &first) == 0 && stat(other.c_str(), &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+/// Empty if the file can't be read, which Open MPI doesn't mind either.
+std::string contents_of(const std::string& path) {
+    const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
+    std::string text;
+    std::array<char, 4096> block{};
+    while (const std::size_t size = file ? std::fread(&block, 1, block.size(), file.get()) : 0) {
+        text.append(block.data(), size);
+    }
+    return text;
+}
+
+/// Removes the start of `text` up to the first of `stops`, and returns it.
+std::string_view take_until(std::string_view& text, std::string_view stops) {
+    const std::string_view taken = text.substr(0, text.find_first_of(stops));
+    text.remove_prefix(taken.size());
+    return taken;
+}
+
+/// Removes the next word, or quoted words, from `line`.
+std::string_view take_word(std::string_view& line) {
+    line = trim(line);
+    if (!line.starts_with('"') && !line.starts_with('\'')) return take_until(line, blanks);
+    const std::string_view quote = line.substr(0, 1);
+    line.remove_prefix(1);
+    const std::string_view word = take_until(line, quote);
+    if (!line.empty()) line.remove_prefix(1);
+    return word;
+}
+
+/// A line is "name = value", or any number of "--mca name value", or a comment.
+void parse_line(std::string_view line, FileSettings& settings) {
+    line = trim(line);
+    if (line.starts_with('#') || line.starts_with("//")) return;
+    if (line.starts_with('-')) {
+        while (!line.empty()) {
+            const std::string_view option = take_word(line);
+            if (option.starts_with('#')) return;
+            if (option != "--mca" && option != "-mca") continue;
+            const std::string name(take_word(line));
+            settings[name].value = take_word(line);
+        }
+    } else if (const std::string_view name = trim(take_until(line, "=")); !line.empty()) {
+        settings[std::string(name)].value = trim(line.substr(1));
+    }
+}
+
+FileSettings parse(std::string_view text) {
+    FileSettings settings;
+    while (!(text = trim(text)).empty()) {
+        if (text.starts_with("/*")) {
+            const std::size_t end = text.find("*/", 2);
+            text.remove_prefix(end == std::string_view::npos ? text.size() : end + 2);
+        } else {
+            parse_line(take_until(text, "\n"), settings);
+        }
+    }
+    return settings;
+}
+
+}  // namespace
+
+FileSettings read_parameter_files() {
+    const std::string files = file_list();
+    FileSettings settings;
+    if (files == "none") return settings;
+    for (const std::string_view name : split(files, ',')) {
+        const std::string file(name);
+        const bool site_wide = same_file(file, site_file());
+        for (const auto& [parameter, setting] : parse(contents_of(file))) {
+            settings.emplace(parameter, FileSetting{setting.value, file, site_wide});
+        }
+    }
+    return settings;
+}
+
+}  // namespace farside::tools
