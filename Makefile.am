@@ -45,8 +45,10 @@ include btl_sm/part.am
 include btl_ofi/part.am
 include btl_uct/part.am
 include btl_verbs/part.am
+include osc_rdma/data.am
 include osc_rdma/part.am
 include openmpi/part.am
+include openmpi/datatype.am
 include tools/part.am
 include test/part.am
 include config/install.am

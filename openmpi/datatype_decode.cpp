@@ -1,0 +1,230 @@
+#include "openmpi/datatype_decode.hpp"
+
+#include <algorithm>
+#include <array>
+#include <memory_resource>
+#include <span>
+#include <vector>
+
+#include "mca/datatype_builder.hpp"
+#include "opal/error.hpp"
+#include "openmpi/datatype.hpp"
+
+namespace farside::openmpi {
+namespace {
+
+using Layout = Ref<const Datatype>;
+using Integers = std::span<const int>;
+
+void check(int code, const char* call) {
+    if (code != MPI_SUCCESS)
+        fail(Status::bad_type, call, " failed on a datatype, with error ", code);
+}
+
+std::size_t as_count(std::int64_t number) { return static_cast<std::size_t>(number); }
+
+std::ptrdiff_t scaled(std::int64_t items, std::ptrdiff_t extent) {
+    std::ptrdiff_t bytes = 0;
+    if (__builtin_mul_overflow(items, extent, &bytes)) {
+        fail(Status::bad_type, "a displacement in a datatype does not fit in 63 bits");
+    }
+    return bytes;
+}
+
+struct Envelope {
+    explicit Envelope(MPI_Datatype type) {
+        check(PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner),
+              "MPI_Type_get_envelope");
+    }
+
+    [[nodiscard]] bool predefined() const { return types == 0 && combiner != MPI_COMBINER_STRUCT; }
+
+    int integers = 0;
+    int addresses = 0;
+    int types = 0;
+    int combiner = 0;
+};
+
+/// The arguments of the call that built a type. It owns the copies that MPI makes of their types.
+class Contents {
+    // Some programs build a type for every operation, and theirs are small.
+    std::array<std::byte, 512> buffer_;
+    std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};
+
+public:
+    Contents(MPI_Datatype type, const Envelope& envelope)
+        : integers(as_count(envelope.integers), &memory_),
+          addresses(as_count(envelope.addresses), &memory_),
+          types(as_count(envelope.types), &memory_) {
+        check(PMPI_Type_get_contents(type, envelope.integers, envelope.addresses, envelope.types,
+                                     integers.data(), addresses.data(), types.data()),
+              "MPI_Type_get_contents");
+    }
+    Contents(const Contents&) = delete;
+    Contents& operator=(const Contents&) = delete;
+    ~Contents() {
+        for (MPI_Datatype& type : types) {
+            if (!Envelope(type).predefined()) PMPI_Type_free(&type);
+        }
+    }
+
+    std::pmr::vector<int> integers;
+    std::pmr::vector<MPI_Aint> addresses;
+    std::pmr::vector<MPI_Datatype> types;
+};
+
+/// The results of MPI_Type_create_f90_*, which Open MPI copies from C's types.
+Layout decode_kind(MPI_Datatype type, int combiner) {
+    using enum Element;
+    int size = 0;
+    check(PMPI_Type_size(type, &size), "MPI_Type_size");
+    const auto of_size = [&](std::initializer_list<Element> elements, Family family) {
+        for (const Element element : elements) {
+            if (element_size(element) == as_count(size))
+                return Datatype::predefined(element, family);
+        }
+        fail(Status::bad_type, "no Fortran kind of ", size, " bytes is known");
+    };
+    if (combiner == MPI_COMBINER_F90_INTEGER) {
+        return of_size({int8, int16, int32, int64}, Family::fortran_integer);
+    }
+    if (combiner == MPI_COMBINER_F90_REAL) {
+        return of_size({float32, float64, long_double}, Family::floating);
+    }
+    return of_size({complex_float32, complex_float64, complex_long_double}, Family::complex);
+}
+
+/// The indices that a subarray or a darray takes in one dimension of `size`: blocks of `length`,
+/// every `period` from `start`, the last perhaps cut short by the dimension's end.
+struct Slice {
+    std::int64_t size;
+    std::int64_t start;
+    std::int64_t length;
+    std::int64_t period;
+};
+
+void add_slice(Datatype::Builder& builder, const Datatype& item, const Slice& slice) {
+    const auto [size, start, length, period] = slice;
+    const std::ptrdiff_t extent = item.extent();
+    builder.add(item, 0, 0);  // names the element, should the slice be empty
+    if (length <= 0 || start >= size) return;
+    const std::int64_t whole = size - start < length ? 0 : (size - start - length) / period + 1;
+    if (whole == 1) {
+        builder.add(item, scaled(start, extent), as_count(length));
+    } else if (whole > 1) {
+        builder.add(*Datatype::contiguous(as_count(length), item), scaled(start, extent),
+                    as_count(whole), scaled(period, extent));
+    }
+    const std::int64_t rest = start + whole * period;
+    if (rest < size) builder.add(item, scaled(rest, extent), as_count(size - rest));
+}
+
+/// Nests the dimensions from the one that varies fastest; the outermost goes to `builder`.
+void add_array(Datatype::Builder& builder, Layout item, int dimensions, int order, auto slice_of) {
+    for (int done = 1; done <= dimensions; ++done) {
+        const Slice slice = slice_of(as_count(order == MPI_ORDER_C ? dimensions - done : done - 1));
+        if (done == dimensions) return add_slice(builder, *item, slice);
+        Datatype::Builder inner;
+        add_slice(inner, *item, slice);
+        item = inner.finish(0, scaled(slice.size, item->extent()));
+    }
+}
+
+void add_subarray(Datatype::Builder& builder, const Layout& item, Integers integers) {
+    const std::size_t dimensions = as_count(integers[0]);
+    const Integers sizes = integers.subspan(1);
+    const Integers lengths = sizes.subspan(dimensions);
+    const Integers starts = lengths.subspan(dimensions);
+    add_array(builder, item, integers[0], integers.back(), [&](std::size_t index) {
+        return Slice{sizes[index], starts[index], lengths[index], sizes[index]};
+    });
+}
+
+void add_darray(Datatype::Builder& builder, const Layout& item, Integers integers) {
+    const std::size_t dimensions = as_count(integers[2]);
+    const Integers sizes = integers.subspan(3);
+    const Integers distributions = sizes.subspan(dimensions);
+    const Integers arguments = distributions.subspan(dimensions);
+    const Integers grid = arguments.subspan(dimensions);
+    add_array(builder, item, integers[2], integers.back(), [&](std::size_t index) {
+        const std::int64_t size = sizes[index];
+        if (distributions[index] == MPI_DISTRIBUTE_NONE) return Slice{size, 0, size, size};
+        std::int64_t position = integers[1];  // the grid is in row-major order for both orders
+        for (std::size_t later = index + 1; later < dimensions; ++later) position /= grid[later];
+        position %= grid[index];
+        std::int64_t length = arguments[index];
+        if (length == MPI_DISTRIBUTE_DFLT_DARG) {
+            const bool cyclic = distributions[index] == MPI_DISTRIBUTE_CYCLIC;
+            length = cyclic ? 1 : (size + grid[index] - 1) / grid[index];
+        }
+        return Slice{size, position * length, length, grid[index] * length};
+    });
+}
+
+void add_members(Datatype::Builder& builder, const Contents& contents) {
+    for (std::size_t index = 0; index < contents.types.size(); ++index) {
+        builder.add(*decode(contents.types[index]), contents.addresses[index],
+                    as_count(contents.integers[1 + index]));
+    }
+}
+
+/// Every combiner but the struct's repeats one type.
+void add_repeats(Datatype::Builder& builder, int combiner, const Contents& contents) {
+    const Layout layout = decode(contents.types.front());
+    const Datatype& item = *layout;
+    const Integers integers = contents.integers;
+    const auto& addresses = contents.addresses;
+    const auto items = [&](std::size_t index) { return scaled(integers[index], item.extent()); };
+    const auto add_vector = [&](std::ptrdiff_t stride) {
+        if (integers[1] == 1) return builder.add(item, 0, as_count(integers[0]), stride);
+        builder.add(*Datatype::contiguous(as_count(integers[1]), item), 0, as_count(integers[0]),
+                    stride);
+    };
+    const auto add_blocks = [&](bool one_length, bool in_bytes) {
+        const std::size_t count = as_count(integers[0]);
+        const std::size_t first_displacement = 1 + (one_length ? 1 : count);
+        builder.add(item, 0, 0);  // names the element, should there be no block
+        for (std::size_t index = 0; index < count; ++index) {
+            builder.add(item, in_bytes ? addresses[index] : items(first_displacement + index),
+                        as_count(integers[1 + (one_length ? 0 : index)]));
+        }
+    };
+
+    switch (combiner) {
+        case MPI_COMBINER_DUP:
+        case MPI_COMBINER_RESIZED: return builder.add(item, 0, 1);
+        case MPI_COMBINER_CONTIGUOUS: return builder.add(item, 0, as_count(integers[0]));
+        case MPI_COMBINER_VECTOR: return add_vector(items(2));
+        case MPI_COMBINER_HVECTOR: return add_vector(addresses[0]);
+        case MPI_COMBINER_INDEXED: return add_blocks(false, false);
+        case MPI_COMBINER_HINDEXED: return add_blocks(false, true);
+        case MPI_COMBINER_INDEXED_BLOCK: return add_blocks(true, false);
+        case MPI_COMBINER_HINDEXED_BLOCK: return add_blocks(true, true);
+        case MPI_COMBINER_SUBARRAY: return add_subarray(builder, layout, integers);
+        case MPI_COMBINER_DARRAY: return add_darray(builder, layout, integers);
+        default: fail(Status::bad_type, "a datatype has the unknown combiner ", combiner);
+    }
+}
+
+}  // namespace
+
+Ref<const Datatype> decode(MPI_Datatype type) {
+    const Envelope envelope(type);
+    if (envelope.combiner == MPI_COMBINER_NAMED) return Layout(layout_of(type));
+    if (envelope.predefined()) return decode_kind(type, envelope.combiner);
+
+    const Contents contents(type, envelope);
+    Datatype::Builder builder;
+    if (envelope.combiner == MPI_COMBINER_STRUCT) {
+        add_members(builder, contents);
+    } else {
+        add_repeats(builder, envelope.combiner, contents);
+    }
+    // Padding, and the markers that MPI_LB, MPI_UB and resizing leave, are Open MPI's to judge.
+    MPI_Aint lb = 0;
+    MPI_Aint extent = 0;
+    check(PMPI_Type_get_extent(type, &lb, &extent), "MPI_Type_get_extent");
+    return builder.finish(lb, extent);
+}
+
+}  // namespace farside::openmpi

@@ -1,0 +1,11 @@
+#include <ompi_config.h>
+// Open MPI's configuration must come before its other headers.
+#include <ompi/datatype/ompi_datatype.h>
+
+#include "openmpi/datatype_fields.h"
+
+_Static_assert(sizeof(((ompi_datatype_t*)0)->d_f_to_c_index) == 4, "the number has 32 bits");
+
+const size_t farside_datatype_number_offset = offsetof(ompi_datatype_t, d_f_to_c_index);
+
+bool farside_datatype_is_committed(MPI_Datatype type) { return ompi_datatype_is_committed(type); }

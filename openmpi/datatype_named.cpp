@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <initializer_list>
+#include <type_traits>
+
+#include "openmpi/datatype_decode.hpp"
+
+namespace farside::openmpi {
+namespace {
+
+using Types = std::initializer_list<MPI_Datatype>;
+using enum Element;
+
+// Fortran's sized types exist only where the compiler that built Open MPI has them.
+// clang-format off
+#ifndef MPI_INTEGER1
+#define MPI_INTEGER1 MPI_DATATYPE_NULL
+#endif
+#ifndef MPI_INTEGER2
+#define MPI_INTEGER2 MPI_DATATYPE_NULL
+#endif
+#ifndef MPI_LOGICAL1
+#define MPI_LOGICAL1 MPI_DATATYPE_NULL
+#endif
+#ifndef MPI_LOGICAL2
+#define MPI_LOGICAL2 MPI_DATATYPE_NULL
+#endif
+#ifndef MPI_LOGICAL4
+#define MPI_INTEGER4 MPI_DATATYPE_NULL
+#define MPI_INTEGER8 MPI_DATATYPE_NULL
+#define MPI_LOGICAL4 MPI_DATATYPE_NULL
+#define MPI_LOGICAL8 MPI_DATATYPE_NULL
+#endif
+#ifndef MPI_REAL4
+#define MPI_REAL4 MPI_DATATYPE_NULL
+#define MPI_COMPLEX8 MPI_DATATYPE_NULL
+#endif
+#ifndef MPI_REAL8
+#define MPI_REAL8 MPI_DATATYPE_NULL
+#define MPI_COMPLEX16 MPI_DATATYPE_NULL
+#endif
+#ifndef MPI_REAL16
+#define MPI_REAL16 MPI_DATATYPE_NULL
+#define MPI_COMPLEX32 MPI_DATATYPE_NULL
+#endif
+// clang-format on
+
+/// Types of one family. Each is represented by the element of its size.
+struct Group {
+    Family family;
+    std::initializer_list<Element> elements;
+    Types types;
+};
+
+std::size_t data_size(Element element) {
+    return element == int16_int32 ? 6 : element_size(element);
+}
+
+}  // namespace
+
+Ref<const Datatype> decode_named(MPI_Datatype type) {
+    const auto with_sign = {int8, int16, int32, int64};
+    const auto without_sign = {uint8, uint16, uint32, uint64};
+    const std::initializer_list<Group> groups = {
+        {Family::integer,
+         with_sign,
+         {MPI_SIGNED_CHAR, MPI_SHORT, MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_INT8_T, MPI_INT16_T,
+          MPI_INT32_T, MPI_INT64_T, MPI_AINT, MPI_OFFSET, MPI_COUNT}},
+        {Family::integer,
+         without_sign,
+         {MPI_UNSIGNED_CHAR, MPI_UNSIGNED_SHORT, MPI_UNSIGNED, MPI_UNSIGNED_LONG,
+          MPI_UNSIGNED_LONG_LONG, MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T}},
+        // The standard has no arithmetic on MPI_CHAR, but programs rely on it.
+        {Family::integer, {std::is_signed_v<char> ? int8 : uint8}, {MPI_CHAR}},
+        {Family::fortran_integer,
+         with_sign,
+         {MPI_INTEGER, MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8}},
+        {Family::floating,
+         {float32, float64, long_double},
+         {MPI_FLOAT, MPI_DOUBLE, MPI_LONG_DOUBLE}},
+        {Family::floating,
+         {float32, float64, float128},
+         {MPI_REAL, MPI_DOUBLE_PRECISION, MPI_REAL4, MPI_REAL8, MPI_REAL16}},
+        {Family::complex,
+         {complex_float32, complex_float64, complex_long_double},
+         {MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_C_LONG_DOUBLE_COMPLEX,
+          MPI_CXX_FLOAT_COMPLEX, MPI_CXX_DOUBLE_COMPLEX, MPI_CXX_LONG_DOUBLE_COMPLEX}},
+        {Family::complex,
+         {complex_float32, complex_float64, complex_float128},
+         {MPI_COMPLEX, MPI_DOUBLE_COMPLEX, MPI_COMPLEX8, MPI_COMPLEX16, MPI_COMPLEX32}},
+        {Family::logical,
+         without_sign,
+         {MPI_C_BOOL, MPI_CXX_BOOL, MPI_LOGICAL, MPI_LOGICAL1, MPI_LOGICAL2, MPI_LOGICAL4,
+          MPI_LOGICAL8}},
+        {Family::byte, {uint8}, {MPI_BYTE}},
+        {Family::text, without_sign, {MPI_CHARACTER, MPI_WCHAR, MPI_PACKED}},
+        {Family::pair,
+         {int16_int32, int32_int32, int64_int32},
+         {MPI_SHORT_INT, MPI_2INT, MPI_LONG_INT, MPI_2INTEGER}},
+        {Family::pair,
+         {float32_int32, float64_int32, long_double_int32},
+         {MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_LONG_DOUBLE_INT}},
+        {Family::pair, {float32_float32, float64_float64}, {MPI_2REAL, MPI_2DOUBLE_PRECISION}},
+    };
+
+    int signed_size = 0;
+    PMPI_Type_size(type, &signed_size);
+    const auto size = static_cast<std::size_t>(signed_size);
+    for (const Group& group : groups) {
+        if (std::find(group.types.begin(), group.types.end(), type) == group.types.end()) continue;
+        for (const Element element : group.elements) {
+            if (data_size(element) == size) return Datatype::predefined(element, group.family);
+        }
+    }
+    // MPI_LB and MPI_UB, which are empty, and extensions like MPI_2COMPLEX, which can be moved.
+    return Datatype::contiguous(size, *Datatype::predefined(uint8, Family::text));
+}
+
+}  // namespace farside::openmpi
