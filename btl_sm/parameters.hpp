@@ -6,6 +6,27 @@
 
 namespace farside::btl::sm::parameters {
 
-inline constexpr std::array<const mca::Parameter*, 0> all{};
+inline constexpr mca::Text backing_directory{
+    {"btl_sm_backing_directory", "/dev/shm",
+     "Folder, best on a tmpfs, whose file system holds shared memory; the files have no names"}};
+inline constexpr mca::Number max_cached{
+    {"btl_sm_max_cached", "64m",
+     "Bytes of freed shared memory that a process keeps for reuse; less if little room is left"}};
+inline constexpr mca::Number max_message{
+    {"btl_sm_max_message", "32k", "Bytes in the longest message"}, 4096, 1U << 24U};
+inline constexpr mca::Number max_fragments{
+    {"btl_sm_max_fragments", "1024", "Message buffers that a context may have"}, 64, 1U << 24U};
+inline constexpr mca::Flag single_copy{
+    {"btl_sm_single_copy", "true",
+     "Copy large data straight between processes, where the system allows cross-memory attach"}};
+inline constexpr mca::Number rdma_threshold{
+    {"btl_sm_rdma_threshold", "64k", "Bytes from which a single copy is preferred to messages"}, 1};
+inline constexpr mca::Number assist_threshold{
+    {"btl_sm_assist_threshold", "128k",
+     "Bytes from which a target that is polling does part of a single copy; 0 for never"}};
+
+inline constexpr std::array<const mca::Parameter*, 7> all{
+    &backing_directory, &max_cached,     &max_message,     &max_fragments,
+    &single_copy,       &rdma_threshold, &assist_threshold};
 
 }  // namespace farside::btl::sm::parameters

@@ -1,0 +1,134 @@
+// A context's life: opening, meeting peers, closing.
+
+#include "btl_sm/context.hpp"
+
+#include <sched.h>
+
+#include <bit>
+#include <chrono>
+#include <cstring>
+
+#include "btl_sm/remains.hpp"
+#include "opal/log.hpp"
+#include "opal/topology.hpp"
+
+namespace farside::btl::sm {
+namespace {
+
+constexpr std::size_t fragments_per_chunk = 2;
+
+/// The caller may free a transfer's buffer once the context has gone, so give a peer that is in
+/// the middle of a chunk the moment that it needs.
+void let_peer_finish_chunk(const Endpoint& peer) noexcept {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+    while (!peer.writer.ring()->joint_copy.is_settled() && !peer.failure &&
+           std::chrono::steady_clock::now() < deadline) {
+        sched_yield();
+    }
+}
+
+}  // namespace
+
+Context::Context(Device& device, const Limits& limits, const ContextConfig& config)
+    : device_(device),
+      limits_(limits),
+      name_(config.name),
+      address_{node_id(), doorbell_domain(), doorbell_.id(), random_word(), {}, 0},
+      reception_{*config.receiver, doorbell_, address_.secret},
+      pool_({.payload_size = device.capabilities.max_message,
+             .chunk_items = fragments_per_chunk,
+             .max_items = limits.max_fragments,
+             .source = &fragment_memory_}) {
+    free_unread_remains();
+    Arena& arena = Arena::instance();
+    try {
+        // If there is no room even for the first fragments, say so now rather than in mid-flight.
+        if (Fragment* first = pool_.get()) pool_.put(*first);
+        inbox_ = new (arena.allocate(sizeof(Inbox))) Inbox;
+    } catch (...) {
+        leave_remains();
+        throw;
+    }
+    address_.inbox = arena.address_of(inbox_);
+    address_.home = reinterpret_cast<std::uintptr_t>(&inbox_->address);
+    inbox_->address = address_;
+}
+
+Context::~Context() {
+    inbox_->state = Inbox::State::closing;
+    adopt_rings();
+    for (const RingReader& reader : readers_) reader.nudge_sender(doorbell_);
+    inbox_->state = Inbox::State::closed;
+
+    for (const auto& [address, peer] : endpoints_) {
+        if (peer->unsettled) let_peer_finish_chunk(*peer);
+        if (peer->announced) peer->writer.write(SlotKind::farewell, 0, {});
+    }
+    try {
+        leave_remains();
+    } catch (const std::exception&) {
+        return;  // memory that is never freed is safe, at least
+    }
+}
+
+void Context::leave_remains() {
+    Remains remains{{}, fragment_memory_.take_chunks()};
+    for (const auto& [address, peer] : endpoints_) {
+        Ring* ring = peer->writer.ring();
+        if (!ring) continue;
+        if (!peer->announced) ring->released = true;
+        collect_loans(*peer);
+        remains.outlets.push_back({ring, peer->inbox, peer->loans.count() != 0});
+    }
+    bury(std::move(remains));
+}
+
+Bytes Context::address() const {
+    const ByteView bytes = bytes_of(address_);
+    return {bytes.begin(), bytes.end()};
+}
+
+bool Context::reaches(ByteView address) const {
+    if (address.size() != sizeof(Address)) return false;
+    const auto peer = load<Address>(address.data());
+    return peer.node == address_.node && peer.doorbell_domain == address_.doorbell_domain;
+}
+
+btl::Endpoint& Context::connect(ByteView address) {
+    Bytes key(address.begin(), address.end());
+    if (const auto known = endpoints_.find(key); known != endpoints_.end()) return *known->second;
+    if (!reaches(address)) {
+        fail(Status::unreachable, "shared memory reaches only processes of this node and its ",
+             "network namespace");
+    }
+    watched_.reserve(std::bit_ceil(endpoints_.size() + 1));
+    auto created = make<Endpoint>(load<Address>(address.data()));
+    try {
+        auto& inbox = Arena::instance().object_at<Inbox>(created->address.inbox);
+        if (std::memcmp(&inbox.address, address.data(), sizeof(Address)) == 0) {
+            created->inbox = &inbox;
+        }
+    } catch (const Error& error) {
+        if (error.status() == Status::no_memory) throw;
+        explain(Topic::btl, "sm: ", error.what());
+    }
+    Endpoint& peer = *endpoints_.emplace(std::move(key), std::move(created)).first->second;
+    if (!peer.inbox) {
+        give_up_on(peer, {Status::unreachable, 0, "the peer has ended, or is another user's"});
+    }
+    return peer;
+}
+
+void Context::adopt_rings() noexcept {
+    while (inbox_->has_announcement()) {
+        try {
+            readers_.emplace_back(inbox_->take_announcement());
+        } catch (const std::exception& error) {
+            if (inbox_->state != Inbox::State::open) continue;
+            warn("sm: lost a peer's messages:");
+            warn(error.what());
+        }
+    }
+}
+
+}  // namespace farside::btl::sm

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "btl_sm/fragment.hpp"
+#include "btl_sm/inbox.hpp"
+#include "btl_sm/peer_memory.hpp"
+#include "btl_sm/ring.hpp"
+#include "mca/btl.hpp"
+
+namespace farside::btl::sm {
+
+/// The fragments that one peer has yet to read, oldest first.
+class Loans {
+public:
+    /// All that a peer which makes no progress can tie up.
+    static constexpr std::size_t limit = 32;
+
+    void push(Fragment& fragment) noexcept {
+        (count_++ == 0 ? oldest_ : newest_->next_lent) = &fragment;
+        newest_ = &fragment;
+    }
+    /// Whether the peer is done with the oldest, once it has consumed up to `position`.
+    [[nodiscard]] bool is_due(std::uint64_t position) const noexcept {
+        return count_ != 0 && oldest_->lent_until <= position;
+    }
+    /// The oldest, if it is due.
+    [[nodiscard]] Fragment* pop(std::uint64_t position) noexcept {
+        if (!is_due(position)) return nullptr;
+        --count_;
+        return std::exchange(oldest_, oldest_->next_lent);
+    }
+    [[nodiscard]] std::size_t count() const noexcept { return count_; }
+
+private:
+    Fragment* oldest_ = nullptr;
+    Fragment* newest_ = nullptr;
+    std::size_t count_ = 0;
+};
+
+/// What a context knows of a peer that it sends to.
+class Endpoint final : public btl::Endpoint {
+    OBJ_CLASS(Endpoint, btl::Endpoint);
+
+public:
+    /// A joint copy whose last chunk the peer is still working on.
+    struct Unsettled {
+        Transfer transfer;
+        Failure failure;  ///< of the origin's share
+        Completion* done;
+    };
+
+    explicit Endpoint(const Address& peer) noexcept : address(peer), memory(peer) {}
+
+    /// Whether something is unfinished until the peer acts.
+    [[nodiscard]] bool is_busy() const noexcept {
+        return unsettled || (!failure && writer.consumed() < awaited);
+    }
+    [[nodiscard]] bool is_waiting() const noexcept { return stalled || is_busy(); }
+    [[nodiscard]] bool has_left() const noexcept {
+        return inbox->state != Inbox::State::open || (announced && writer.ring()->released);
+    }
+    /// Whether a post that was told `try_again` is worth repeating.
+    [[nodiscard]] bool can_resume() const noexcept {
+        return stalled && (announced ? writer.ring()->consumed != stalled_at : !inbox->is_full());
+    }
+
+    Inbox* inbox = nullptr;  ///< null only after a failure
+    RingWriter writer;
+    bool announced = false;  ///< the ring exists, and the peer has been told
+    bool watched = false;    ///< is in its context's list
+    bool stalled = false;
+    bool failure_reported = false;
+    Failure failure;
+
+    /// Bit i: a message has named this process's segment i. The peer can only map a segment while
+    /// we live, so the first such message is awaited.
+    std::uint64_t segments_named = 0;
+    std::uint64_t awaited = 0;     ///< the ring position whose consumption we want to hear of
+    std::uint64_t stalled_at = 0;  ///< what the peer had consumed then
+    std::uint64_t invited = 0;     ///< the position after the last invitation
+    Loans loans;
+    std::optional<Unsettled> unsettled;
+
+    Address address;
+    PeerMemory memory;
+};
+
+}  // namespace farside::btl::sm

@@ -1,0 +1,169 @@
+#include "btl_sm/handover.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "btl_sm/segment.hpp"
+#include "btl_sm/socket_name.hpp"
+#include "opal/bytes.hpp"
+#include "opal/error.hpp"
+#include "opal/log.hpp"
+
+namespace farside::btl::sm {
+namespace {
+
+/// One byte, with room for the descriptors of a whole arena.
+struct Parcel {
+    Parcel() {
+        header.msg_iov = &body;
+        header.msg_iovlen = 1;
+        header.msg_control = control.data();
+        header.msg_controllen = control.size();
+    }
+    Parcel(const Parcel&) = delete;
+    Parcel& operator=(const Parcel&) = delete;
+    ~Parcel() = default;
+
+    char byte = 0;
+    iovec body{&byte, 1};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(max_segments * sizeof(int))> control{};
+    msghdr header{};
+};
+
+bool is_same_user(const Descriptor& connection) {
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           peer.uid == geteuid();
+}
+
+void send_descriptors(const Descriptor& connection, const std::vector<int>& descriptors) {
+    if (descriptors.empty()) return;
+    const std::size_t size = descriptors.size() * sizeof(int);
+    Parcel parcel;
+    cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    rights->cmsg_len = CMSG_LEN(size);
+    std::memcpy(CMSG_DATA(rights), descriptors.data(), size);
+    parcel.header.msg_controllen = CMSG_SPACE(size);
+    sendmsg(connection.get(), &parcel.header, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+Descriptor open_through_proc(const SharedAddress& address) {
+    const std::string path =
+        concat("/proc/", owner_process(address.owner), "/fd/", owner_descriptor(address.owner));
+    // In another PID namespace this is some stranger's descriptor, and opening a device or a pipe
+    // has effects.
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_uid != geteuid()) {
+        return {};
+    }
+    Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+    return is_segment(file, address.segment) ? std::move(file) : Descriptor();
+}
+
+[[noreturn]] void fail_to_obtain(const SharedAddress& address, int error) {
+    const bool our_limit = error == EMFILE || error == ENFILE;
+    fail(our_limit ? Status::no_memory : Status::unreachable,
+         "cannot open the shared memory of process ", owner_process(address.owner), ": ",
+         errno_text(error), ".\n",
+         our_limit ? "Raise the limit on open files (ulimit -n)."
+                   : "If it is still running, start all ranks of a node as one user and in one "
+                     "network namespace.");
+}
+
+Descriptor ask_owner(const SharedAddress& address) {
+    const Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    const SocketName name(arena_id(address.segment));
+    if (!connection ||
+        TEMP_FAILURE_RETRY(connect(connection.get(), name.get(), name.size())) != 0) {
+        fail_to_obtain(address, errno);
+    }
+    if (!is_same_user(connection)) fail_to_obtain(address, EACCES);
+
+    Parcel parcel;
+    if (TEMP_FAILURE_RETRY(recvmsg(connection.get(), &parcel.header, MSG_CMSG_CLOEXEC)) < 0) {
+        fail_to_obtain(address, errno);
+    }
+    Descriptor wanted;
+    const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
+    if (rights && rights->cmsg_type == SCM_RIGHTS) {
+        for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
+            Descriptor file(load<int>(CMSG_DATA(rights) + at));
+            if (is_segment(file, address.segment)) wanted = std::move(file);
+        }
+    }
+    if (!wanted) fail_to_obtain(address, parcel.header.msg_flags & MSG_CTRUNC ? EMFILE : ENOENT);
+    return wanted;
+}
+
+}  // namespace
+
+Descriptor obtain_segment(const SharedAddress& address) {
+    Descriptor file = open_through_proc(address);
+    return file ? std::move(file) : ask_owner(address);
+}
+
+void HandoverServer::start(std::uint64_t arena) {
+    if (listener_) return;
+    listener_ = Descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    const SocketName name(arena);
+    int error = 0;
+    if (!listener_ || bind(listener_.get(), name.get(), name.size()) != 0 ||
+        listen(listener_.get(), SOMAXCONN) != 0) {
+        error = errno;
+    } else {
+        sigset_t all;
+        sigset_t before;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        const auto run = [](void* server) -> void* {
+            static_cast<const HandoverServer*>(server)->serve();
+            return nullptr;
+        };
+        error = pthread_create(&thread_, nullptr, run, this);
+        pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    }
+    if (error != 0) {
+        disown();
+        explain(Topic::btl, "sm: peers can get memory through /proc only: ", errno_text(error));
+    }
+}
+
+void HandoverServer::stop() noexcept {
+    if (!listener_) return;
+    shutdown(listener_.get(), SHUT_RDWR);
+    pthread_join(thread_, nullptr);
+    disown();
+}
+
+void HandoverServer::serve() const noexcept {
+    constexpr int pause_milliseconds = 10;
+    pthread_setname_np(pthread_self(), "farside-sm");
+    for (;;) {
+        pollfd listener{listener_.get(), POLLIN, 0};
+        poll(&listener, 1, -1);
+        if (listener.revents & (POLLHUP | POLLNVAL)) return;
+        const Descriptor connection(accept4(listener.fd, nullptr, nullptr, SOCK_CLOEXEC));
+        if (!connection) {
+            poll(nullptr, 0, pause_milliseconds);  // out of descriptors, for now
+        } else if (is_same_user(connection)) {
+            try {
+                send_descriptors(connection, list_());
+            } catch (const std::bad_alloc&) {
+                continue;  // the peer finds the connection closed, and reports that
+            }
+        }
+    }
+}
+
+}  // namespace farside::btl::sm

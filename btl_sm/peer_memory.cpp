@@ -1,0 +1,97 @@
+#include "btl_sm/peer_memory.hpp"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <ctime>
+
+#include "btl_sm/arena.hpp"
+
+namespace farside::btl::sm {
+namespace {
+
+/// A dead peer's process id may pass to a stranger, but not within this many milliseconds.
+constexpr std::int64_t probe_lifetime = 100;
+
+std::int64_t milliseconds() noexcept {
+    timespec now{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+std::byte* as_pointer(std::uint64_t address) noexcept {
+    return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Returns 0 or an `errno` value.
+int attach_and_copy(pid_t process, Direction direction, std::span<std::byte> local,
+                    std::uint64_t remote) noexcept {
+    const auto call = direction == Direction::to_peer ? process_vm_writev : process_vm_readv;
+    while (!local.empty()) {
+        const iovec here{local.data(), local.size()};
+        const iovec there{as_pointer(remote), local.size()};
+        const ssize_t copied = call(process, &here, 1, &there, 1, 0);
+        if (copied <= 0) return copied < 0 ? errno : EFAULT;
+        local = local.subspan(static_cast<std::size_t>(copied));
+        remote += static_cast<std::uint64_t>(copied);
+    }
+    return 0;
+}
+
+Failure failure_of(int error) noexcept {
+    switch (error) {
+        case 0: return {};
+        case ESRCH: return {Status::peer_failed, error, "the peer's process has ended"};
+        case EFAULT: return {Status::out_of_range, error, "a buffer is not accessible memory"};
+        case ENOMEM: return {Status::no_memory, error, "no kernel memory for cross-memory attach"};
+        default: return {Status::transport_failed, error, "cross-memory attach was refused"};
+    }
+}
+
+}  // namespace
+
+bool can_attach_to_processes() noexcept {
+    std::array<std::byte, 1> here{};
+    std::array<std::byte, 1> there{};
+    const auto remote = reinterpret_cast<std::uintptr_t>(there.data());
+    return attach_and_copy(getpid(), Direction::to_peer, here, remote) == 0 &&
+           attach_and_copy(getpid(), Direction::from_peer, here, remote) == 0;
+}
+
+std::byte* PeerMemory::map(const Location& location, std::size_t size) const {
+    Arena& arena = Arena::instance();
+    if (arena.owns(peer_.inbox)) return as_pointer(location.pointer);
+    return location.shared ? arena.view(location.shared, size).data() : nullptr;
+}
+
+int PeerMemory::probe() noexcept {
+    const std::int64_t now = milliseconds();
+    if (now < trusted_until_) return 0;
+    // Finding the peer's address there shows that the process id means the peer in our namespace.
+    std::array<std::byte, sizeof(Address)> found{};
+    const int error =
+        attach_and_copy(owner_process(peer_.inbox.owner), Direction::from_peer, found, peer_.home);
+    if (error != 0 && error != EFAULT) return error;
+    if (std::memcmp(found.data(), &peer_, sizeof peer_) != 0) return ESRCH;
+    trusted_until_ = now + probe_lifetime;
+    return 0;
+}
+
+Failure PeerMemory::copy(const Transfer& transfer) noexcept {
+    const auto [direction, local, remote, mapped] = transfer;
+    if (!mapped) {
+        if (const int error = probe()) return failure_of(error);
+        const pid_t process = owner_process(peer_.inbox.owner);
+        return failure_of(attach_and_copy(process, direction, local, remote));
+    }
+    if (direction == Direction::to_peer) {
+        std::memmove(mapped, local.data(), local.size());
+    } else {
+        std::memmove(local.data(), mapped, local.size());
+    }
+    return {};
+}
+
+}  // namespace farside::btl::sm

@@ -1,0 +1,135 @@
+#include "btl_sm/segment.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "opal/error.hpp"
+
+namespace farside::btl::sm {
+namespace {
+
+[[noreturn]] void fail_in(const std::string& directory, int error) {
+    const char* cure = error == EMFILE ? "Raise the limit on open files (ulimit -n)."
+                                       : "Make room there, or name a writable tmpfs with "
+                                         "\"--mca btl_sm_backing_directory FOLDER\".";
+    fail(Status::no_memory, "cannot make shared memory in ", directory, ": ", errno_text(error),
+         ".\n", cure);
+}
+
+Descriptor create_nameless(const std::string& directory) {
+    Descriptor file(open(directory.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
+    if (file) return file;
+    if (errno != EOPNOTSUPP && errno != EISDIR) fail_in(directory, errno);
+
+    // Some sandboxes lack O_TMPFILE.
+    std::string path = directory + "/farside-XXXXXX";
+    Descriptor named(mkostemp(path.data(), O_CLOEXEC));
+    if (!named) fail_in(directory, errno);
+    unlink(path.c_str());
+    return named;
+}
+
+/// Going beyond the limit would raise SIGXFSZ.
+void check_file_size_limit(std::size_t size) {
+    rlimit limit{};
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+        fail(Status::no_memory, "cannot make ", size, " bytes of shared memory: files are limited",
+             " to ", limit.rlim_cur, " bytes.\nRaise that limit (ulimit -f).");
+    }
+}
+
+}  // namespace
+
+std::size_t page_size() noexcept { return static_cast<std::size_t>(getpagesize()); }
+
+std::size_t room_in(const std::string& directory) {
+    struct statvfs disk {};
+    if (statvfs(directory.c_str(), &disk) != 0) fail_in(directory, errno);
+    // A tmpfs may have no limit, or one beyond what the machine has.
+    std::size_t room = disk.f_blocks == 0 ? SIZE_MAX : disk.f_bavail * disk.f_frsize;
+    struct sysinfo machine {};
+    if (sysinfo(&machine) == 0) {
+        room = std::min(room, (machine.totalram + machine.totalswap) * machine.mem_unit);
+    }
+    return room;
+}
+
+bool is_segment(const Descriptor& file, std::uint64_t id) noexcept {
+    std::uint64_t found = 0;
+    return file && pread(file.get(), &found, sizeof found, 0) == sizeof found && found == id;
+}
+
+Extent map_segment(const Descriptor& file) {
+    struct stat status {};
+    void* start = MAP_FAILED;
+    if (fstat(file.get(), &status) == 0) {
+        start = mmap(nullptr, static_cast<std::size_t>(status.st_size), PROT_READ | PROT_WRITE,
+                     MAP_SHARED, file.get(), 0);
+    }
+    if (start == MAP_FAILED) {
+        fail(Status::no_memory, "cannot map ", status.st_size,
+             " bytes of shared memory: ", errno_text(errno),
+             ".\nRaise the limit on address space (ulimit -v) or on mappings",
+             " (vm.max_map_count).");
+    }
+    return {static_cast<std::byte*>(start), static_cast<std::size_t>(status.st_size)};
+}
+
+Segment::Segment(const std::string& directory, std::uint64_t id, std::size_t size)
+    : file_(create_nameless(directory)),
+      id_(id),
+      owner_(static_cast<std::uint64_t>(getpid()) << 32U | static_cast<unsigned>(file_.get())) {
+    check_file_size_limit(size);
+    if (ftruncate(file_.get(), static_cast<off_t>(size)) != 0 ||
+        pwrite(file_.get(), &id, sizeof id, 0) != sizeof id) {
+        fail_in(directory, errno);
+    }
+    memory_ = map_segment(file_);
+}
+
+int Segment::back(Extent pages) const noexcept {
+    // A signal undoes the whole call, so under a profiler's timer a long one would never end.
+    constexpr std::size_t step = 2U << 20U;
+    for (std::size_t done = 0; done < pages.size();) {
+        const std::size_t size = std::min(step, pages.size() - done);
+        if (fallocate(file_.get(), 0, static_cast<off_t>(offset_of(&pages[done])),
+                      static_cast<off_t>(size)) == 0) {
+            done += size;
+        } else if (const int error = errno; error != EINTR) {
+            punch(pages);
+            return error;
+        }
+    }
+    return 0;
+}
+
+void Segment::punch(Extent pages) const noexcept {
+    // If this fails the pages merely stay in use.
+    fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+              static_cast<off_t>(offset_of(pages.data())), static_cast<off_t>(pages.size()));
+}
+
+bool Segment::holds(const void* start, std::size_t size) const noexcept {
+    const std::uint64_t offset = offset_of(start);
+    return offset < memory_.size() && size <= memory_.size() - offset;
+}
+
+SharedAddress Segment::address_of(const void* byte) const noexcept {
+    return {id_, owner_, offset_of(byte)};
+}
+
+std::uint64_t Segment::offset_of(const void* byte) const noexcept {
+    return reinterpret_cast<std::uintptr_t>(byte) -
+           reinterpret_cast<std::uintptr_t>(memory_.data());
+}
+
+}  // namespace farside::btl::sm
