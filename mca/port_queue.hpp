@@ -1,0 +1,30 @@
+#pragma once
+
+#include <utility>
+
+namespace farside::btl {
+
+/// An intrusive queue for one thread. An item stands in one queue at a time, by its member `next`.
+template <class Item>
+class Queue {
+public:
+    void push(Item& item) noexcept {
+        item.next = nullptr;
+        (first_ ? last_->next : first_) = &item;
+        last_ = &item;
+    }
+
+    /// The oldest item, or null.
+    [[nodiscard]] Item* front() const noexcept { return first_; }
+    Item* pop() noexcept { return first_ ? std::exchange(first_, first_->next) : nullptr; }
+    [[nodiscard]] bool empty() const noexcept { return !first_; }
+
+    /// Moves the items to a new queue, so that a loop over them ends though it pushes more here.
+    [[nodiscard]] Queue take() noexcept { return std::exchange(*this, {}); }
+
+private:
+    Item* first_ = nullptr;
+    Item* last_ = nullptr;
+};
+
+}  // namespace farside::btl
