@@ -6,6 +6,21 @@
 
 namespace farside::btl::uct::parameters {
 
-inline constexpr std::array<const mca::Parameter*, 0> all{};
+inline constexpr mca::List transports{
+    {"btl_uct_transports", "",
+     "UCT transports to use, from posix, sysv, cma, rc_mlx5, rc_verbs and tcp. Empty means all but "
+     "sysv and tcp, which have weaker access control."}};
+
+inline constexpr mca::List devices{
+    {"btl_uct_devices", "",
+     "Network devices to use, as in mlx5_0:1,eth0; a leading ^ excludes them instead. Empty means "
+     "those in UCX_NET_DEVICES, which mpirun does not pass on to other nodes."}};
+
+inline constexpr mca::Number max_fragments{
+    {"btl_uct_max_fragments", "1024", "The most send buffers that one context may hold."},
+    128,
+    1 << 20};
+
+inline constexpr std::array<const mca::Parameter*, 3> all{&transports, &devices, &max_fragments};
 
 }  // namespace farside::btl::uct::parameters

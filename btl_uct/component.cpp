@@ -1,0 +1,231 @@
+// Which transports and devices to use.
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+
+#include "btl_uct/device.hpp"
+#include "btl_uct/domain.hpp"
+#include "btl_uct/parameters.hpp"
+#include "opal/log.hpp"
+#include "opal/system.hpp"
+
+namespace farside::btl::uct {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool contains(const Names& names, std::string_view name) {
+    return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+/// What the user and the job's shape allow.
+class Policy {
+public:
+    explicit Policy(const Query& query)
+        : single_node_(query.single_node), transports_(parameters::transports.get()) {
+        for (const std::string& name : transports_) {
+            const auto is_it = [&](const Transport& known) { return name == known.name; };
+            if (std::none_of(transports.begin(), transports.end(), is_it)) {
+                fail(Status::bad_argument, "btl_uct_transports names \"", name,
+                     "\"; choose from posix, sysv, cma, rc_mlx5, rc_verbs and tcp");
+            }
+        }
+        read_devices();
+    }
+
+    [[nodiscard]] bool names(std::string_view transport) const {
+        return contains(transports_, transport);
+    }
+    [[nodiscard]] bool names_transports() const { return !transports_.empty(); }
+    [[nodiscard]] bool names_devices() const { return !devices_.empty() && !excludes_; }
+
+    [[nodiscard]] bool allows(const Transport& transport) const {
+        if (names_transports()) return names(transport.name);
+        return !transport.on_request &&
+               (!transport.is_network() || !single_node_ || names_devices());
+    }
+
+    /// Why `resource` is not to be used; empty if it is.
+    [[nodiscard]] std::string objection(const Resource& resource) const {
+        if (!resource.transport->is_network()) return {};
+        const bool listed =
+            contains(devices_, resource.device) || contains(devices_, resource.hardware());
+        if (!devices_.empty() && listed == excludes_)
+            return concat(devices_from_, " leaves it out");
+        if (resource.transport->family == Family::sockets && single_node_ && !names_devices() &&
+            !resource.is_loopback()) {
+            return "a job on one node stays on loopback";
+        }
+        return {};
+    }
+
+private:
+    void read_devices() {
+        devices_ = parameters::devices.get();
+        devices_from_ = parameters::devices.name;
+        if (devices_.empty()) {
+            devices_from_ = "UCX_NET_DEVICES";
+            // NOLINTNEXTLINE(concurrency-mt-unsafe): UCX is about to read the environment too.
+            if (const char* text = std::getenv("UCX_NET_DEVICES")) devices_ = mca::parse_list(text);
+        }
+        if (contains(devices_, "all")) devices_.clear();
+        excludes_ = !devices_.empty() && devices_.front().starts_with('^');
+        if (excludes_) devices_.front().erase(0, 1);
+    }
+
+    bool single_node_;
+    Names transports_;
+    Names devices_;
+    std::string_view devices_from_;
+    bool excludes_ = false;
+};
+
+/// Null if this UCX was built without it.
+uct_component_h find_component(std::string_view name) {
+    uct_component_h* list = nullptr;
+    unsigned count = 0;
+    check(uct_query_components(&list, &count), "list UCT's components");
+    const Handle<uct_component_h, uct_release_component_list> owner(list);
+    for (uct_component_h component : std::span(list, count)) {
+        uct_component_attr_t attributes{};
+        attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME;
+        check(uct_component_query(component, &attributes), "name a UCT component");
+        if (name == attributes.name) return component;
+    }
+    return nullptr;
+}
+
+/// Asking has side effects (cma's loosens Yama), so only wanted components are asked.
+Names domains_of(uct_component_h component) {
+    uct_component_attr_t attributes{};
+    attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT;
+    check(uct_component_query(component, &attributes), "count memory domains");
+    std::vector<uct_md_resource_desc_t> domains(attributes.md_resource_count);
+    if (domains.empty()) return {};
+    attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES;
+    attributes.md_resources = domains.data();
+    check(uct_component_query(component, &attributes), "list memory domains");
+
+    Names names;
+    for (const uct_md_resource_desc_t& domain : domains) names.emplace_back(domain.md_name);
+    return names;
+}
+
+/// One pass over the transports, which remembers why it passed things over.
+class Search {
+public:
+    explicit Search(const Query& query) : policy_(query) {
+        for (const Transport& transport : transports) {
+            if (policy_.allows(transport)) add(transport);
+        }
+    }
+
+    std::vector<Ref<btl::Device>> result() const {
+        if (found_.empty()) {
+            fail(Status::unreachable, "no UCT transport can be used (", reasons_,
+                 "); \"ucx_info -d\" lists them, and btl_uct_transports and btl_uct_devices "
+                 "choose among them");
+        }
+        return {found_.begin(), found_.end()};
+    }
+
+private:
+    void add(const Transport& transport) {
+        const std::size_t earlier = found_.size();
+        bool offered = false;
+        if (uct_component_h component = find_component(transport.component)) {
+            for (const std::string& domain : domains_of(component)) {
+                offered |= add_domain({&transport, component, domain, {}});
+            }
+        }
+        if (!offered) pass_over(transport.name, "UCX offers it on no device here");
+        if (transport.family == Family::sockets && !policy_.names_devices()) keep_best(earlier);
+    }
+
+    /// Returns false if the domain has nothing to say about the transport.
+    bool add_domain(Resource resource) {
+        Names devices;
+        try {
+            devices = Domain(resource).devices(*resource.transport);
+        } catch (const Error& error) {
+            pass_over(resource.transport->name, error.what());
+            return true;
+        }
+        for (const std::string& device : devices) {
+            resource.device = device;
+            add_device(resource);
+        }
+        return !devices.empty();
+    }
+
+    void add_device(const Resource& resource) {
+        if (const std::string objection = policy_.objection(resource); !objection.empty()) {
+            return pass_over(resource.name(), objection);
+        }
+        for (const Ref<Device>& better : found_) {
+            if (resource.transport->is_network() && better->resource().device == resource.device) {
+                return pass_over(resource.name(), concat(better->name, " is faster"));
+            }
+        }
+        try {
+            found_.push_back(make<Device>(resource));
+        } catch (const Error& error) {
+            pass_over(resource.name(), error.what());
+        }
+    }
+
+    /// UCT's tcp claims to reach any address from any interface, a container's bridge included.
+    /// So, unless told otherwise, use only the one that is most likely to.
+    void keep_best(std::size_t first) {
+        const auto rank = [](const Ref<Device>& device) {
+            return std::pair(device->resource().is_loopback(), !device->is_default_route());
+        };
+        std::stable_sort(found_.begin() + static_cast<std::ptrdiff_t>(first), found_.end(),
+                         [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+        for (; found_.size() > first + 1; found_.pop_back()) {
+            pass_over(found_.back()->name, "btl_uct_devices doesn't name it");
+        }
+    }
+
+    void pass_over(std::string_view what, std::string_view why) {
+        explain(Topic::btl, "uct passes over ", what, ": ", why);
+        reasons_ += concat(reasons_.empty() ? "" : "; ", what, ": ", why);
+    }
+
+    Policy policy_;
+    std::vector<Ref<Device>> found_;
+    std::string reasons_;
+};
+
+class Component final : public btl::Component {
+public:
+    [[nodiscard]] int priority() const override { return 40; }
+    [[nodiscard]] mca::Parameters parameters() const override { return parameters::all; }
+
+    std::vector<Ref<btl::Device>> discover(const Query& query) override {
+        const std::scoped_lock lock(mutex_);
+        const SignalGuard guard;
+        return Search(query).result();
+    }
+
+    [[nodiscard]] std::string advice(const Query& query) const override {
+        const Names named = parameters::transports.get();
+        if (query.single_node) return {};
+        if (contains(named, "tcp")) {
+            return "btl_uct_devices (or UCX_NET_DEVICES) must leave each node a device on a "
+                   "network that they share.";
+        }
+        return "only tcp connects these nodes, and it is off because it has no access "
+               "control.\nOn a trusted network add \"--mca btl_uct_transports tcp\"; or use "
+               "\"--mca btl self,ofi\".";
+    }
+
+private:
+    std::mutex mutex_;
+};
+
+}  // namespace
+}  // namespace farside::btl::uct
+
+FARSIDE_COMPONENT(btl, uct, farside::btl::uct::Component)

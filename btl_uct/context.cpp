@@ -1,0 +1,143 @@
+#include "btl_uct/context.hpp"
+
+#include <sys/eventfd.h>
+
+#include "btl_uct/parameters.hpp"
+#include "opal/topology.hpp"
+
+namespace farside::btl::uct {
+namespace {
+
+constexpr unsigned completions_per_progress = 256;
+constexpr unsigned refusals_per_check = 1024;
+
+}  // namespace
+
+Context::Context(Device& device, const ContextConfig& config)
+    : device_(device),
+      config_(config),
+      domain_(device.resource()),
+      send_fragments_({.payload_size = sizeof(Envelope) + device.capabilities.max_message,
+                       .chunk_items = 16,
+                       .max_items = parameters::max_fragments.get(),
+                       .source = &domain_,
+                       .owner = &finished_}),
+      user_fragments_({.owner = &finished_}),
+      interface_(domain_, *device.resource().transport, device.resource().device, this),
+      wait_descriptor_(interface_.descriptor()) {
+    Address own{identity(), interface_.location(), {}};
+    if (!interface_.offers(UCT_IFACE_FLAG_CONNECT_TO_IFACE)) {
+        handshake_.emplace(domain_, device.resource().device, interface_, endpoints_, address_,
+                           secret_);
+        own.auxiliary = handshake_->location();
+        wait_descriptor_ = handshake_->wait_descriptor();
+    } else if (family() == Family::cross_memory) {
+        // Nothing ever comes to it from outside, so it need not keep a sleeper awake.
+        never_signalled_ = Descriptor(eventfd(0, EFD_CLOEXEC));
+        wait_descriptor_ = never_signalled_.get();
+    }
+    address_ = own.pack();
+}
+
+Context::~Context() { endpoints_.close(); }
+
+Address::Identity Context::identity() const {
+    return {secret_, node_id(),
+            static_cast<std::uint32_t>(device_->resource().transport - transports.data()),
+            static_cast<std::uint32_t>(device_->capabilities.max_message)};
+}
+
+bool Context::reaches(ByteView address) const {
+    const std::optional<Address> peer = Address::parse(address);
+    const Address::Identity own = identity();
+    return peer && peer->identity.transport == own.transport &&
+           peer->identity.max_message == own.max_message &&
+           (peer->identity.node == own.node || !device_->capabilities.node_local) &&
+           interface_.reaches(peer->main);
+}
+
+void Context::establish(Endpoint& peer) noexcept {
+    if (peer.handle || peer.failure) return;
+    if (!reaches(peer.packed_address)) return endpoints_.fail(peer, UCS_ERR_UNREACHABLE);
+    if (handshake_) return handshake_->start(peer);
+
+    const ucs_status_t code = interface_.create_endpoint(&peer.address.main, peer.handle);
+    if (code != UCS_OK) endpoints_.fail(peer, code);
+    peer.ready = !peer.failure;
+}
+
+Posted Context::refusal(Endpoint& peer, ucs_status_t code) noexcept {
+    if (code != UCS_ERR_NO_RESOURCE) {
+        endpoints_.fail(peer, code);
+    } else if (family() == Family::shared_memory && peer.ready &&
+               ++peer.refusals % refusals_per_check == 0 &&
+               interface_.offers(UCT_IFACE_FLAG_EP_CHECK)) {
+        // A full queue is the only sign that its owner has died.
+        uct_ep_check(peer.handle.get(), 0, nullptr);
+    }
+    return peer.failure ? refuse(peer.failure) : Posted::try_again;
+}
+
+unsigned Context::progress() noexcept {
+    Inbox& inbox = interface_.inbox();
+    // What prepare_to_sleep() found comes first, so that the inbox holds one poll's worth.
+    if (inbox.empty()) interface_.poll();
+    if (stalled_count_ > 0) resume_stalled();
+
+    unsigned events = handshake_ ? handshake_->progress() : 0;
+    if (!inbox.empty()) {
+        events += inbox.deliver(secret_, *config_.receiver);
+        if (inbox.take_overflow()) endpoints_.fail_all(UCS_ERR_NO_MEMORY);
+    }
+    if (!finished_.empty()) events += complete_finished();
+    if (endpoints_.have_failures()) events += endpoints_.report_failures(*config_.receiver);
+    return events;
+}
+
+unsigned Context::complete_finished() noexcept {
+    unsigned count = 0;
+    for (; count < completions_per_progress; ++count) {
+        const Pending* pending = finished_.pop();
+        if (!pending) break;
+        Endpoint& peer = *pending->peer;
+        Completion* done = pending->done;
+        const Failure failure = failure_of(pending->status);
+        if (failure) endpoints_.fail(peer, pending->status);
+        pending->pool->put(pending->item);
+        --peer.in_flight;
+        --in_flight_;
+        Endpoints::retire(peer);
+        if (done) done->complete(failure);
+    }
+    return count;
+}
+
+bool Context::busy() const noexcept {
+    if (in_flight_ > 0 || (handshake_ && handshake_->busy())) return true;
+    if (unflushed_) unflushed_ = uct_iface_flush(interface_.get(), 0, nullptr) != UCS_OK;
+    return unflushed_;
+}
+
+Sleep Context::prepare_to_sleep() noexcept {
+    if (!interface_.inbox().empty() || !finished_.empty() || endpoints_.have_failures()) {
+        return Sleep::not_now;
+    }
+    const Sleep sleep = arm();
+    if (sleep == Sleep::not_now) return sleep;
+    if (handshake_) return handshake_->prepare_to_sleep();
+    return wait_descriptor_ < 0 ? Sleep::briefly : sleep;
+}
+
+Sleep Context::arm() noexcept {
+    if (family() == Family::shared_memory) {
+        if (!interface_.arm(UCT_EVENT_RECV)) return Sleep::not_now;
+        // Nobody signals that a full queue has room again.
+        return interface_.arm(UCT_EVENT_SEND_COMP) ? Sleep::until_woken : Sleep::briefly;
+    }
+    if (!interface_.arm(UCT_EVENT_RECV | UCT_EVENT_SEND_COMP)) return Sleep::not_now;
+    // A completion queue signals only what comes after it was armed.
+    if (family() == Family::infiniband && interface_.poll() > 0) return Sleep::not_now;
+    return Sleep::until_woken;
+}
+
+}  // namespace farside::btl::uct

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "btl_uct/endpoints.hpp"
+#include "btl_uct/interface.hpp"
+#include "opal/system.hpp"
+
+namespace farside::btl::uct {
+
+/// Connects endpoint to endpoint, by messages on the auxiliary transport.
+///
+/// There is one message, the offer: the sender's address, its endpoint's address, and whether that
+/// endpoint is connected yet. A side sends one when it first posts, and one when the peer's first
+/// offer has let it connect. It may post once the peer has said that it is connected. Neither side
+/// leads, so simultaneous connects are no special case.
+class Handshake final : Interface::Observer, Receiver {
+public:
+    /// `own` is the context's packed address, which need not be filled in until start().
+    Handshake(const Domain& domain, const std::string& device, const Interface& main,
+              Endpoints& endpoints, const Bytes& own, std::uint64_t secret);
+
+    [[nodiscard]] Location location() const noexcept { return auxiliary_.location(); }
+
+    /// Makes the peer's endpoint, and sees to it that it becomes ready or fails.
+    void start(Endpoint& peer) noexcept;
+
+    /// Costs two loads unless a handshake is under way or a packet has come.
+    unsigned progress() noexcept {
+        return busy() || signalled_.load(std::memory_order_relaxed) ? advance() : 0;
+    }
+    [[nodiscard]] bool busy() const noexcept { return !unfinished_.empty(); }
+
+    [[nodiscard]] Sleep prepare_to_sleep() noexcept;
+    /// Readable when either interface has an event.
+    [[nodiscard]] int wait_descriptor() const noexcept { return either_.get(); }
+
+private:
+    unsigned advance() noexcept;
+    void accept(Endpoint& peer, ByteView endpoint_address, bool peer_connected) noexcept;
+    void send_offer(Endpoint& peer);
+    [[nodiscard]] Bytes endpoint_address(const Endpoint& peer) const;
+    /// Fails the peer, and returns false, unless `code` is success.
+    bool passes(Endpoint& peer, ucs_status_t code) noexcept;
+
+    void on_message(std::uint64_t source, std::uint8_t tag, ByteView offer) noexcept override;
+    void on_failure(btl::Endpoint& /*peer*/, const Failure& /*failure*/) noexcept override {}
+    void on_broken(uct_ep_h channel, ucs_status_t code) noexcept override;
+    void on_event() noexcept override;
+
+    const Interface& main_;
+    Endpoints& endpoints_;
+    const Bytes& own_;
+    std::uint64_t secret_;
+    std::vector<Endpoint*> unfinished_;
+    std::atomic<bool> signalled_{true};  // at first, so that progress() arms the interface
+    Descriptor signal_;
+    Descriptor either_;
+    Interface auxiliary_;
+};
+
+}  // namespace farside::btl::uct
