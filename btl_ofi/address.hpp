@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "btl_ofi/network.hpp"
+#include "opal/bytes.hpp"
+
+namespace farside::btl::ofi {
+
+/// What a context tells its peers.
+struct Address {
+    struct Identity {
+        std::uint64_t secret;
+        std::uint64_t node;
+        std::uint64_t dialect;  ///< equal where provider and message size are
+        std::int32_t process;
+        std::uint16_t network_index;
+        std::uint16_t network_count;
+    };
+
+    Identity identity{};
+    std::vector<Network> networks;  ///< of all the process's devices; empty without IP
+    Bytes name;                     ///< the provider's
+
+    /// Nothing if `bytes` are malformed.
+    static std::optional<Address> decode(ByteView bytes);
+    [[nodiscard]] Bytes encode() const;
+
+    [[nodiscard]] bool reaches(const Address& peer, bool node_local) const;
+};
+
+}  // namespace farside::btl::ofi

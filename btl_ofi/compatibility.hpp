@@ -1,0 +1,45 @@
+#pragma once
+
+// libfabric's headers, and all that depends on their version.
+
+#include <rdma/fabric.h>
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_eq.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+namespace farside::btl::ofi {
+
+/// The interface that we ask for; later libraries keep serving it.
+inline constexpr unsigned api_version = FI_VERSION(1, 17);
+
+// In 1.17 the native sockets provider's fi_trywait() does nothing, so that its descriptor stays
+// readable for ever. Waiting on a wait set for no time does the job. 2.0 deprecates wait sets.
+#if FI_MAJOR_VERSION < 2
+
+/// Makes `queue` signal a new wait set, which it stores in `set`, if this version needs one.
+inline int use_wait_set(fid_fabric* fabric, fi_cq_attr& queue, fid_wait*& set) {
+    fi_wait_attr attributes{.wait_obj = FI_WAIT_FD, .flags = 0};
+    const int result = fi_wait_open(fabric, &attributes, &set);
+    queue.wait_obj = FI_WAIT_SET;
+    queue.wait_set = set;
+    return result;
+}
+
+/// As fi_trywait().
+inline int try_wait_set(fid_wait* set) { return fi_wait(set, 0) == -FI_ETIMEDOUT ? 0 : -FI_EAGAIN; }
+
+#else
+
+inline int use_wait_set(fid_fabric* /*fabric*/, fi_cq_attr& /*queue*/, fid_wait*& /*set*/) {
+    return 0;
+}
+
+inline int try_wait_set(fid_wait* /*set*/) { return -FI_ENOSYS; }
+
+#endif
+
+}  // namespace farside::btl::ofi

@@ -1,0 +1,142 @@
+// Chooses a provider, and makes a device of each interface that it may use.
+
+#include <algorithm>
+#include <cctype>
+#include <string>
+#include <vector>
+
+#include "btl_ofi/device.hpp"
+#include "btl_ofi/parameters.hpp"
+#include "opal/log.hpp"
+
+namespace farside::btl::ofi {
+namespace {
+
+using Medium = Provider::Medium;
+using Endpoints = std::vector<Handle<fi_info>>;
+using Devices = std::vector<Ref<btl::Device>>;
+
+/// The providers that the user asked for, if any. The library itself hides what FI_PROVIDER omits.
+std::vector<std::string> requested_providers() {
+    std::vector<std::string> names = parameters::provider_include.get();
+    const std::string filter = environment("FI_PROVIDER").value_or("");
+    if (names.empty() && !filter.starts_with('^')) names = mca::parse_list(filter);
+    for (std::string& name : names) {
+        for (char& letter : name) {
+            letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+        }
+    }
+    std::erase_if(names, [](const std::string& name) { return name.starts_with("ofi_"); });
+    return names;
+}
+
+std::vector<std::string> providers_to_try(const Query& query) {
+    std::vector<std::string> names = requested_providers();
+    if (query.as_tcp) {
+        std::erase_if(names,
+                      [](const auto& name) { return Provider(name).medium != Medium::sockets; });
+    }
+    if (!names.empty()) return names;
+
+    // An adapter listens beyond loopback.
+    const bool adapter_named = environment("FI_VERBS_IFACE") || environment("FI_VERBS_DEVICE_NAME");
+    if (query.as_tcp || (query.single_node && !adapter_named)) return {"net", "tcp"};
+    return {"verbs", "net", "tcp"};
+}
+
+InterfaceRules interface_rules(const Provider& provider, const Query& query) {
+    InterfaceRules rules;
+    rules.single_node = query.single_node;
+    // Users can't know which of the two sockets providers we take, so either variable will do.
+    const auto net = environment("FI_NET_IFACE");
+    const auto tcp = environment("FI_TCP_IFACE");
+    rules.only =
+        provider.core == "net" ? net.value_or(tcp.value_or("")) : tcp.value_or(net.value_or(""));
+    if (!query.as_tcp && !rules.only.empty()) return rules;
+
+    rules.include = mca::parse_list(mca::user_setting("btl_tcp_if_include").value_or(""));
+    const std::string exclude = mca::user_setting("btl_tcp_if_exclude").value_or("");
+    const bool open_mpi_default = exclude == "127.0.0.1/8,sppp";
+    if (rules.include.empty() && !open_mpi_default) rules.exclude = mca::parse_list(exclude);
+    return rules;
+}
+
+const fi_info* endpoint_on(const Network& network, const Endpoints& endpoints) {
+    for (const auto& info : endpoints) {
+        const auto source = Network::of(info->src_addr);
+        if (source && source->same_host(network)) return info.get();
+    }
+    return nullptr;
+}
+
+/// For providers with IP addresses.
+Devices devices_by_interface(const Endpoints& endpoints, const Provider& provider,
+                             const Query& query) {
+    std::vector<Interface> interfaces = system_interfaces();
+    if (provider.medium == Medium::sockets) {
+        interfaces = choose_interfaces(interfaces, interface_rules(provider, query));
+    }
+
+    std::vector<Ref<Device>> devices;
+    std::vector<Network> networks;
+    for (const Interface& interface : interfaces) {
+        const fi_info* info = endpoint_on(interface.network, endpoints);
+        if (info == nullptr) continue;
+        const std::string hardware =
+            provider.medium == Medium::sockets ? interface.name : info->domain_attr->name;
+        const auto taken = [&](const Ref<Device>& device) { return device->hardware == hardware; };
+        if (std::any_of(devices.begin(), devices.end(), taken)) continue;
+        devices.push_back(make<Device>(*info, hardware));
+        devices.back()->network_index = networks.size();
+        networks.push_back(interface.network);
+    }
+    for (const auto& device : devices) device->networks = networks;
+    return {devices.begin(), devices.end()};
+}
+
+Devices find_devices(const std::string& provider_name, const Query& query) {
+    const Endpoints endpoints = find_endpoints(provider_name);
+    if (endpoints.empty()) return {};
+    const fi_info& best = *endpoints.front();
+    const Provider provider(best.fabric_attr->prov_name);
+    switch (provider.medium) {
+        case Medium::sockets:
+        case Medium::verbs: return devices_by_interface(endpoints, provider, query);
+        case Medium::shared_memory: return {make<Device>(best, "")};
+        case Medium::other: break;
+    }
+    // Nothing tells us which of an unknown provider's adapters are joined, so take only one.
+    return {make<Device>(best, best.domain_attr->name)};
+}
+
+class Component final : public btl::Component {
+public:
+    [[nodiscard]] int priority() const override { return 20; }
+    [[nodiscard]] mca::Parameters parameters() const override { return parameters::all; }
+
+    Devices discover(const Query& query) override {
+        const SetupScope scope;
+        std::string tried;
+        for (const std::string& name : providers_to_try(query)) {
+            Devices devices = find_devices(name, query);
+            if (!devices.empty()) return devices;
+            explain(Topic::btl, "ofi: the provider ", name, " has no usable device");
+            tried += concat(tried.empty() ? "" : ", ", name);
+        }
+        const auto filter = environment("FI_PROVIDER");
+        fail(Status::unreachable, "libfabric has no usable device from the providers tried (",
+             tried, ")", filter ? concat(" within FI_PROVIDER=", *filter) : "",
+             "; \"fi_info -t FI_EP_RDM\" lists those that btl_ofi_provider_include can name");
+    }
+
+    [[nodiscard]] std::string advice(const Query& /*query*/) const override {
+        return "All ranks need the same provider, and across nodes an interface other than "
+               "loopback: see btl_ofi_provider_include and btl_tcp_if_include. mpirun passes FI_* "
+               "variables to other nodes only with -x.";
+    }
+};
+
+}  // namespace
+}  // namespace farside::btl::ofi
+
+FARSIDE_COMPONENT(btl, ofi, farside::btl::ofi::Component)

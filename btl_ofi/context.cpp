@@ -1,0 +1,110 @@
+#include "btl_ofi/context.hpp"
+
+#include <unistd.h>
+
+#include <functional>
+
+#include "btl_ofi/parameters.hpp"
+#include "opal/topology.hpp"
+
+namespace farside::btl::ofi {
+namespace {
+
+constexpr std::size_t short_capacity = 1024 - sizeof(Envelope);
+
+std::size_t longest_message(const Device& device) {
+    return sizeof(Envelope) + device.capabilities.max_message;
+}
+
+Address address_of(const Device& device, const Channel& channel) {
+    const fi_info& info = channel.info();
+    const std::string dialect = concat(info.fabric_attr->prov_name, " ", info.ep_attr->protocol,
+                                       " ", device.capabilities.max_message);
+    const Address::Identity identity{
+        .secret = random_word(),
+        .node = node_id(),
+        .dialect = std::hash<std::string>{}(dialect),
+        .process = getpid(),
+        .network_index = static_cast<std::uint16_t>(device.network_index),
+        .network_count = static_cast<std::uint16_t>(device.networks.size())};
+    return {identity, device.networks, channel.name()};
+}
+
+}  // namespace
+
+Context::Context(Device& device, const ContextConfig& config)
+    : device_(device),
+      provider_(device.provider),
+      receiver_(*config.receiver),
+      name_(config.name),
+      reconnect_timeout_(std::chrono::seconds(parameters::reconnect_timeout.get())),
+      channel_(*device.info, provider_, longest_message(device)),
+      inject_size_(channel_.info().tx_attr->inject_size),
+      address_(address_of(device, channel_)),
+      registrar_(*channel_.info().domain_attr, channel_.domain(), channel_.endpoint()),
+      inbox_(channel_, provider_, registrar_, longest_message(device), address_.identity.secret,
+             receiver_),
+      short_fragments_({.payload_size = sizeof(Envelope) + short_capacity,
+                        .chunk_items = 32,
+                        .max_items = parameters::max_fragments.get(),
+                        .source = &registrar_,
+                        .owner = static_cast<BasicFreeList*>(&short_fragments_)}),
+      long_fragments_({.payload_size = longest_message(device),
+                       .chunk_items = 8,
+                       .max_items = parameters::max_fragments.get(),
+                       .source = &registrar_,
+                       .owner = static_cast<BasicFreeList*>(&long_fragments_)}),
+      operations_({.payload_size = sizeof(Operation::Words),
+                   .source = &registrar_,
+                   .owner = &every_operation_}) {
+    try {
+        inbox_.post_buffers();
+    } catch (...) {
+        channel_.stop();
+        throw;
+    }
+}
+
+Context::~Context() { channel_.stop(); }
+
+bool Context::reaches(ByteView address) const {
+    const auto peer = Address::decode(address);
+    return peer && address_.reaches(*peer, device_->capabilities.node_local);
+}
+
+Endpoint& Context::connect(ByteView address) {
+    std::string key(reinterpret_cast<const char*>(address.data()), address.size());
+    if (const auto known = peers_.find(key); known != peers_.end()) return *known->second;
+
+    const auto decoded = Address::decode(address);
+    if (!decoded || decoded->identity.dialect != address_.identity.dialect) {
+        fail(Status::unreachable, device_->name, " can't connect to a peer that has another ",
+             "transport, provider or btl_ofi_max_message; give all ranks the same");
+    }
+    auto peer = make<Peer>(*decoded, channel_.insert(decoded->name), provider_.medium);
+    return *peers_.emplace(std::move(key), std::move(peer)).first->second;
+}
+
+btl::Fragment* Context::allocate(std::size_t size) {
+    if (size > device_->capabilities.max_message) {
+        fail(Status::bad_argument, "a message of ", size, " bytes is too long for ",
+             device_->name.c_str());
+    }
+    Fragment* fragment = (size <= short_capacity ? short_fragments_ : long_fragments_).get();
+    if (fragment != nullptr) fragment->completion = nullptr;
+    return fragment;
+}
+
+void Context::release(btl::Fragment& fragment) noexcept {
+    static_cast<Fragment&>(fragment).pool.put(fragment);
+}
+
+Ref<btl::Region> Context::register_memory(std::byte* start, std::size_t size, Access access) {
+    return registrar_.register_memory(start, size, access);
+}
+
+Ref<btl::RemoteKey> Context::import_key(Endpoint& /*peer*/, ByteView key) {
+    return registrar_.import_key(key);
+}
+
+}  // namespace farside::btl::ofi

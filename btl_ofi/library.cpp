@@ -1,0 +1,112 @@
+#include "btl_ofi/library.hpp"
+
+#include <array>
+#include <cstdlib>
+#include <new>
+
+namespace farside::btl::ofi {
+namespace {
+
+struct Setting {
+    const char* name;
+    const char* value;
+    bool required = false;  ///< the BTL contract depends on it, so the user's value doesn't count
+};
+
+constexpr std::array settings{
+    // A cached registration keeps its key open after we close it, and needs memory hooks.
+    Setting{"FI_MR_CACHE_MAX_COUNT", "0", true},
+    // A send to a full socket would complete while its bytes still wait for our progress.
+    Setting{"FI_NET_STAGING_SBUF_SIZE", "0", true},
+    Setting{"FI_TCP_STAGING_SBUF_SIZE", "0", true},
+    // ofi_rxm makes bounce buffers 1024 at a time. Each holds 8 KiB and an envelope, and all peers
+    // share those for receiving.
+    Setting{"FI_OFI_RXM_BUFFER_SIZE", "8256"},
+    Setting{"FI_OFI_RXM_USE_SRX", "1"},
+    Setting{"FI_OFI_RXM_MSG_RX_SIZE", "512"},
+    // The product of these two sizes ofi_rxm's completion queue; some devices stop at 32767.
+    Setting{"FI_OFI_RXM_MSG_TX_SIZE", "64"},
+    Setting{"FI_UNIVERSE_SIZE", "256"},
+    // Microseconds for which a first contact may go unnoticed.
+    Setting{"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"},
+};
+
+std::mutex& setup_mutex() {
+    static std::mutex mutex;
+    return mutex;
+}
+
+Status status_of(int code) {
+    switch (code) {
+        case FI_ENOMEM: return Status::no_memory;
+        case FI_ENOSYS:
+        case FI_EOPNOTSUPP: return Status::unsupported;
+        case FI_EHOSTUNREACH:
+        case FI_ENETUNREACH: return Status::unreachable;
+        case FI_ECANCELED:  // we cancel nothing: the connection has gone
+        case FI_ECONNABORTED:
+        case FI_ECONNREFUSED:
+        case FI_ECONNRESET:
+        case FI_ENOTCONN:
+        case FI_ESHUTDOWN:
+        case FI_ETIMEDOUT: return Status::peer_failed;
+        default: return Status::transport_failed;
+    }
+}
+
+const char* cure_for(int code) {
+    switch (code) {
+        case FI_ENOMEM: return "; if memory is free, raise the locked-memory limit (ulimit -l)";
+        case FI_EMFILE: return "; raise the limit on open files (ulimit -n)";
+        default: return "; FI_LOG_LEVEL=warn makes libfabric say more";
+    }
+}
+
+}  // namespace
+
+Failure failure_of(int code) noexcept { return {status_of(code), code, fi_strerror(code)}; }
+
+void check(ssize_t result, std::string_view call) {
+    if (result >= 0) return;
+    const Failure failure = failure_of(static_cast<int>(-result));
+    fail(failure.status, "libfabric's ", call, " failed: ", failure.text, cure_for(failure.code));
+}
+
+Handle<fi_info> copy_of(const fi_info& info) {
+    Handle<fi_info> copy(fi_dupinfo(&info));
+    if (!copy) throw std::bad_alloc();
+    return copy;
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): the library offers no other way, and our own uses take turns.
+
+std::optional<std::string> environment(const char* name) {
+    const char* value = std::getenv(name);
+    if (value == nullptr || *value == '\0') return std::nullopt;
+    return value;
+}
+
+SetupScope::SetupScope() : lock_(setup_mutex()) {
+    replaced_.reserve(settings.size());
+    for (const Setting& setting : settings) {
+        const char* earlier = std::getenv(setting.name);
+        if (earlier != nullptr && !setting.required) continue;
+        replaced_.emplace_back(setting.name, std::nullopt);
+        if (earlier != nullptr) replaced_.back().second = earlier;
+        setenv(setting.name, setting.value, 1);
+    }
+}
+
+SetupScope::~SetupScope() {
+    for (const auto& [name, earlier] : replaced_) {
+        if (earlier) {
+            setenv(name, earlier->c_str(), 1);
+        } else {
+            unsetenv(name);
+        }
+    }
+}
+
+// NOLINTEND(concurrency-mt-unsafe)
+
+}  // namespace farside::btl::ofi

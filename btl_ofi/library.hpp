@@ -1,0 +1,72 @@
+#pragma once
+
+// libfabric's handles, errors and process-wide state, in Farside's terms.
+
+#include <sys/types.h>
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "btl_ofi/compatibility.hpp"
+#include "mca/btl.hpp"
+#include "opal/system.hpp"
+
+namespace farside::btl::ofi {
+
+struct Release {
+    void operator()(fi_info* info) const noexcept { fi_freeinfo(info); }
+    void operator()(auto* object) const noexcept { fi_close(&object->fid); }
+};
+
+template <class T>
+using Handle = std::unique_ptr<T, Release>;
+
+/// What an operation's context points to: room that a provider may demand (FI_CONTEXT2), and the
+/// way back to whoever posted it.
+struct Ticket {
+    fi_context2 for_provider{};
+    class Operation* operation = nullptr;
+    class ReceiveBuffer* buffer = nullptr;
+};
+
+/// `code` is positive, as in an error entry.
+Failure failure_of(int code) noexcept;
+
+/// Throws if `result`, which the library's function `call` returned, is an error.
+void check(ssize_t result, std::string_view call);
+
+/// Calls `open`, which makes an object as the library's function `call` does, and owns the object.
+template <class T>
+Handle<T> open_handle(std::string_view call, auto open) {
+    T* object = nullptr;
+    check(open(&object), call);
+    return Handle<T>(object);
+}
+
+Handle<fi_info> copy_of(const fi_info& info);
+
+/// The value of an environment variable, unless it is missing or empty.
+std::optional<std::string> environment(const char* name);
+
+/// Surrounds calls that may start a provider. Providers take their settings from the environment
+/// alone, and seize signal handlers: within the scope our defaults are in the environment, and
+/// after it the environment and the handlers are the application's again.
+class SetupScope {
+public:
+    SetupScope();
+    SetupScope(const SetupScope&) = delete;
+    SetupScope& operator=(const SetupScope&) = delete;
+    ~SetupScope();
+
+private:
+    std::unique_lock<std::mutex> lock_;
+    SignalGuard signals_;
+    std::vector<std::pair<const char*, std::optional<std::string>>> replaced_;
+};
+
+}  // namespace farside::btl::ofi
