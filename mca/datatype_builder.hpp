@@ -20,6 +20,9 @@ public:
         add(type, offset, count, type.extent());
     }
 
+    /// Whether no piece so far has had data.
+    [[nodiscard]] bool empty() const noexcept { return result_->size_ == 0; }
+
     // Either ends the builder's use.
     /// With bounds that just enclose those of the pieces.
     [[nodiscard]] Ref<const Datatype> finish();

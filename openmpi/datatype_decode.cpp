@@ -224,7 +224,8 @@ Ref<const Datatype> decode(MPI_Datatype type) {
     MPI_Aint lb = 0;
     MPI_Aint extent = 0;
     check(PMPI_Type_get_extent(type, &lb, &extent), "MPI_Type_get_extent");
-    return builder.finish(lb, extent);
+    // Those of a type that is only a marker are senseless, and no empty type's place any data.
+    return builder.empty() ? builder.finish(0, 0) : builder.finish(lb, extent);
 }
 
 }  // namespace farside::openmpi

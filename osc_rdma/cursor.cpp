@@ -36,7 +36,6 @@ void Cursor::start(const Datatype& type, std::size_t count) {
         }
     }
 
-    // NOLINTNEXTLINE(*-avoid-c-arrays)
     if (type.depth() >= inline_frames) deep_frames_ = std::make_unique<Frame[]>(type.depth() + 1);
     frames()[depth_++] = {
         .body = &type, .step = steps.data(), .origin = 0, .stride = type.extent(), .passes = count};

@@ -23,7 +23,6 @@ struct Run {
 /// beyond the last block.
 template <class Byte>
 Byte* displaced(Byte* base, std::int64_t offset) noexcept {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     return reinterpret_cast<Byte*>(reinterpret_cast<std::uintptr_t>(base) +
                                    static_cast<std::uintptr_t>(offset));
 }
@@ -85,7 +84,7 @@ private:
     std::uint64_t taken_ = 0;                        ///< from the first block of `run_`
     std::uint32_t depth_ = 0;
     bool covers_holes_;
-    std::unique_ptr<Frame[]> deep_frames_;  // NOLINT(*-avoid-c-arrays): a vector is thrice the size
+    std::unique_ptr<Frame[]> deep_frames_;
     std::array<Frame, inline_frames> frames_;  ///< only the first `depth_` are initialised
 };
 

@@ -6,7 +6,7 @@
 namespace farside::osc {
 namespace {
 
-using namespace operators;  // NOLINT(google-build-using-namespace): this file is their only user
+using namespace operators;
 
 /// A loop of a fixed length, which the compiler turns into as few vector instructions as it can.
 template <class Operator, std::size_t Size>
