@@ -26,7 +26,7 @@ FARSIDE_OPENMPI
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1], [],
                   [AC_MSG_ERROR([hwloc 2.1 or later was not found. Install it (Debian: libhwloc-dev).])])
 
-FARSIDE_NETWORK([verbs], [VERBS], [libibverbs librdmacm], [rdma-core], [libibverbs-dev librdmacm-dev])
+FARSIDE_NETWORK([verbs], [VERBS], [libibverbs >= 1.11.32], [rdma-core], [libibverbs-dev])
 FARSIDE_NETWORK([uct], [UCT], [ucx-uct ucx-ucs], [UCX], [libucx-dev])
 FARSIDE_NETWORK([ofi], [OFI], [libfabric], [libfabric], [libfabric-dev])
 

@@ -6,6 +6,61 @@
 
 namespace farside::btl::verbs::parameters {
 
-inline constexpr std::array<const mca::Parameter*, 0> all{};
+inline constexpr mca::List if_include{
+    {"btl_verbs_if_include", "",
+     "Adapters (mlx5_0) or ports (mlx5_0:1) to use; if empty, every active port"}};
+inline constexpr mca::Text gid_index{
+    {"btl_verbs_gid_index", "auto",
+     "Entry of the port's GID table to use; auto prefers RoCE v2, and there an IPv4 address"}};
+inline constexpr mca::Number service_level{
+    {"btl_verbs_service_level", "0", "InfiniBand service level, or Ethernet priority"}, 0, 15};
+inline constexpr mca::Number traffic_class{
+    {"btl_verbs_traffic_class", "0", "Traffic class of RoCE packets: four times the DSCP"}, 0, 255};
+inline constexpr mca::Number max_message{
+    {"btl_verbs_max_message", "32k", "Bytes in the longest message; the same on all ranks"},
+    8192,
+    1U << 20U};
+inline constexpr mca::Number max_inline{
+    {"btl_verbs_max_inline", "128", "Bytes, headers included, that go inside a work request"},
+    0,
+    512};
+inline constexpr mca::Number credits{
+    {"btl_verbs_credits", "32",
+     "Small messages that a peer may send ahead; half as many medium and a quarter as many large"},
+    1,
+    128};
+inline constexpr mca::Number buffered_peers{
+    {"btl_verbs_buffered_peers", "16",
+     "Peers for whose credits receive buffers are added; further peers share those buffers"},
+    1,
+    4096};
+inline constexpr mca::Number send_buffers{
+    {"btl_verbs_send_buffers", "512", "Most send buffers of each size, per context"},
+    16,
+    1U << 20U};
+inline constexpr mca::Number eager_peers{
+    {"btl_verbs_eager_peers", "16", "Most peers that get an eager RDMA ring; 0 for none"}, 0, 1024};
+inline constexpr mca::Number eager_threshold{
+    {"btl_verbs_eager_threshold", "16",
+     "Small messages that a peer must send, while this rank stays awake, to get its ring"},
+    1,
+    1U << 30U};
+inline constexpr mca::Number eager_slots{
+    {"btl_verbs_eager_slots", "32", "Messages that an eager RDMA ring holds"}, 1, 128};
+inline constexpr mca::Number ack_timeout{
+    {"btl_verbs_ack_timeout", "18",
+     "The adapter waits 4 microseconds times 2 to this power for each of its 8 tries"},
+    1,
+    31};
+inline constexpr mca::Number connect_timeout{
+    {"btl_verbs_connect_timeout", "0",
+     "Seconds to wait for a new peer, which answers only when it makes progress; 0 for ever"},
+    0,
+    1U << 24U};
+
+inline constexpr std::array<const mca::Parameter*, 14> all{
+    &if_include,      &gid_index,   &service_level,  &traffic_class,  &max_message,
+    &max_inline,      &credits,     &buffered_peers, &send_buffers,   &eager_peers,
+    &eager_threshold, &eager_slots, &ack_timeout,    &connect_timeout};
 
 }  // namespace farside::btl::verbs::parameters

@@ -1,0 +1,60 @@
+#include "btl_verbs/commons.hpp"
+
+#include <algorithm>
+
+#include "opal/system.hpp"
+
+namespace farside::btl::verbs {
+namespace {
+
+std::size_t fixed_completions(const Device& device) noexcept {
+    std::size_t entries = 2 * DatagramQueue::depth;
+    for (std::size_t size_class = 0; size_class < size_classes; ++size_class) {
+        entries += ReceiveQueue::max_buffers(device, size_class);
+    }
+    return entries;
+}
+
+Pool<SendFragment> send_pool(const Settings& settings, std::size_t size_class,
+                             PayloadSource& memory) {
+    constexpr std::size_t chunk_bytes = 128 << 10U;
+    const std::size_t size = SendFragment::headroom + settings.capacity(size_class);
+    return Pool<SendFragment>({.payload_size = size,
+                               .chunk_items = std::clamp<std::size_t>(chunk_bytes / size, 1, 16),
+                               .max_items = settings.send_buffers,
+                               .source = &memory});
+}
+
+}  // namespace
+
+// The pools without a limit have one all the same: their items are out only while posted.
+Commons::Commons(Device& port, const ContextConfig& context_config, FrameListener& frames,
+                 GreetingListener& greetings)
+    : device(port),
+      settings(port.settings()),
+      config(context_config),
+      domain(own(ibv_alloc_pd(&port.adapter()), "allocate a protection domain")),
+      private_memory(*domain, IBV_ACCESS_LOCAL_WRITE),
+      shared_memory(*domain, port.remote_access()),
+      completions(port.adapter(), port.limits(), fixed_completions(port)),
+      sends{send_pool(settings, 0, private_memory), send_pool(settings, 1, private_memory),
+            send_pool(settings, 2, private_memory)},
+      controls({.payload_size = ControlFragment::size, .source = &private_memory}),
+      user_sends({}),
+      user_receives({}),
+      atomics({.payload_size = sizeof(std::uint64_t), .source = &private_memory}),
+      mailboxes({.payload_size = sizeof(Mailbox), .source = &shared_memory}),
+      rings({.payload_size = settings.window[ring_credit] * ring_slot_size,
+             .chunk_items = 1,
+             .source = &shared_memory}),
+      receives{ReceiveQueue(port, *domain, private_memory, 0, frames),
+               ReceiveQueue(port, *domain, private_memory, 1, frames),
+               ReceiveQueue(port, *domain, private_memory, 2, frames)},
+      datagrams(port, *domain, private_memory, completions, greetings),
+      address(port.address()) {
+    address.secret = random_word();
+    address.datagram_queue = datagrams.number();
+    with_ring.reserve(settings.eager_peers);
+}
+
+}  // namespace farside::btl::verbs
