@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# For test scripts to source. Gives them $top (the sources), $build and $scratch (a folder that goes
+# away), and the checks below. A script fails if a check did, or if it stops early.
+set -euo pipefail
+
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$PWD
+scratch=$(mktemp -d)
+export top build
+failures=0
+trap 'status=$?; chmod -R u+w "$scratch"; rm -rf "$scratch"; exit $((failures ? 1 : status))' EXIT
+
+# shellcheck source=/dev/null
+source "$top/test/lab/loopback.env"
+
+verdict() { # NAME STATUS DETAILS
+    if (($2 == 0)); then
+        echo "ok - $1"
+    else
+        printf 'not ok - %s\n%s\n' "$1" "$3"
+        failures=$((failures + 1))
+    fi
+}
+
+# expect NAME STATUS PATTERN COMMAND...
+# COMMAND exits with STATUS, and all that it prints matches the shell pattern.
+expect() {
+    local name=$1 wanted=$2 pattern=$3 output status=0 wrong=0
+    output=$("${@:4}" 2>&1) || status=$?
+    # shellcheck disable=SC2053
+    [[ $status == "$wanted" && $output == $pattern ]] || wrong=1
+    verdict "$name" $wrong "wanted status $wanted and: $pattern"$'\n'"got status $status and: $output"
+}
+
+# succeeds NAME COMMAND...
+succeeds() { expect "$1" 0 '*' "${@:2}"; }

@@ -1,0 +1,174 @@
+#include "tools/report.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "btl_ofi/parameters.hpp"
+#include "btl_sm/parameters.hpp"
+#include "btl_uct/parameters.hpp"
+#include "btl_verbs/parameters.hpp"
+#include "mca/parameters.hpp"
+#include "mca/selection.hpp"
+#include "osc_rdma/parameters.hpp"
+
+namespace farside::tools {
+namespace {
+
+/// `text` as indented lines that fit a terminal.
+std::string paragraph(std::size_t indent, std::string_view text) {
+    constexpr std::size_t width = 80;
+    std::string lines;
+    for (const std::string_view given : split(text, '\n')) {
+        std::string line;
+        for (const std::string_view word : split(given, ' ')) {
+            if (!line.empty() && line.size() + 1 + word.size() > width) {
+                lines += std::exchange(line, {}) + '\n';
+            }
+            line += concat(line.empty() ? std::string(indent, ' ') : " ", word);
+        }
+        lines += line + '\n';
+    }
+    return lines;
+}
+
+std::string size_text(std::size_t size) {
+    constexpr std::array units{"bytes", "KiB", "MiB", "GiB"};
+    std::size_t unit = 0;
+    for (; unit + 1 < units.size() && size != 0 && size % 1024 == 0; ++unit) size /= 1024;
+    return concat(size, " ", units[unit]);
+}
+
+std::string limit_text(std::size_t limit) {
+    constexpr std::size_t beyond_any_memory = std::size_t{1} << 56U;
+    return limit >= beyond_any_memory ? "of any size" : "up to " + size_text(limit);
+}
+
+const char* rdma_text(btl::Rdma rdma) {
+    switch (rdma) {
+        case btl::Rdma::none: return "none";
+        case btl::Rdma::software: return "software";
+        case btl::Rdma::hardware: return "hardware";
+    }
+    return "unknown";
+}
+
+std::string device_report(const btl::Device& device) {
+    const btl::Capabilities& can = device.capabilities;
+    std::string text =
+        concat("    device ", device.name, can.node_local ? " (this node only)\n" : "\n",
+               "      messages: ", can.max_message ? limit_text(can.max_message) : "none",
+               "\n      put: ", rdma_text(can.put), ", get: ", rdma_text(can.get),
+               ", atomics: ", rdma_text(can.atomics), "\n");
+    if (can.put != btl::Rdma::none || can.get != btl::Rdma::none) {
+        text += concat("      transfers: ", limit_text(can.max_transfer), ", preferred from ",
+                       size_text(can.rdma_threshold), ", to ",
+                       can.registers_memory ? "any memory\n" : "the transport's own memory\n");
+    }
+    return text;
+}
+
+/// A component's heading, and below it what `examine` returns or else why it threw.
+template <class Examine>
+std::string component_entry(std::string_view name, std::string_view remark, Examine examine) {
+    try {
+        const std::string details = examine();
+        return concat("  ", name, ": available", remark, "\n", details);
+    } catch (const std::exception& error) {
+        return concat("  ", name, ": unavailable", remark, "\n", paragraph(4, error.what()));
+    }
+}
+
+std::string transport_entry(const mca::Candidate& candidate, bool allowed, btl::Query query) {
+    query.as_tcp = candidate.as_tcp;
+    return component_entry(candidate.name, allowed ? "" : ", left out by the btl list", [&] {
+        std::string devices;
+        for (const Ref<btl::Device>& device : candidate.load().discover(query)) {
+            devices += device_report(*device);
+        }
+        return devices;
+    });
+}
+
+/// Farside's own, built or not, and then those of other people's plugins.
+std::vector<const mca::Parameter*> all_parameters() {
+    std::vector<const mca::Parameter*> all;
+    const auto add = [&all](mca::Parameters more) {
+        all.insert(all.end(), more.begin(), more.end());
+    };
+    add(mca::parameters::all);
+    add(osc::parameters::all);
+    add(btl::sm::parameters::all);
+    add(btl::verbs::parameters::all);
+    add(btl::uct::parameters::all);
+    add(btl::ofi::parameters::all);
+    for (const mca::Candidate& plugin : mca::transport_policy("^verbs,uct,ofi,tcp").networks) {
+        try {
+            add(plugin.load().parameters());
+        } catch (const Error&) {
+            continue;  // the loader has said why
+        }
+    }
+    return all;
+}
+
+/// Names a misspelt parameter in the environment, as a job would.
+void check_spellings(mca::Parameters known) {
+    for (const char* prefix : {"farside_", "osc_farside_", "btl_verbs_", "btl_uct_", "btl_ofi_"}) {
+        mca::warn_of_unknown_parameters(prefix, known);
+    }
+}
+
+std::string value_of(const mca::Parameter& parameter) {
+    return mca::user_setting(parameter.name).value_or(std::string(parameter.default_value));
+}
+
+std::string origin_of(const mca::Parameter& parameter, const FileSettings& files) {
+    if (!mca::user_setting(parameter.name)) return "default";
+    const auto found = files.find(parameter.name);
+    return concat(found == files.end() ? "set" : "set in " + found->second.file,
+                  "; the default is \"", parameter.default_value, "\"");
+}
+
+}  // namespace
+
+std::string component_report(const btl::Query& query) {
+    const mca::TransportPolicy every = mca::transport_policy("");
+    const mca::TransportPolicy chosen =
+        mca::transport_policy(mca::user_setting("btl").value_or(""));
+
+    std::string text = "Engine:\n" + component_entry("osc_rdma", "", [] {
+                           mca::load_component("osc", "rdma");
+                           return "";
+                       });
+    text += concat("\nTransports for a job on ", query.single_node ? "one node" : "several nodes",
+                   ", best first (btl = \"", chosen.btl_list, "\"):\n",
+                   transport_entry(every.shared_memory, chosen.shared_memory_allowed, query));
+    for (const mca::Candidate& network : every.networks) {
+        const auto same = [&](const mca::Candidate& other) { return other.name == network.name; };
+        const bool allowed = std::any_of(chosen.networks.begin(), chosen.networks.end(), same);
+        text += transport_entry(network, allowed, query);
+    }
+    return text;
+}
+
+std::string parameter_report(const FileSettings& files) {
+    const std::vector<const mca::Parameter*> parameters = all_parameters();
+    check_spellings(parameters);
+    std::string text = "Parameters:\n";
+    for (const mca::Parameter* parameter : parameters) {
+        text += concat("  ", parameter->name, " = \"", value_of(*parameter), "\" (",
+                       origin_of(*parameter, files), ")\n", paragraph(6, parameter->help));
+    }
+    return text;
+}
+
+std::string parsable_parameter_report() {
+    std::string text;
+    for (const mca::Parameter* parameter : all_parameters()) {
+        text += concat(parameter->name, "\t", value_of(*parameter), "\t", parameter->default_value,
+                       "\t", parameter->help, "\n");
+    }
+    return text;
+}
+
+}  // namespace farside::tools
