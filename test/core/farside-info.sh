@@ -25,7 +25,7 @@ shows "a device" "fast99: available
       transfers: up to 3 MiB, preferred from 100 bytes, to any memory"
 shows "why one is unavailable" "unplugged: unavailable, left out by the btl list
     no cable. Plug one in."
-shows "a mismatched plugin" "newer: unavailable*plugin interface"
+shows "a mismatched plugin" "newer: unavailable*was built for"
 shows "a default" 'osc_farside_progress_thread = "true" (default)'
 shows "a value from a file" "btl_plugin_width = \"8k\" (set in $scratch/file; the default is \"4k\")"
 shows "--mca over a file" 'osc_farside_rdma = "yes" (set; '
