@@ -80,8 +80,8 @@ void warn_of_unknown_parameters(std::string_view prefix, mca::Parameters known) 
         const auto matches = [&](const mca::Parameter* one) { return one->name == name; };
         if (!name.starts_with(prefix) || std::any_of(known.begin(), known.end(), matches)) continue;
         if (mca::user_setting(name)) continue;  // in the environment too, so named above
-        warn(concat("a parameter file sets the unknown parameter ", name,
-                    ", which is ignored.\nfarside-info lists the parameters."));
+        warn(concat("ignoring ", name, " in a parameter file: there is no such parameter.",
+                    " farside-info lists those there are."));
     }
 } catch (const std::exception& error) {
     warn(error.what());

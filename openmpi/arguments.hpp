@@ -1,0 +1,98 @@
+#pragma once
+
+// Turns an operation's MPI arguments into the engine's. All of it is inline, so that between Open
+// MPI's binding and the engine there is one function.
+
+#include <mpi.h>
+
+#include <cstddef>
+
+#include "mca/osc.hpp"
+#include "openmpi/datatype.hpp"
+#include "openmpi/errors.hpp"
+#include "openmpi/requests.hpp"
+#include "openmpi/window.hpp"
+
+namespace farside::openmpi {
+
+/// Throws for a null or user-defined operation.
+Op uncommon_op(MPI_Op op);
+/// Open MPI's bindings check all buffers but MPI_Get_accumulate's result.
+void check_result(int count, MPI_Datatype type);
+
+inline Op op_of(MPI_Op op) {
+    if (op == MPI_SUM) return Op::sum;
+    if (op == MPI_REPLACE) return Op::replace;
+    if (op == MPI_NO_OP) return Op::no_op;
+    return uncommon_op(op);
+}
+
+struct LocalData {
+    const void* address;
+    int count;
+    MPI_Datatype type;
+};
+
+struct RemoteData {
+    int rank;
+    MPI_Aint displacement;
+    int count;
+    MPI_Datatype type;
+
+    [[nodiscard, gnu::always_inline]] osc::Target target() const {
+        return {rank, displacement, static_cast<std::size_t>(count), &layout_of(type)};
+    }
+
+    /// The two sides usually have the same type, and then one look-up serves both.
+    [[nodiscard, gnu::always_inline]] osc::Buffer buffer(const LocalData& local,
+                                                         const osc::Target& target) const {
+        return {const_cast<void*>(local.address), static_cast<std::size_t>(local.count),
+                local.type == type ? target.type : &layout_of(local.type)};
+    }
+};
+
+[[gnu::always_inline]] inline void put(MPI_Win win, LocalData origin, RemoteData remote,
+                                       osc::Extras* extras) {
+    const osc::Target target = remote.target();
+    engine_window(win).put(remote.buffer(origin, target), target, extras);
+}
+
+[[gnu::always_inline]] inline void get(MPI_Win win, LocalData result, RemoteData remote,
+                                       osc::Extras* extras) {
+    const osc::Target target = remote.target();
+    engine_window(win).get(remote.buffer(result, target), target, extras);
+}
+
+[[gnu::always_inline]] inline void accumulate(MPI_Win win, LocalData origin, RemoteData remote,
+                                              MPI_Op op, osc::Extras* extras) {
+    const osc::Target target = remote.target();
+    engine_window(win).accumulate(remote.buffer(origin, target), target, op_of(op), extras);
+}
+
+[[gnu::always_inline]] inline void get_accumulate(MPI_Win win, LocalData origin, LocalData result,
+                                                  RemoteData remote, MPI_Op op,
+                                                  osc::Extras* extras) {
+    if (result.type != remote.type || result.count < 0) check_result(result.count, result.type);
+    if (op == MPI_NO_OP) origin = {nullptr, 0, remote.type};  // its arguments may be anything
+    const osc::Target target = remote.target();
+    engine_window(win).get_accumulate(remote.buffer(origin, target), remote.buffer(result, target),
+                                      target, op_of(op), extras);
+}
+
+/// Runs `operation(&extras)` as guarded() does, and gives the program its request if it wants one.
+template <class Operation>
+[[gnu::always_inline]] inline int with_extras(MPI_Win win, osc::Extras extras, MPI_Request* request,
+                                              Operation operation) {
+    try {
+        if (extras.wants_request && !request) refuse(MPI_ERR_ARG, "the request's address is null");
+        operation(&extras);
+    } catch (const std::exception& error) {
+        if (extras.request) extras.request->pool.drop(*extras.request);
+        if (request) *request = MPI_REQUEST_NULL;
+        return report_error(win, error);
+    }
+    if (request) *request = extras.request ? extras.request->handle : farside_finished_request;
+    return MPI_SUCCESS;
+}
+
+}  // namespace farside::openmpi

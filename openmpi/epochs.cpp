@@ -1,0 +1,103 @@
+// The synchronisation calls.
+
+#include "openmpi/entries.h"
+#include "openmpi/errors.hpp"
+#include "openmpi/window.hpp"
+
+using namespace farside;
+using namespace farside::openmpi;
+
+namespace {
+
+osc::Assertions assertions_of(int bits) {
+    return {.no_check = (bits & MPI_MODE_NOCHECK) != 0,
+            .no_precede = (bits & MPI_MODE_NOPRECEDE) != 0,
+            .no_succeed = (bits & MPI_MODE_NOSUCCEED) != 0};
+}
+
+/// The window, for a call that ends an epoch.
+osc::Window& ending_epoch(MPI_Win win) {
+    Window::of(win).recover();
+    return engine_window(win);
+}
+
+}  // namespace
+
+int farside_fence(int assertions, MPI_Win win) {
+    return guarded(win, [&] { ending_epoch(win).fence(assertions_of(assertions)); });
+}
+
+int farside_post(MPI_Group group, int assertions, MPI_Win win) {
+    return guarded(win, [&] {
+        const WindowRanks origins(group, Window::of(win).ranks());
+        engine_window(win).post(origins.get(), assertions_of(assertions));
+    });
+}
+
+int farside_start(MPI_Group group, int assertions, MPI_Win win) {
+    return guarded(win, [&] {
+        const WindowRanks targets(group, Window::of(win).ranks());
+        engine_window(win).start(targets.get(), assertions_of(assertions));
+    });
+}
+
+int farside_complete(MPI_Win win) {
+    return guarded(win, [&] { ending_epoch(win).complete(); });
+}
+
+int farside_wait(MPI_Win win) {
+    return guarded(win, [&] { ending_epoch(win).wait(); });
+}
+
+int farside_test(MPI_Win win, int* flag) {
+    return guarded(win, [&] {
+        if (!flag) refuse(MPI_ERR_ARG, "the flag's address is null");
+        *flag = ending_epoch(win).test() ? 1 : 0;
+    });
+}
+
+int farside_lock(int kind, int rank, int assertions, MPI_Win win) {
+    if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
+    return guarded(win, [&] {
+        engine_window(win).lock(
+            kind == MPI_LOCK_EXCLUSIVE ? osc::LockKind::exclusive : osc::LockKind::shared, rank,
+            assertions_of(assertions));
+    });
+}
+
+int farside_unlock(int rank, MPI_Win win) {
+    if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
+    return guarded(win, [&] { ending_epoch(win).unlock(rank); });
+}
+
+int farside_lock_all(int assertions, MPI_Win win) {
+    return guarded(win, [&] { engine_window(win).lock_all(assertions_of(assertions)); });
+}
+
+int farside_unlock_all(MPI_Win win) {
+    return guarded(win, [&] { ending_epoch(win).unlock_all(); });
+}
+
+int farside_sync(MPI_Win win) {
+    return guarded(win, [&] { engine_window(win).sync(); });
+}
+
+int farside_flush(int rank, MPI_Win win) {
+    if (rank == MPI_PROC_NULL) [[unlikely]]
+        return MPI_SUCCESS;
+    return guarded(win, [&] { engine_window(win).flush(rank); });
+}
+
+int farside_flush_all(MPI_Win win) {
+    return guarded(win, [&] { engine_window(win).flush_all(); });
+}
+
+int farside_flush_local(int rank, MPI_Win win) {
+    if (rank == MPI_PROC_NULL) [[unlikely]]
+        return MPI_SUCCESS;
+    return guarded(win, [&] { engine_window(win).flush_local(rank); });
+}
+
+int farside_flush_local_all(MPI_Win win) {
+    return guarded(win, [&] { engine_window(win).flush_local_all(); });
+}

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "opal/error.hpp"
+
+namespace farside::openmpi {
+
+/// A wrong argument that Open MPI's bindings let through, and that the engine never sees.
+class Misuse : public std::runtime_error {
+public:
+    Misuse(int error_class, const std::string& message)
+        : runtime_error(message), error_class_(error_class) {}
+
+    [[nodiscard]] int error_class() const noexcept { return error_class_; }
+
+private:
+    int error_class_;
+};
+
+template <class... Pieces>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(int error_class, Pieces... pieces) {
+    throw Misuse(error_class, concat(pieces...));
+}
+
+int error_class(Status status) noexcept;
+
+/// Writes a message that begins with this rank and its node.
+void warn_as_rank(std::string_view message) noexcept;
+
+/// Open MPI names only an error's class as it aborts, so this gives the cause if the window's
+/// handler is the fatal one, or if the user asked for verbosity.
+void explain_error(MPI_Win win, std::string_view cause) noexcept;
+
+/// Explains `error`, and returns its class.
+[[gnu::cold]] int report_error(MPI_Win win, const std::exception& error) noexcept;
+
+/// Runs the body of an MPI call on `win`, and returns the error class for Open MPI to raise.
+template <class Body>
+[[gnu::always_inline]] inline int guarded(MPI_Win win, Body body) {
+    try {
+        body();
+        return MPI_SUCCESS;
+    } catch (const std::exception& error) {
+        return report_error(win, error);
+    }
+}
+
+}  // namespace farside::openmpi

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+
+#include "mca/parameter.hpp"
+
+namespace farside::openmpi::parameters {
+
+inline constexpr mca::Number priority{
+    {"osc_farside_priority", "200",
+     "Among the osc components that are allowed, the one with the highest priority makes windows"},
+    0,
+    1U << 20U};
+inline constexpr mca::Text report{{"osc_farside_report", "0",
+                                   "1 prints a table of the job's one-sided traffic at "
+                                   "MPI_Finalize; a file name gets it as JSON"}};
+inline constexpr mca::Flag check_leaks{
+    {"osc_farside_check_leaks", "false",
+     "Have each rank say, as it exits, which of Farside's objects outlived MPI_Finalize"}};
+
+inline constexpr std::array<const mca::Parameter*, 3> all{&priority, &report, &check_leaks};
+
+}  // namespace farside::openmpi::parameters
