@@ -17,8 +17,6 @@ namespace farside::openmpi {
 
 /// Throws for a null or user-defined operation.
 Op uncommon_op(MPI_Op op);
-/// Open MPI's bindings check all buffers but MPI_Get_accumulate's result.
-void check_result(int count, MPI_Datatype type);
 
 inline Op op_of(MPI_Op op) {
     if (op == MPI_SUM) return Op::sum;
@@ -72,7 +70,8 @@ struct RemoteData {
 [[gnu::always_inline]] inline void get_accumulate(MPI_Win win, LocalData origin, LocalData result,
                                                   RemoteData remote, MPI_Op op,
                                                   osc::Extras* extras) {
-    if (result.type != remote.type || result.count < 0) check_result(result.count, result.type);
+    // Open MPI's bindings don't check the result; layout_of() will check its type.
+    if (result.count < 0) refuse(MPI_ERR_COUNT, "the result's count is negative: ", result.count);
     if (op == MPI_NO_OP) origin = {nullptr, 0, remote.type};  // its arguments may be anything
     const osc::Target target = remote.target();
     engine_window(win).get_accumulate(remote.buffer(origin, target), remote.buffer(result, target),

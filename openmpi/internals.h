@@ -69,8 +69,6 @@ bool farside_gather(MPI_Comm comm, const void* mine, void* all, int size);
 bool farside_gatherv(MPI_Comm comm, const void* mine, int size, void* all, const int* sizes,
                      const int* offsets);
 
-bool farside_datatype_is_committed(MPI_Datatype type);
-
 void farside_progress(void);
 void farside_progress_register(int (*callback)(void));
 void farside_progress_unregister(int (*callback)(void));

@@ -29,13 +29,6 @@ Op uncommon_op(MPI_Op op) {
            ", and one-sided calls take only predefined ones");
 }
 
-void check_result(int count, MPI_Datatype type) {
-    if (count < 0) refuse(MPI_ERR_COUNT, "the result's count, ", count, ", is negative");
-    if (!farside_datatype_is_committed(type)) {
-        refuse(MPI_ERR_TYPE, "the result's datatype is null or not committed");
-    }
-}
-
 namespace {
 constexpr osc::Extras request_form{true, std::nullopt, nullptr};
 }

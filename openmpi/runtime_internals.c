@@ -1,7 +1,6 @@
 #include <ompi_config.h>
 // Open MPI's configuration comes before its other headers.
 #include <ompi/communicator/communicator.h>
-#include <ompi/datatype/ompi_datatype.h>
 #include <ompi/mca/coll/coll.h>
 #include <ompi/runtime/mpiruntime.h>
 #include <opal/runtime/opal_progress.h>
@@ -42,10 +41,6 @@ bool farside_gatherv(MPI_Comm comm, const void* mine, int size, void* all, const
                      const int* offsets) {
     return comm->c_coll->coll_gatherv(mine, size, MPI_BYTE, all, sizes, offsets, MPI_BYTE, 0, comm,
                                       comm->c_coll->coll_gatherv_module) == OMPI_SUCCESS;
-}
-
-bool farside_datatype_is_committed(MPI_Datatype type) {
-    return type && type != MPI_DATATYPE_NULL && ompi_datatype_is_committed(type);
 }
 
 void farside_progress(void) { opal_progress(); }
