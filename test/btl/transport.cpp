@@ -3,6 +3,8 @@
 #include <array>
 #include <csignal>
 
+#include "test/btl/chaos.hpp"
+
 namespace farside::btl::test {
 
 const char* const usage = R"(Usage: btl-contract [GoogleTest flags] TRANSPORT[:KEY=VALUE]...
@@ -16,6 +18,9 @@ parameter, or one of:
                    node_local. With `sleep`, every device must sleep until woken.
   devices=N        Fail with fewer devices. From 2 on, that many rails must carry a large transfer.
   secret_at=N      The secret starts at byte N of an address: check that a wrong one is dropped.
+
+The transport `chaos` is built in. Its keys are seed=N, calm=1, wait_descriptor=1, and
+rails=KIND,... where a KIND is messages, software, hardware, or data (hardware without messages).
 
 Example: btl-contract ofi:btl_ofi_provider_include=shm:expect=messages,put,get
 )";
@@ -36,6 +41,32 @@ std::vector<std::string> split(const std::string& argument) {
         start = end + 1;
     }
     return fields;
+}
+
+chaos::Options chaos_options(const std::map<std::string, std::string>& settings) {
+    Capabilities data = chaos::hardware_rdma;
+    data.max_message = 0;
+    const std::map<std::string, Capabilities> kinds{{"messages", chaos::messages_only},
+                                                    {"software", chaos::software_rdma},
+                                                    {"hardware", chaos::hardware_rdma},
+                                                    {"data", data}};
+    chaos::Options options;
+    for (const auto& [key, value] : settings) {
+        if (key == "seed") {
+            options.seed = std::stoull(value);
+        } else if (key == "calm") {
+            options.calm = value == "1";
+        } else if (key == "wait_descriptor") {
+            options.wait_descriptor = value == "1";
+        } else if (key == "rails") {
+            options.devices.clear();
+            for (const auto& kind : mca::parse_list(value))
+                options.devices.push_back(kinds.at(kind));
+        } else {
+            fail(Status::bad_argument, "chaos has no key \"", key, "\"");
+        }
+    }
+    return options;
 }
 
 }  // namespace
@@ -59,7 +90,11 @@ Transport::Transport(const std::string& argument) {
 
     const Settings applied(*this);
     query.as_tcp = name == "tcp";
-    component = {&load_component(query.as_tcp ? "ofi" : name), [](Component*) {}};
+    if (name == "chaos") {
+        component = std::make_shared<chaos::Component>(chaos_options(settings));
+    } else {
+        component = {&load_component(query.as_tcp ? "ofi" : name), [](Component*) {}};
+    }
     devices = component->discover(query);
     if (devices.size() < min_devices) {
         fail(Status::unreachable, "found ", devices.size(), " devices, not ", min_devices);
