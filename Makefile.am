@@ -48,6 +48,7 @@ include btl_verbs/part.am
 include osc_rdma/data.am
 include osc_rdma/part.am
 include openmpi/part.am
+include openmpi/bridge.am
 include openmpi/datatype.am
 include tools/part.am
 include test/part.am
