@@ -76,8 +76,23 @@ std::byte* Arena::allocate(std::size_t size) {
     if (size > max_block) {
         fail_for_room(size, parameters::backing_directory.get(), "no machine has that much");
     }
-    size = round_up(std::max<std::size_t>(size, 1), cache_line);
     const std::lock_guard guard(allocation_mutex_);
+    return cut_block(size);
+}
+
+std::byte* Arena::allocate_if_plentiful(std::size_t size) try {
+    const std::lock_guard guard(allocation_mutex_);
+    if (backed_.largest().size() < size) {
+        const Room room = room_in(parameters::backing_directory.get());
+        if (size > room.free || room.free - size < room.total / 2) return nullptr;
+    }
+    return cut_block(size);
+} catch (const Error&) {
+    return nullptr;
+}
+
+std::byte* Arena::cut_block(std::size_t size) {
+    size = round_up(std::max<std::size_t>(size, 1), cache_line);
     if (backed_.largest().size() < size) replenish(size);
     const Extent block = backed_.take(size);
     try {
@@ -105,15 +120,16 @@ void Arena::free(std::byte* block) noexcept {
 void Arena::replenish(std::size_t size) {
     const std::string directory = parameters::backing_directory.get();
     std::size_t wanted = round_up(size, page_size());
-    std::size_t room = room_in(directory);
+    std::size_t room = room_in(directory).free;
     if (room < wanted + page_size()) {
         trim(0);
-        room = room_in(directory);
+        room = room_in(directory).free;
     }
     if (room < wanted) fail_for_room(size, directory, concat("only ", room, " are free"));
     max_backed_ = std::min(parameters::max_cached.get(), (room - wanted) / share_of_room);
     if (max_backed_ >= batch) wanted = std::max(wanted, batch);
 
+    if (holes_.largest().size() < wanted) trim(0);  // idle pages may be all that splits the holes
     if (holes_.largest().size() < wanted) add_segment(directory, wanted);
     const Extent pages = holes_.take(wanted);
     if (const int error = find(pages.data(), wanted)->back(pages)) {

@@ -22,6 +22,7 @@ public:
     static Arena& instance();
 
     std::byte* allocate(std::size_t size) override;
+    [[nodiscard]] std::byte* allocate_if_plentiful(std::size_t size) override;
     void free(std::byte* block) noexcept override;
     [[nodiscard]] std::optional<SharedAddress> locate(const void* start,
                                                       std::size_t size) const override;
@@ -51,6 +52,7 @@ private:
     [[nodiscard]] const Segment* find(const void* start, std::size_t size) const noexcept;
     Extent segment_memory(const SharedAddress& address);
 
+    std::byte* cut_block(std::size_t size);
     void replenish(std::size_t size);
     void add_segment(const std::string& directory, std::size_t size);
     void trim(std::size_t keep);

@@ -82,7 +82,6 @@ bool JointCopy::copy_for_origin(const Job& job, std::uint32_t chunk, PeerMemory&
         !job.key.holds(job.offset, job.size) || chunk >= chunk_count(job.size)) {
         return false;
     }
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the seal shows that it is a region of ours
     auto* start = reinterpret_cast<std::byte*>(job.key.start.pointer + job.offset);
     const Transfer mirrored{
         job.direction == Direction::to_peer ? Direction::from_peer : Direction::to_peer,

@@ -22,7 +22,7 @@ std::int64_t milliseconds() noexcept {
 }
 
 std::byte* as_pointer(std::uint64_t address) noexcept {
-    return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<std::byte*>(address);
 }
 
 /// Returns 0 or an `errno` value.

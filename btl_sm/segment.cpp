@@ -51,16 +51,17 @@ void check_file_size_limit(std::size_t size) {
 
 std::size_t page_size() noexcept { return static_cast<std::size_t>(getpagesize()); }
 
-std::size_t room_in(const std::string& directory) {
+Room room_in(const std::string& directory) {
     struct statvfs disk {};
     if (statvfs(directory.c_str(), &disk) != 0) fail_in(directory, errno);
     // A tmpfs may have no limit, or one beyond what the machine has.
-    std::size_t room = disk.f_blocks == 0 ? SIZE_MAX : disk.f_bavail * disk.f_frsize;
     struct sysinfo machine {};
-    if (sysinfo(&machine) == 0) {
-        room = std::min(room, (machine.totalram + machine.totalswap) * machine.mem_unit);
-    }
-    return room;
+    const std::size_t memory = sysinfo(&machine) == 0
+                                   ? (machine.totalram + machine.totalswap) * machine.mem_unit
+                                   : SIZE_MAX;
+    if (disk.f_blocks == 0) return {memory, memory};
+    return {std::min(memory, disk.f_bavail * disk.f_frsize),
+            std::min(memory, disk.f_blocks * disk.f_frsize)};
 }
 
 bool is_segment(const Descriptor& file, std::uint64_t id) noexcept {

@@ -21,8 +21,14 @@ constexpr int owner_descriptor(std::uint64_t owner) { return static_cast<int>(ow
 
 std::size_t page_size() noexcept;
 
-/// Bytes that files in `directory` could still take.
-std::size_t room_in(const std::string& directory);
+/// In bytes.
+struct Room {
+    std::size_t free;
+    std::size_t total;
+};
+
+/// What files in `directory` can take.
+Room room_in(const std::string& directory);
 
 /// Whether `file` holds the segment `id`.
 bool is_segment(const Descriptor& file, std::uint64_t id) noexcept;

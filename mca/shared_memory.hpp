@@ -22,6 +22,8 @@ public:
     /// Memory aligned to a cache line, with undefined contents, and backed by pages, so that
     /// touching it never raises SIGBUS. Throws, naming the cause and the cure.
     virtual std::byte* allocate(std::size_t size) = 0;
+    /// The same for callers that can do without: null, rather than use room that others may need.
+    [[nodiscard]] virtual std::byte* allocate_if_plentiful(std::size_t /*size*/) { return nullptr; }
     virtual void free(std::byte* block) noexcept = 0;
 
     /// Where the range is, if it lies in this process's arena.
