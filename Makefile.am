@@ -50,6 +50,7 @@ include osc_rdma/part.am
 include openmpi/part.am
 include openmpi/bridge.am
 include openmpi/datatype.am
+include openmpi/mpool.am
 include tools/part.am
 include test/part.am
 include config/install.am
