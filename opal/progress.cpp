@@ -1,0 +1,139 @@
+#include "opal/progress.hpp"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+
+#include "opal/error.hpp"
+
+namespace farside {
+namespace {
+
+using std::chrono::microseconds;
+
+constexpr microseconds shortest_aside{100};
+constexpr microseconds longest_aside{4000};
+/// Fewer polls than this between two looks are a computing application's passing calls.
+constexpr std::uint32_t polls_of_a_waiter = 8;
+
+/// The thread shares its rank's core. Since Linux 6.12 a short time slice lets it preempt the
+/// application as soon as it wakes; older kernels do that anyway, and ignore the request.
+void ask_for_short_slices() noexcept {
+    struct {
+        std::uint32_t size, policy;
+        std::uint64_t flags;
+        std::int32_t nice;
+        std::uint32_t priority;
+        std::uint64_t runtime, deadline, period;
+    } attributes{};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+    if (attributes.policy != SCHED_OTHER) return;
+    attributes.runtime = 100'000;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+/// Blocks all signals in its scope, for a new thread to inherit.
+class SignalBlock {
+public:
+    SignalBlock() noexcept {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &earlier_);
+    }
+    SignalBlock(const SignalBlock&) = delete;
+    SignalBlock& operator=(const SignalBlock&) = delete;
+    ~SignalBlock() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
+
+private:
+    sigset_t earlier_{};
+};
+
+}  // namespace
+
+void Progress::start_thread() {
+    if (thread_.joinable()) return;
+    doorbell_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!doorbell_)
+        fail(Status::no_memory, "cannot start the progress thread: ", errno_text(errno));
+    lock_.expect_guest();
+    const SignalBlock block;
+    thread_ = std::thread([this] { run(); });
+}
+
+void Progress::stop_thread() noexcept {
+    if (!thread_.joinable()) return;
+    stopping_.store(true, std::memory_order_relaxed);
+    eventfd_write(doorbell_.get(), 1);
+    thread_.join();
+    resting_ = false;
+}
+
+void Progress::wake_thread() noexcept {
+    resting_ = false;
+    eventfd_write(doorbell_.get(), 1);
+}
+
+void Progress::run() noexcept {
+    pthread_setname_np(pthread_self(), "farside");
+    ask_for_short_slices();
+    lock_.settle_in();
+
+    Rest rest;
+    microseconds aside = shortest_aside;
+    std::uint32_t polls_seen = 0;
+    while (!stopping_.load(std::memory_order_relaxed)) {
+        const std::uint32_t polls = polls_.load(std::memory_order_relaxed);
+        const bool application_polls =
+            polls - std::exchange(polls_seen, polls) >= polls_of_a_waiter;
+        if (!application_polls && take_turn(rest)) {
+            aside = shortest_aside;
+        } else {
+            rest.descriptors.clear();
+            rest.limit = std::exchange(aside, std::min(2 * aside, longest_aside));
+        }
+        try {
+            sleep(rest);
+        } catch (const std::bad_alloc&) {
+            std::this_thread::sleep_for(longest_aside);
+        }
+    }
+}
+
+/// Polls until the work is idle. Returns false if the application is about, and `rest` isn't set.
+bool Progress::take_turn(Rest& rest) noexcept {
+    if (!lock_.try_lock_as_guest()) return false;
+    const bool application_posts = stirred_;
+    resting_ = false;
+    try {
+        while (!resting_ && !lock_.owner_inside() && !stopping_.load(std::memory_order_relaxed)) {
+            if (work_.poll() != 0) continue;
+            if (application_posts) break;
+            resting_ = work_.prepare_to_rest(rest);
+        }
+    } catch (const std::bad_alloc&) {
+        resting_ = false;  // so look again soon
+    }
+    stirred_ = false;
+    const bool may_rest = resting_;
+    lock_.unlock_as_guest();
+    return may_rest;
+}
+
+void Progress::sleep(const Rest& rest) const {
+    std::vector<pollfd> watched{{doorbell_.get(), POLLIN, 0}};
+    for (const int descriptor : rest.descriptors) watched.push_back({descriptor, POLLIN, 0});
+    const timespec limit{rest.limit.count() / 1'000'000, rest.limit.count() % 1'000'000 * 1000};
+    ppoll(watched.data(), watched.size(), &limit, nullptr);
+    if (watched.front().revents != 0) {
+        eventfd_t rings = 0;
+        eventfd_read(doorbell_.get(), &rings);
+    }
+}
+
+}  // namespace farside

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#include "opal/api.hpp"
+#include "opal/biased_lock.hpp"
+#include "opal/system.hpp"
+
+namespace farside {
+
+/// Guards some work that needs polling, and has a thread do it whenever the application doesn't.
+/// The thread sleeps on the work's descriptors; while the application polls, it stands aside and
+/// only looks in every few milliseconds.
+class FARSIDE_API Progress {
+public:
+    /// What the thread waits for once the work is idle.
+    struct Rest {
+        std::vector<int> descriptors;
+        std::chrono::microseconds limit{};
+    };
+
+    /// Called with the lock held.
+    class Work {
+    public:
+        /// Returns how many things it did.
+        virtual unsigned poll() noexcept = 0;
+        /// Fills in `rest`, or returns false if there is more to poll for.
+        virtual bool prepare_to_rest(Rest& rest) = 0;
+
+    protected:
+        ~Work() = default;
+    };
+
+    Progress(Work& work, bool several_threads) noexcept : work_(work), lock_(several_threads) {}
+    Progress(const Progress&) = delete;
+    Progress& operator=(const Progress&) = delete;
+    ~Progress() { stop_thread(); }
+
+    void lock() noexcept { lock_.lock(); }
+    [[nodiscard]] bool try_lock() noexcept { return lock_.try_lock(); }
+    void unlock() noexcept {
+        if (resting_ && stirred_) [[unlikely]]
+            wake_thread();
+        lock_.unlock();
+    }
+    [[nodiscard]] bool contended() const noexcept { return lock_.contended(); }
+
+    // These three need the lock.
+
+    /// Starts the thread, with all signals blocked, unless it is running.
+    void start_thread();
+    /// Says that the work has changed, so that what the thread is waiting for may be out of date.
+    void stir() noexcept { stirred_ = true; }
+    /// Polls on the application's behalf.
+    unsigned poll() noexcept {
+        polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+        const unsigned events = work_.poll();
+        if (events != 0) stir();
+        return events;
+    }
+
+    void stop_thread() noexcept;
+
+private:
+    void wake_thread() noexcept;
+    void run() noexcept;
+    bool take_turn(Rest& rest) noexcept;
+    void sleep(const Rest& rest) const;
+
+    Work& work_;
+    BiasedLock lock_;
+    bool stirred_ = false;
+    bool resting_ = false;  ///< the thread waits for descriptors, and not for a short time
+    std::atomic<std::uint32_t> polls_{0};
+    std::atomic<bool> stopping_{false};
+    Descriptor doorbell_;
+    std::thread thread_;
+};
+
+}  // namespace farside
