@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <tuple>
+
+#include "mca/shared_memory.hpp"
+
+namespace farside::osc {
+
+/// Memory aligned to a cache line: from the shared arena, or without one from the heap.
+class Block {
+public:
+    Block() = default;
+    /// Throws, naming the cause. A size of 0 takes nothing.
+    Block(SharedMemory* arena, std::size_t size);
+
+    [[nodiscard]] std::byte* data() const noexcept { return data_.get(); }
+    /// Names nothing unless the block is in the arena.
+    [[nodiscard]] SharedAddress address() const;
+    /// Keeps arena memory from ever being reused, because other processes may still write to it.
+    void quarantine() noexcept {
+        if (data_.get_deleter().arena) std::ignore = data_.release();
+    }
+
+private:
+    struct Release {
+        SharedMemory* arena;
+        void operator()(std::byte* data) const noexcept;
+    };
+
+    std::unique_ptr<std::byte, Release> data_{nullptr, Release{nullptr}};
+};
+
+}  // namespace farside::osc

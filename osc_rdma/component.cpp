@@ -1,0 +1,20 @@
+#include "osc_rdma/engine.hpp"
+#include "osc_rdma/parameters.hpp"
+
+namespace farside::osc {
+namespace {
+
+class RdmaComponent final : public Component {
+public:
+    [[nodiscard]] int priority() const override { return 100; }
+    [[nodiscard]] mca::Parameters parameters() const override { return parameters::all; }
+
+    Ref<Module> start(Host& host, const HostConfig& config) override {
+        return make<Engine>(host, config);
+    }
+};
+
+}  // namespace
+}  // namespace farside::osc
+
+FARSIDE_COMPONENT(osc, rdma, farside::osc::RdmaComponent)

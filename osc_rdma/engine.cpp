@@ -1,0 +1,234 @@
+#include "osc_rdma/engine.hpp"
+
+#include <algorithm>
+
+#include "osc_rdma/parameters.hpp"
+#include "osc_rdma/window_builder.hpp"
+
+namespace farside::osc {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr unsigned slot_bits = 20;
+constexpr std::uint32_t slot_mask = (1U << slot_bits) - 1;
+constexpr unsigned polls_per_clock_reading = 512;
+/// A wait this long may be for a rank that needs this core, whatever the host believes.
+constexpr unsigned polls_before_yielding = 2048;
+
+Settings read_settings() {
+    return {parameters::progress_thread.get(), std::chrono::seconds(parameters::peer_timeout.get()),
+            parameters::max_in_flight.get(), parameters::rdma.get()};
+}
+
+Identity make_identity(const HostConfig& config, const Settings& settings) {
+    Identity identity{random_word(), config.node, config.world_rank, settings.progress_thread, {}};
+    config.node_name.copy(std::data(identity.node_name), sizeof identity.node_name);
+    return identity;
+}
+
+/// Drops a lock for its scope.
+class Unlocked {
+public:
+    explicit Unlocked(Progress& progress) noexcept : progress_(progress) { progress_.unlock(); }
+    Unlocked(const Unlocked&) = delete;
+    Unlocked& operator=(const Unlocked&) = delete;
+    ~Unlocked() { progress_.lock(); }
+
+private:
+    Progress& progress_;
+};
+
+}  // namespace
+
+Engine::Engine(Host& host, const HostConfig& config)
+    : host_(host),
+      config_(config),
+      settings_(read_settings()),
+      identity_(make_identity(config, settings_)),
+      pauses_often_(config.thread_multiple || config.oversubscribed),
+      tally_(config.thread_multiple),
+      progress_(*this, config.thread_multiple),
+      router_(config_, identity_.name, *this),
+      requests_(host) {}
+
+Engine::~Engine() {
+    progress_.stop_thread();
+    // A peer may still be waiting for the last message of a window's closing barrier.
+    for (const auto deadline = Clock::now() + 1s; sending() && Clock::now() < deadline;) {
+        if (poll() == 0) sched_yield();
+    }
+    requests_.deliver();
+}
+
+Ref<Window> Engine::create_window(Communicator& communicator, const WindowConfig& config) {
+    return WindowBuilder(*this, communicator, config).build();
+}
+
+unsigned Engine::progress() noexcept {
+    const std::unique_lock guard(progress_, std::try_to_lock);
+    if (!guard) return 0;
+    const unsigned events = progress_.poll();
+    return events + requests_.deliver();
+}
+
+Statistics Engine::statistics() const {
+    Statistics statistics = tally_.read();
+    statistics.errors += requests_.failures();
+    return statistics;
+}
+
+std::vector<Route> Engine::routes() {
+    const auto guard = lock();
+    return router_.routes();
+}
+
+void Engine::give_way() {
+    const unsigned events = progress();
+    host_.progress();
+    if (events == 0 && config_.oversubscribed) sched_yield();
+}
+
+void Engine::pause(unsigned polls, bool idle) {
+    const bool polled_long = polls % polls_per_pause == 0;
+    const bool others_need_core =
+        config_.oversubscribed || (polled_long && polls >= polls_before_yielding);
+    const bool yields = progress_.contended() || (idle && others_need_core);
+    requests_.deliver();
+    const Unlocked unlocked(progress_);
+    if (polled_long || config_.oversubscribed) host_.progress();
+    if (yields) sched_yield();
+}
+
+Transfer& Engine::new_transfer() {
+    Transfer* transfer = transfers_.get();
+    if (!transfer) fail(Status::no_memory, "there is no memory for another transfer.");
+    progress_.stir();
+    return *transfer;
+}
+
+std::uint32_t Engine::enrol(Recipient& window) {
+    if (free_slots_.empty()) {
+        if (slots_.size() > slot_mask) {
+            fail(Status::no_memory, "this process has ", slots_.size(), " windows. Free some.");
+        }
+        const auto index = static_cast<std::uint32_t>(slots_.size());
+        slots_.push_back({nullptr, index});
+        free_slots_.reserve(slots_.capacity());  // so that withdraw() can't fail
+        free_slots_.push_back(index);
+    }
+    Slot& slot = slots_[free_slots_.back()];
+    free_slots_.pop_back();
+    slot.window = &window;
+    return slot.name;
+}
+
+void Engine::withdraw(std::uint32_t window) noexcept {
+    if (lazy_lock_.window == slots_[window & slot_mask].window) lazy_lock_ = {};
+    slots_[window & slot_mask] = {nullptr, window + slot_mask + 1};
+    free_slots_.push_back(window & slot_mask);
+}
+
+void Engine::serve_in_background() {
+    if (settings_.progress_thread) progress_.start_thread();
+    progress_.stir();
+}
+
+void Engine::add_chore(Chore& chore) {
+    chores_.push_back(&chore);
+    chore.scheduled_ = true;
+    progress_.stir();
+}
+
+void Engine::cancel(Chore& chore) noexcept {
+    if (std::exchange(chore.scheduled_, false)) std::erase(chores_, &chore);
+}
+
+unsigned Engine::do_chores() noexcept {
+    // By index, because a chore may schedule another.
+    std::size_t kept = 0;
+    std::size_t next = 0;
+    for (; next < chores_.size(); ++next) {
+        Chore* chore = chores_[next];
+        chore->scheduled_ = !chore->attend();
+        if (chore->scheduled_) chores_[kept++] = chore;
+    }
+    chores_.resize(kept);
+    return static_cast<unsigned>(next - kept);
+}
+
+void Engine::give_up_on(Process& process, Status status, std::string_view why) noexcept {
+    if (std::exchange(process.failed, true)) return;
+    for (const Slot& slot : slots_) {
+        if (slot.window) slot.window->on_process_failed(process, status, why);
+    }
+    outbox_.drop_messages_to(process);
+    for (Link* link : {&process.local, &process.network})
+        link->abandon({status, 0, describe(status)});
+}
+
+void Engine::on_message(std::uint64_t source, std::uint8_t /*tag*/, ByteView payload) noexcept {
+    if (payload.size() < sizeof(wire::Header)) return;
+    const std::uint32_t name = load<wire::Header>(payload.data()).window;
+    if ((name & slot_mask) >= slots_.size()) return;
+    // Liveness checks and their answers may outlast their window.
+    const Slot& slot = slots_[name & slot_mask];
+    if (slot.window && slot.name == name) slot.window->receive(source, payload);
+}
+
+void Engine::on_peer_failed(std::uint64_t peer, const btl::Failure& failure) noexcept {
+    if (Process* process = router_.find_process(peer))
+        give_up_on(*process, failure.status, failure.text);
+}
+
+unsigned Engine::poll() noexcept {
+    unsigned events = chores_.empty() ? 0 : do_chores();
+    for (btl::Port* port : router_.ports()) events += port->progress();
+    if (!outbox_.empty()) [[unlikely]] {
+        if (Link* link = outbox_.retry()) {
+            give_up_on(link->process(), Status::no_memory, "there is no memory for messages to it");
+        }
+    }
+    if (++polls_ % polls_per_clock_reading == 0) [[unlikely]]
+        tick_if_due();
+    return events;
+}
+
+void Engine::tick_if_due() noexcept {
+    const auto now = Clock::now();
+    if (settings_.peer_timeout == 0s || now < next_tick_) return;
+    // From now and not from the last tick: time that this process spent stopped counts against
+    // nobody.
+    next_tick_ = now + Clock::duration(settings_.peer_timeout) / ticks_per_timeout;
+    for (const Slot& slot : slots_) {
+        if (slot.window) slot.window->tick();
+    }
+}
+
+bool Engine::prepare_to_rest(Progress::Rest& rest) {
+    using std::chrono::microseconds;
+    tick_if_due();
+    rest.descriptors.clear();
+    rest.limit = settings_.peer_timeout == 0s
+                     ? 1h
+                     : std::chrono::ceil<microseconds>(next_tick_ - Clock::now());
+    // Nothing signals the release of a lock in shared memory.
+    if (!chores_.empty() || !outbox_.empty()) rest.limit = 200us;
+    for (btl::Port* port : router_.ports()) {
+        const btl::Sleep sleep = port->prepare_to_sleep();
+        if (sleep == btl::Sleep::not_now) return false;
+        if (sleep == btl::Sleep::briefly) rest.limit = std::min<microseconds>(rest.limit, 1ms);
+        for (const int descriptor : port->wait_descriptors())
+            rest.descriptors.push_back(descriptor);
+    }
+    rest.limit = std::max(rest.limit, 0us);
+    return true;
+}
+
+bool Engine::sending() const noexcept {
+    const auto& ports = router_.ports();
+    return !outbox_.empty() || std::any_of(ports.begin(), ports.end(),
+                                           [](const btl::Port* port) { return port->busy(); });
+}
+
+}  // namespace farside::osc

@@ -1,0 +1,199 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+#include <vector>
+
+#include "mca/osc.hpp"
+#include "opal/progress.hpp"
+#include "osc_rdma/outbox.hpp"
+#include "osc_rdma/request.hpp"
+#include "osc_rdma/router.hpp"
+#include "osc_rdma/tally.hpp"
+#include "osc_rdma/transfer.hpp"
+
+namespace farside::osc {
+
+/// What the engine needs of a window.
+class Recipient {
+public:
+    /// `message` starts with a whole header.
+    virtual void receive(std::uint64_t sender, ByteView message) noexcept = 0;
+    virtual void on_process_failed(const Process& process, Status status,
+                                   std::string_view why) noexcept = 0;
+    /// Called `ticks_per_timeout` times in each peer timeout.
+    virtual void tick() noexcept = 0;
+    /// Waits until the lock that was requested of `rank`, if it still is, has been granted.
+    virtual void secure_lock(int rank) = 0;
+
+protected:
+    ~Recipient() = default;
+};
+
+/// Something to be done at the next poll.
+class Chore {
+public:
+    /// Returns false to be called again at the poll after.
+    virtual bool attend() noexcept = 0;
+
+protected:
+    ~Chore() = default;
+
+private:
+    friend class Engine;
+    bool scheduled_ = false;
+};
+
+struct Settings {
+    bool progress_thread;
+    std::chrono::seconds peer_timeout;
+    std::size_t max_in_flight;
+    bool rdma;
+};
+
+/// What one process's windows share: transports, progress and the lock that guards them.
+/// Load and store need none of it, and so take no lock. Unless a member says otherwise, it needs
+/// the lock.
+class Engine final : public Module, private btl::PortListener, private Progress::Work {
+    OBJ_CLASS(Engine, Module);
+
+public:
+    static constexpr unsigned ticks_per_timeout = 8;
+
+    Engine(Host& host, const HostConfig& config);
+    ~Engine() override;
+
+    // Module; these take the lock themselves.
+    Ref<Window> create_window(Communicator& communicator, const WindowConfig& config) override;
+    unsigned progress() noexcept override;
+    [[nodiscard]] Statistics statistics() const override;
+    [[nodiscard]] std::vector<Route> routes() override;
+    void time_waits(bool on) noexcept override { time_waits_.store(on, std::memory_order_relaxed); }
+
+    // These need no lock.
+    [[nodiscard]] std::lock_guard<Progress> lock() noexcept { return std::lock_guard(progress_); }
+    [[nodiscard]] const HostConfig& config() const noexcept { return config_; }
+    [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
+    [[nodiscard]] const Identity& identity() const noexcept { return identity_; }
+    Tally& tally() noexcept { return tally_; }
+    /// For calls that return at once but that programs repeat until another rank acts: lets that
+    /// rank's operations through, and the host's. Must be called without the lock.
+    void give_way();
+
+    Router& router() noexcept { return router_; }
+    Outbox& outbox() noexcept { return outbox_; }
+    Requests& requests() noexcept { return requests_; }
+    Transfer& new_transfer();
+
+    /// Returns the name under which messages reach the window.
+    std::uint32_t enrol(Recipient& window);
+    void withdraw(std::uint32_t window) noexcept;
+    /// Sees to it that the open ports are served while the application computes.
+    void serve_in_background();
+
+    void schedule(Chore& chore) {
+        if (!chore.scheduled_) add_chore(chore);
+    }
+    void cancel(Chore& chore) noexcept;
+    /// Unsent batches are chores, and each holds a fragment: call this before opening another.
+    void limit_chores() noexcept {
+        if (chores_.size() >= max_chores) [[unlikely]]
+            do_chores();
+    }
+
+    /// Locks across a network are requested lazily, but a thread must get them in the order in
+    /// which it asked, or programs that avoid deadlock by that order would deadlock.
+    void note_lazy_lock(Recipient& window, int rank) noexcept {
+        lazy_lock_ = {&window, rank, std::this_thread::get_id()};
+    }
+    void secure_lazy_lock() {
+        if (lazy_lock_.window && lazy_lock_.thread == std::this_thread::get_id()) {
+            std::exchange(lazy_lock_.window, nullptr)->secure_lock(lazy_lock_.rank);
+        }
+    }
+
+    /// Fails every window that the process is in.
+    void give_up_on(Process& process, Status status, std::string_view why) noexcept;
+
+    /// Polls until `done()`, dropping the lock now and then. Calls `on_delay()` from time to time.
+    template <class Done, class OnDelay>
+    void wait_until(Done&& done, OnDelay&& on_delay) {
+        if (done()) return;
+        const Stopwatch stopwatch(*this);
+        for (unsigned polls = 1;; ++polls) {
+            const bool idle = progress_.poll() == 0;
+            if (done()) return;
+            if (polls % polls_per_pause == 0 || pauses_often_) pause(polls, idle);
+            if (polls % polls_per_delay == 0) on_delay();
+        }
+    }
+
+private:
+    static constexpr unsigned polls_per_pause = 64;
+    static constexpr unsigned polls_per_delay = 256;
+    static constexpr std::size_t max_chores = 128;
+    using Clock = std::chrono::steady_clock;
+
+    /// Adds its lifetime to the time spent waiting, if anyone wants to know.
+    class Stopwatch {
+    public:
+        explicit Stopwatch(Engine& engine) noexcept {
+            if (!engine.time_waits_.load(std::memory_order_relaxed)) return;
+            tally_ = &engine.tally_;
+            start_ = Clock::now();
+        }
+        Stopwatch(const Stopwatch&) = delete;
+        Stopwatch& operator=(const Stopwatch&) = delete;
+        ~Stopwatch() {
+            if (tally_) tally_->count_wait(std::chrono::nanoseconds(Clock::now() - start_).count());
+        }
+
+    private:
+        Tally* tally_ = nullptr;
+        Clock::time_point start_;
+    };
+
+    struct Slot {
+        Recipient* window;
+        std::uint32_t name;  ///< the slot's index, under a count of its uses
+    };
+
+    struct LazyLock {
+        Recipient* window = nullptr;
+        int rank = 0;
+        std::thread::id thread;
+    };
+
+    void on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept override;
+    void on_peer_failed(std::uint64_t peer, const btl::Failure& failure) noexcept override;
+    unsigned poll() noexcept override;
+    bool prepare_to_rest(Progress::Rest& rest) override;
+
+    void add_chore(Chore& chore);
+    unsigned do_chores() noexcept;
+    void tick_if_due() noexcept;
+    void pause(unsigned polls, bool idle);
+    [[nodiscard]] bool sending() const noexcept;
+
+    Host& host_;
+    const HostConfig config_;
+    const Settings settings_;
+    const Identity identity_;
+    const bool pauses_often_;
+    Tally tally_;
+    std::atomic<bool> time_waits_{false};
+
+    Progress progress_;
+    Router router_;
+    Outbox outbox_{progress_};
+    Requests requests_;
+    FreeList<Transfer> transfers_{{.owner = static_cast<BasicFreeList*>(&transfers_)}};
+    std::vector<Chore*> chores_;
+    std::vector<Slot> slots_;
+    std::vector<std::uint32_t> free_slots_;
+    LazyLock lazy_lock_;
+    unsigned polls_ = 0;
+    Clock::time_point next_tick_;
+};
+
+}  // namespace farside::osc

@@ -1,0 +1,113 @@
+// Fence, and post, start, complete and wait. Closing such an epoch completes its operations at the
+// origin, and at each target by the time that the target's own call returns. So a signal that
+// travels behind the data needs no confirmation, unless a third rank relies on it or the target
+// may have errors to report.
+
+#include "osc_rdma/epochs.hpp"
+
+namespace farside::osc {
+
+void Epochs::fence(Assertions assertions) {
+    if (access() != Access::fence) require_no_access("MPI_Win_fence");
+    require_no_exposure("MPI_Win_fence");
+    if (assertions.no_precede && !touched_.empty()) {
+        window_.refuse(Status::wrong_epoch,
+                       "MPI_Win_fence has MPI_MODE_NOPRECEDE, but operations precede it.");
+    }
+
+    if (window_.size() > 2) {
+        quiesce();
+    } else {
+        for (const int rank : touched_) {
+            if (Conversation* conversation = window_.members[rank].conversation)
+                conversation->rdma.wait_for_all();
+        }
+        barrier();
+        flusher_.complete_all(window_.dynamic() ? Completeness::remote : Completeness::local);
+    }
+    close_touched();
+    set_access(assertions.no_succeed ? Access::none : Access::fence);
+    flusher_.raise_errors();
+}
+
+void Epochs::post(std::span<const int> ranks, Assertions assertions) {
+    require_no_exposure("MPI_Win_post");
+    if (access() == Access::fence) require_no_access("MPI_Win_post");
+    for (const int rank : ranks) window_.member(rank);
+    window_.check_health();
+
+    exposure_group_.assign(ranks.begin(), ranks.end());
+    exposed_ = true;
+    completes_expected_ += ranks.size();
+    if (access() == Access::fence) set_access(Access::none);
+    if (assertions.no_check) return;
+    for (const int rank : ranks) {
+        ControlBlock* control = window_.members[rank].control;
+        control ? control->flip_post(window_.rank)
+                : window_.conversation(rank).channel.tell({.subject = wire::Subject::post});
+    }
+}
+
+void Epochs::start(std::span<const int> ranks, Assertions assertions) {
+    require_no_access("MPI_Win_start");
+    for (const int rank : ranks) window_.member(rank);
+
+    access_group_.assign(ranks.begin(), ranks.end());
+    for (const int rank : ranks) window_.members[rank].in_access_group = true;
+    unchecked_ = assertions.no_check;
+    set_access(Access::start);
+    if (window_.config.flavor != Flavor::shared) return;
+    // The program's own loads and stores can't wait for the posts.
+    for (const int rank : ranks) {
+        if (rank != window_.rank) await_post(rank);
+    }
+}
+
+void Epochs::await_post(int rank) {
+    if (unchecked_) return;
+    ControlBlock& control = window_.control();
+    const bool before = window_.members[rank].post_parity;
+    window_.wait_for(rank, [&] { return control.post_parity(rank) != before; });
+}
+
+void Epochs::complete() {
+    if (access() != Access::start)
+        window_.refuse(Status::wrong_epoch, "MPI_Win_complete needs MPI_Win_start first.");
+
+    for (const int rank : access_group_) {
+        Member& member = window_.members[rank];
+        await_post(rank);
+        if (member.conversation) member.conversation->rdma.wait_for_all();
+        signal(rank, wire::complete);
+        member.post_parity ^= !unchecked_;
+        member.in_access_group = false;
+    }
+    flusher_.complete_all(window_.dynamic() ? Completeness::remote : Completeness::local);
+    close_touched();
+    set_access(Access::none);
+    flusher_.raise_errors();
+}
+
+bool Epochs::exposure_over() const noexcept {
+    return window_.control().completes.load(std::memory_order_acquire) >= completes_expected_;
+}
+
+void Epochs::watch_exposure_group() {
+    for (const int rank : exposure_group_) window_.watch(rank);
+}
+
+void Epochs::wait() {
+    if (!exposed_) window_.refuse(Status::wrong_epoch, "MPI_Win_wait needs MPI_Win_post first.");
+    window_.wait_until([this] { return exposure_over(); }, [this] { watch_exposure_group(); });
+    exposed_ = false;
+}
+
+bool Epochs::test() {
+    if (!exposed_) window_.refuse(Status::wrong_epoch, "MPI_Win_test needs MPI_Win_post first.");
+    window_.check_health();
+    exposed_ = !exposure_over();
+    if (exposed_) watch_exposure_group();
+    return !exposed_;
+}
+
+}  // namespace farside::osc

@@ -1,0 +1,219 @@
+#include "osc_rdma/origin.hpp"
+
+#include "osc_rdma/copy.hpp"
+
+namespace farside::osc {
+namespace {
+
+using wire::Action;
+using wire::Record;
+
+/// However short, a message ties up a fragment.
+constexpr std::size_t least_cost = 4096;
+/// Up to here, a dense operation is never split between messages.
+constexpr std::size_t short_operation = 1024;
+constexpr std::size_t largest_prefix = sizeof(Record) + sizeof(wire::Stride);
+/// A batch with less room than this for data is not worth splitting a run for.
+constexpr std::size_t least_data = 128;
+
+Record record_for(const Operation& operation, Action action, std::uint8_t flags) noexcept {
+    return {action, flags, operation.op, operation.type->element(), 0, 0};
+}
+
+}  // namespace
+
+/// Keeps an operation's records together, although waiting for credit lets other threads in.
+/// An operation that ends halfway would leave the lane out of step, so that ends the window.
+class Origin::Turn {
+public:
+    template <class Write>
+    static void take(Origin& origin, Write&& write) {
+        WindowState& window = origin.window_;
+        window.wait_until([&] { return !origin.writing_; }, [] {});
+        origin.writing_ = true;
+        try {
+            write();
+        } catch (...) {
+            window.break_down_on_exception();
+        }
+        origin.writing_ = false;
+        window.check_health();
+    }
+};
+
+void Origin::issue(const Operation& operation, std::optional<int> notify, Request* request) {
+    Turn::take(*this, [&] {
+        if (operation.size != 0) {
+            if (operation.result.type) fetches_.expect(operation, request);
+            write_operation(operation);
+        }
+        if (notify) {
+            write_notification(*notify, operation.size != 0 ? Record::continues : 0);
+            send(0);
+        }
+    });
+}
+
+void Origin::notify(int index) {
+    Turn::take(*this, [&] {
+        write_notification(index, 0);
+        send(0);
+    });
+}
+
+void Origin::write_operation(const Operation& operation) {
+    if (operation.dense && operation.size <= short_operation) [[likely]] {
+        const std::size_t data_size =
+            operation.size * wire::data_factor(operation.action, operation.op);
+        make_room(sizeof(Record) + round_up(data_size, wire::alignment));
+        std::byte* data = write_record(record_for(operation, operation.action, 0),
+                                       {operation.offset, operation.size}, data_size);
+        copy_bytes(data, operation.origin_base(), data_size);
+        if (operation.result.type) reply_size_ += operation.size;
+        return;
+    }
+    std::uint8_t flags = 0;
+    if (window_.dynamic()) {
+        for_each_run(operation, wire::max_probe_bytes, [&](const Run& run) {
+            make_room(largest_prefix);
+            write_record(
+                record_for(operation, Action::probe, std::exchange(flags, Record::continues)), run,
+                0);
+            return true;
+        });
+    }
+    write_runs(operation, flags);
+}
+
+void Origin::write_runs(const Operation& operation, std::uint8_t flags) {
+    Cursor target(*operation.type, operation.count);
+    std::optional<Cursor> origin;
+    if (operation.origin.type) origin.emplace(*operation.origin.type, operation.origin.count);
+    const std::size_t unit = operation.unit();
+    const std::size_t longest = std::min(channel_.body_size(), wire::max_run_bytes);
+
+    for (std::size_t left = operation.size; left != 0;) {
+        make_room(largest_prefix + least_data);
+        const std::size_t room =
+            origin ? std::min(longest, batch_.room() - largest_prefix) : longest;
+        Run run = target.next(left <= room ? left : room - room % unit);
+        run.offset += operation.offset;
+        const std::size_t size = run.bytes();
+        const Record record =
+            record_for(operation, operation.action, std::exchange(flags, Record::continues));
+        std::byte* data = write_record(record, run, origin ? size : 0);
+        if (origin) pack(data, operation.origin_base(), *origin, size);
+        left -= size;
+        if (operation.result.type) reply_size_ += size;
+        if (reply_size_ >= window_.engine.settings().max_in_flight / 4) send(0);
+    }
+}
+
+/// Returns where the record's data goes.
+inline std::byte* Origin::write_record(const Record& record, const Run& run,
+                                       std::size_t data_size) {
+    const bool strided = run.count != 1;
+    batch_.append(Record{
+        record.action, static_cast<std::uint8_t>(record.flags | (strided ? Record::strided : 0)),
+        record.op, record.element, static_cast<std::uint32_t>(run.length), run.offset});
+    if (strided) batch_.append(wire::Stride{run.count, run.stride});
+    const std::size_t padded = round_up(data_size, wire::alignment);
+    std::byte* data = batch_.claim(padded);
+    // The padding must not carry what the fragment held before.
+    if (padded != data_size) store(data + padded - wire::alignment, std::uint64_t{0});
+    return data;
+}
+
+void Origin::write_notification(int index, std::uint8_t flags) {
+    make_room(sizeof(Record));
+    batch_.append(Record{Action::notify, flags, Op::no_op, Element::mixed, 0, index});
+}
+
+void Origin::open_batch() {
+    if (batch_.is_open()) send(0);
+    Engine& engine = window_.engine;
+    window_.wait_for(channel_.peer(),
+                     [&] { return sent_ - confirmed_ < engine.settings().max_in_flight; });
+    engine.limit_chores();
+    channel_.open(batch_);
+    engine.schedule(*this);
+}
+
+void Origin::request_lock(LockKind kind) {
+    window_.engine.schedule(*this);
+    lock_flag_ = kind == LockKind::shared ? wire::lock_shared : wire::lock_exclusive;
+}
+
+void Origin::send(std::uint8_t flags, std::uint8_t round) {
+    window_.check_health();
+    try {
+        const bool changes_target = unsent() || (flags & wire::unlock) != 0;
+        if (!batch_.is_open()) batch_.open(channel_.link(), 0);
+        if (changes_target) sent_ += std::max(least_cost, batch_.size() + reply_size_);
+        if (lock_flag_ != 0 || (flags & wire::barrier) != 0) gate_ = sent_;
+        if (reply_size_ != 0) fetched_ = sent_;
+        if (reply_size_ != 0 || sent_ - asked_ >= window_.engine.settings().max_in_flight / 4) {
+            flags |= wire::confirm;
+        }
+        if ((flags & wire::confirm) != 0) asked_at_.push(asked_ = sent_);
+        flags |= std::exchange(lock_flag_, 0);
+        reply_size_ = 0;
+        channel_.send(batch_, {.subject = wire::Subject::requests, .flags = flags, .round = round});
+    } catch (...) {
+        window_.break_down_on_exception();
+        window_.check_health();
+    }
+}
+
+void Origin::send_if_idle() {
+    if (batch_.is_open() && !awaits_reply()) send(0);
+}
+
+bool Origin::attend() noexcept {
+    try {
+        if (unsent()) send(0);
+    } catch (...) {
+        window_.break_down_on_exception();
+    }
+    return true;
+}
+
+Origin::Mark Origin::mark_remote_completion() {
+    if (unsent() || asked_ != sent_) send(wire::confirm);
+    return sent_;
+}
+
+Origin::Mark Origin::mark_local_completion() {
+    if (reply_size_ != 0) send(0);
+    return fetched_;
+}
+
+void Origin::pass_gate() {
+    if (gate_open()) return;
+    const Mark mark = mark_remote_completion();
+    window_.wait_for(channel_.peer(), [&] { return reached(mark); });
+}
+
+void Origin::on_reply(const wire::Header& header, ByteView data) {
+    fetches_.deliver(data);
+    if ((header.flags & wire::confirm) == 0) return;
+    if (asked_at_.empty()) wire::malformed("a confirmation that nothing asked for");
+    confirmed_ = asked_at_.pop();
+    note_error(header.status);
+}
+
+void Origin::on_refusal(Status status, std::uint64_t size) {
+    if (!fetches_.refuse(size, status)) note_error(status);
+}
+
+void Origin::note_error(Status status) noexcept {
+    if (error == Status::ok) error = status;
+}
+
+bool Origin::break_off(Status status) noexcept {
+    batch_.discard();
+    lock_flag_ = 0;
+    return fetches_.fail_all(status);
+}
+
+}  // namespace farside::osc

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <optional>
+
+#include "opal/queue.hpp"
+#include "osc_rdma/channel.hpp"
+#include "osc_rdma/fetches.hpp"
+
+namespace farside::osc {
+
+/// Sends one window's operations to one target as active messages.
+///
+/// Records gather in a batch, which leaves when it is full, at a synchronisation, or at the next
+/// poll. Every message has a cost, its size plus that of its reply, and a mark is the total cost up
+/// to some message. Confirmations move a mark forward, which both completes operations and returns
+/// credit: the cost in flight is bounded, and with it the memory that either side needs.
+class Origin final : private Chore {
+public:
+    using Mark = std::uint64_t;
+
+    explicit Origin(Channel& channel) noexcept : channel_(channel), window_(channel.window()) {}
+    Origin(const Origin&) = delete;
+    Origin& operator=(const Origin&) = delete;
+    ~Origin() { window_.engine.cancel(*this); }
+
+    /// Consumes the operation's origin buffer, and may wait for credit to do so.
+    void issue(const Operation& operation, std::optional<int> notify, Request* request);
+    /// Bumps the target's counter, for an operation that is already complete there.
+    void notify(int index);
+
+    /// The request goes with the next message, and the target holds all back until it is granted.
+    void request_lock(LockKind kind);
+    /// Sends the batch, if any, with wire::Flag `flags`.
+    void send(std::uint8_t flags, std::uint8_t round = 0);
+    /// Sends the batch if that delays no coalescing, because the line is idle.
+    void send_if_idle();
+
+    /// Once reached, all that was issued is complete at the target.
+    [[nodiscard]] Mark mark_remote_completion();
+    /// Once reached, all results have arrived.
+    [[nodiscard]] Mark mark_local_completion();
+    [[nodiscard]] bool reached(Mark mark) const noexcept { return confirmed_ >= mark; }
+
+    /// Whether anything is not known to be complete at the target.
+    [[nodiscard]] bool dirty() const noexcept { return unsent() || !reached(sent_); }
+    [[nodiscard]] bool awaits_reply() const noexcept { return !asked_at_.empty(); }
+    [[nodiscard]] bool has_batch() const noexcept { return batch_.is_open(); }
+
+    /// RDMA bypasses the lane, so it has to wait for the lock, and for the epoch before.
+    [[nodiscard]] bool gate_open() const noexcept { return lock_flag_ == 0 && reached(gate_); }
+    void pass_gate();
+
+    void on_reply(const wire::Header& header, ByteView data);
+    void on_refusal(Status status, std::uint64_t size);
+    /// Returns whether any request failed.
+    bool break_off(Status status) noexcept;
+
+    /// The first error since the last synchronisation that no request has reported.
+    Status error = Status::ok;
+
+private:
+    class Turn;
+
+    bool attend() noexcept override;
+    [[nodiscard]] bool unsent() const noexcept { return batch_.is_open() || lock_flag_ != 0; }
+
+    void write_operation(const Operation& operation);
+    void write_runs(const Operation& operation, std::uint8_t flags);
+    std::byte* write_record(const wire::Record& record, const Run& run, std::size_t data_size);
+    void write_notification(int index, std::uint8_t flags);
+    void make_room(std::size_t size) {
+        if (batch_.room() < size) open_batch();
+    }
+    void open_batch();
+    void note_error(Status status) noexcept;
+
+    Channel& channel_;
+    WindowState& window_;
+    Draft batch_;
+    std::size_t reply_size_ = 0;  ///< what the batch asks for
+    std::uint8_t lock_flag_ = 0;
+    bool writing_ = false;  ///< some thread is in the middle of an operation
+
+    Mark sent_ = 0;
+    Mark asked_ = 0;  ///< the last message that asked for confirmation
+    Mark confirmed_ = 0;
+    Mark fetched_ = 0;  ///< the last message that asked for data
+    Mark gate_ = 0;
+    Queue<Mark> asked_at_;
+    Fetches fetches_;
+};
+
+}  // namespace farside::osc

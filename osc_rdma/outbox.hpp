@@ -1,0 +1,106 @@
+#pragma once
+
+#include <vector>
+
+#include "opal/progress.hpp"
+#include "osc_rdma/router.hpp"
+#include "osc_rdma/wire.hpp"
+
+namespace farside::osc {
+
+/// A message being written, with room left for its header. It is written straight into a
+/// transport's fragment, or on the heap while the pool is empty, so that nobody waits for one:
+/// the origins' credit already bounds how many there can be.
+class Draft {
+public:
+    Draft() = default;
+    Draft(const Draft&) = delete;
+    Draft& operator=(const Draft&) = delete;
+    ~Draft() { discard(); }
+
+    /// Makes room for a body of `size` bytes.
+    void open(Link& link, std::size_t size) {
+        size += sizeof(wire::Header);
+        link_ = &link;
+        fragment_ = link.port().allocate(link.peer(), size);
+        if (!fragment_) [[unlikely]]
+            spare_.resize(size);
+        start_ = fragment_ ? fragment_->payload : spare_.data();
+        next_ = start_ + sizeof(wire::Header);
+        end_ = start_ + size;
+    }
+
+    void discard() noexcept {
+        if (fragment_) link_->port().release(link_->peer(), *fragment_);
+        forget();
+    }
+
+    [[nodiscard]] bool is_open() const noexcept { return start_ != nullptr; }
+    /// 0 unless it is open.
+    [[nodiscard]] std::size_t room() const noexcept { return end_ - next_; }
+    [[nodiscard]] std::size_t size() const noexcept { return next_ - start_; }
+
+    /// The next `size` bytes of the body, for the caller to fill.
+    std::byte* claim(std::size_t size) noexcept { return std::exchange(next_, next_ + size); }
+    template <class T>
+    void append(const T& value) noexcept {
+        store(claim(sizeof value), value);
+    }
+
+private:
+    friend class Outbox;
+
+    void forget() noexcept {
+        fragment_ = nullptr;
+        start_ = next_ = end_ = nullptr;
+    }
+
+    std::byte* next_ = nullptr;
+    std::byte* end_ = nullptr;
+    std::byte* start_ = nullptr;
+    btl::Fragment* fragment_ = nullptr;
+    Link* link_ = nullptr;
+    Bytes spare_;
+};
+
+/// Sends drafts, and keeps those that found no fragment until there is one.
+class Outbox {
+public:
+    explicit Outbox(Progress& progress) noexcept : progress_(progress) {}
+
+    /// Closes the draft.
+    void send(Draft& draft, const wire::Header& header) {
+        store(draft.start_, header);
+        progress_.stir();
+        if (draft.fragment_) [[likely]] {
+            post(*draft.link_, *draft.fragment_, draft.size());
+        } else {
+            draft.spare_.resize(draft.size());
+            waiting_.push_back({draft.link_, std::move(draft.spare_)});
+        }
+        draft.forget();
+    }
+
+    [[nodiscard]] bool empty() const noexcept { return waiting_.empty(); }
+
+    /// Sends what it now can. Returns a link that can't ever get a fragment, if it meets one.
+    Link* retry() noexcept;
+    void drop_messages_to(const Process& process) noexcept;
+
+private:
+    struct Waiting {
+        Link* link;
+        Bytes message;
+    };
+
+    static void post(Link& link, btl::Fragment& fragment, std::size_t length) {
+        fragment.length = length;
+        fragment.tag = 0;
+        link.port().send(link.peer(), fragment);
+    }
+
+    Progress& progress_;
+    std::vector<Waiting> waiting_;
+};
+
+}  // namespace farside::osc

@@ -1,0 +1,111 @@
+#include "osc_rdma/router.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "opal/log.hpp"
+
+namespace farside::osc {
+
+std::string Link::describe() const {
+    const std::string& name = transport_->candidate->name;
+    return transport_->index == 0 ? name : concat(name, " (", port().devices(address_), ")");
+}
+
+void Link::abandon(const btl::Failure& failure) noexcept {
+    if (peer_) port().abandon(*peer_, failure);
+}
+
+std::string Process::describe() const {
+    const char* node = std::data(identity.node_name);
+    return concat("rank ", identity.world_rank, " (",
+                  std::string_view(node, strnlen(node, sizeof identity.node_name)), ")");
+}
+
+Router::Router(const HostConfig& config, std::uint64_t name, btl::PortListener& listener)
+    : name_(name), listener_(listener) {
+    const auto add = [this](const mca::Candidate& candidate, bool single_node) {
+        transports_.push_back(
+            {transports_.size(), &candidate, {single_node, candidate.as_tcp}, false, {}, {}});
+    };
+    add(config.transports.shared_memory, true);
+    for (const bool single_node : {false, true}) {
+        for (const mca::Candidate& network : config.transports.networks) add(network, single_node);
+    }
+    ports_.reserve(transports_.size());
+}
+
+SharedMemory* Router::arena() {
+    Transport& transport = shared_memory();
+    if (arena_ || !transport.excuse.empty() || !transport.candidate->load) return arena_;
+    try {
+        arena_ = transport.candidate->load().shared_memory();
+    } catch (const Error& error) {
+        transport.excuse = error.what();
+    }
+    return arena_;
+}
+
+std::span<Transport> Router::networks(bool single_node) noexcept {
+    const std::size_t count = transports_.size() / 2;
+    return std::span(transports_).subspan(single_node ? 1 + count : 1, count);
+}
+
+Transport* Router::find_transport(std::size_t index) noexcept {
+    return index < transports_.size() && transports_[index].port ? &transports_[index] : nullptr;
+}
+
+Bytes Router::open(Transport& transport) {
+    const mca::Candidate& candidate = *transport.candidate;
+    if (!std::exchange(transport.tried, true) && candidate.load) {
+        try {
+            btl::Component& component = candidate.load();
+            transport.excuse = component.advice(transport.query);
+            transport.port =
+                std::make_unique<btl::Port>(component, transport.query, name_, listener_);
+            ports_.push_back(transport.port.get());
+        } catch (const Error& error) {
+            transport.excuse = error.what();
+            // Unlike a missing device, a shortage may pass.
+            transport.tried = error.status() != Status::no_memory;
+            explain(Topic::osc, "windows can't use ", candidate.name, ": ", transport.excuse);
+        }
+    }
+    return transport.port ? transport.port->address() : Bytes{};
+}
+
+void Router::offer(Process& process, Transport& transport, ByteView address) {
+    Link& link = &transport == &shared_memory() ? process.local : process.network;
+    if (link || !transport.port || address.empty() || !transport.port->reaches(address)) return;
+    link.address_.assign(address.begin(), address.end());
+    link.transport_ = &transport;
+}
+
+Process& Router::process(const Identity& identity) {
+    return processes_.try_emplace(identity.name, identity).first->second;
+}
+
+Process* Router::find_process(std::uint64_t name) noexcept {
+    const auto found = processes_.find(name);
+    return found == processes_.end() ? nullptr : &found->second;
+}
+
+std::vector<Route> Router::routes() const {
+    std::map<std::string, std::vector<int>> ranks_by_transport;
+    for (const auto& [name, process] : processes_) {
+        for (const Link* link : {&process.local, &process.network}) {
+            if (link->in_use && name != name_) {
+                ranks_by_transport[link->describe()].push_back(process.identity.world_rank);
+            }
+        }
+    }
+    std::vector<Route> routes;
+    for (auto& [transport, ranks] : ranks_by_transport) {
+        std::sort(ranks.begin(), ranks.end());
+        routes.push_back({transport, std::move(ranks)});
+    }
+    return routes;
+}
+
+}  // namespace farside::osc

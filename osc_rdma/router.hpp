@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "mca/host.hpp"
+#include "mca/port.hpp"
+#include "mca/statistics.hpp"
+
+namespace farside::osc {
+
+struct Process;
+
+/// One of the policy's transports, opened when a window first needs it.
+struct Transport {
+    std::size_t index;  ///< the same in every process
+    const mca::Candidate* candidate;
+    btl::Query query;
+    bool tried = false;
+    std::unique_ptr<btl::Port> port;
+    std::string excuse;  ///< why there is no port, or why it might not reach a peer
+};
+
+/// The way to one process over one transport. It connects on first use.
+class Link {
+public:
+    explicit Link(Process& process) noexcept : process_(process) {}
+
+    explicit operator bool() const noexcept { return transport_ != nullptr; }
+    [[nodiscard]] Process& process() const noexcept { return process_; }
+    [[nodiscard]] Transport& transport() const noexcept { return *transport_; }
+    [[nodiscard]] btl::Port& port() const noexcept { return *transport_->port; }
+    btl::Peer& peer() { return peer_ ? *peer_ : *(peer_ = &port().connect(address_)); }
+    const btl::Capabilities& capabilities() { return port().capabilities(peer()); }
+    /// The transport and its devices, for people.
+    [[nodiscard]] std::string describe() const;
+    /// Drops whatever waits to go out on it.
+    void abandon(const btl::Failure& failure) noexcept;
+
+    bool in_use = false;  ///< by some window, now or earlier
+
+private:
+    friend class Router;
+
+    Process& process_;
+    Transport* transport_ = nullptr;
+    btl::Peer* peer_ = nullptr;
+    Bytes address_;
+};
+
+/// What a process tells the others about itself.
+struct Identity {
+    std::uint64_t name;  ///< random, and so unique among jobs that connect later too
+    std::uint64_t node;
+    std::int32_t world_rank;
+    bool always_answers;  ///< has a progress thread, so that silence means failure
+    char node_name[43];   // NOLINT(modernize-avoid-c-arrays)
+};
+
+struct Process {
+    explicit Process(const Identity& identity) noexcept : identity(identity) {}
+
+    /// "rank 1 (node2)"
+    [[nodiscard]] std::string describe() const;
+
+    Identity identity;
+    Link local{*this};  ///< over shared memory
+    Link network{*this};
+    bool failed = false;
+};
+
+/// Knows the transports, and every process that has shared a window with this one.
+/// The engine's lock serialises calls.
+class Router {
+public:
+    Router(const HostConfig& config, std::uint64_t name, btl::PortListener& listener);
+
+    /// The shared-memory transport's arena. Null, with the reason in that transport's excuse, if it
+    /// can't be loaded.
+    SharedMemory* arena();
+    Transport& shared_memory() noexcept { return transports_.front(); }
+    /// In order of preference. Windows of a job on one node have ports of their own, which listen
+    /// on loopback only.
+    std::span<Transport> networks(bool single_node) noexcept;
+    /// Null unless it is open.
+    Transport* find_transport(std::size_t index) noexcept;
+
+    /// Tries to open the transport, once, and returns its address; empty if that failed.
+    Bytes open(Transport& transport);
+    /// Gives the process a link over `transport`, if it lacks one and the address can be reached.
+    void offer(Process& process, Transport& transport, ByteView address);
+
+    Process& process(const Identity& identity);
+    Process* find_process(std::uint64_t name) noexcept;
+
+    [[nodiscard]] const std::vector<btl::Port*>& ports() const noexcept { return ports_; }
+    [[nodiscard]] std::vector<Route> routes() const;
+
+private:
+    std::uint64_t name_;
+    btl::PortListener& listener_;
+    std::vector<Transport> transports_;
+    std::vector<btl::Port*> ports_;
+    std::unordered_map<std::uint64_t, Process> processes_;
+    SharedMemory* arena_ = nullptr;
+};
+
+}  // namespace farside::osc

@@ -1,0 +1,126 @@
+#include "osc_rdma/server.hpp"
+
+namespace farside::osc {
+
+using wire::Action;
+
+bool Server::serve(const wire::Header& header, ByteView body) {
+    if ((header.flags & (wire::lock_shared | wire::lock_exclusive)) != 0 &&
+        !acquire_lock(header.flags)) {
+        return false;
+    }
+    {
+        AccumulateGuard guard(window_.control(), window_.engine);
+        while (!body.empty()) execute(wire::decode_record(body), guard);
+    }
+    synchronise(header);
+    return true;
+}
+
+bool Server::acquire_lock(std::uint8_t flags) {
+    if (held_) wire::malformed("a second lock");
+    const LockKind kind =
+        (flags & wire::lock_exclusive) != 0 ? LockKind::exclusive : LockKind::shared;
+    if (!claim_) claim_.emplace(window_.control().lock, kind);
+    if (!claim_->granted()) return false;
+    claim_.reset();
+    held_ = kind;
+    return true;
+}
+
+inline void Server::execute(const wire::Decoded& record, AccumulateGuard& guard) {
+    if (!record.continues) refusing_ = false;
+    if (record.action == Action::notify) {
+        if (!refusing_) notify(record.run.offset);
+        return;
+    }
+    refusing_ = refusing_ || !window_.regions.cover(record.run);
+    if (refusing_) [[unlikely]]
+        return refuse(record, guard);
+
+    switch (record.action) {
+        case Action::put: return write_run(window_.base(), record.run, record.data);
+        case Action::accumulate:
+            guard.take();
+            return reduce_run(*record.reducer, window_.base(), record.run, record.data);
+        case Action::probe: return;
+        default: return fetch(record, guard);
+    }
+}
+
+void Server::fetch(const wire::Decoded& record, AccumulateGuard& guard) {
+    const Run& run = record.run;
+    const std::size_t size = run.bytes();
+    // The origin cuts runs to fit its own messages, which the parameters may have made larger.
+    Bytes oversized(size > channel_.body_size() ? size : 0);
+    std::byte* old = oversized.empty() ? reserve_reply(size, guard) : oversized.data();
+
+    if (record.action != Action::get) guard.take();
+    if (record.action == Action::compare_and_swap) {
+        swap_if_equal(displaced(window_.base(), run.offset), record.data, record.data + size, old,
+                      size);
+    } else {
+        read_run(old, window_.base(), run);
+        if (record.reducer) reduce_run(*record.reducer, window_.base(), run, record.data);
+    }
+
+    for (ByteView rest = oversized; !rest.empty();) {
+        const std::size_t piece =
+            std::min(rest.size(), channel_.body_size() / record.unit * record.unit);
+        std::memcpy(reserve_reply(piece, guard), rest.data(), piece);
+        rest = rest.subspan(piece);
+    }
+}
+
+void Server::refuse(const wire::Decoded& record, AccumulateGuard& guard) {
+    if (record.action == Action::probe) return;
+    if (!wire::fetches(record.action)) {
+        error_ = Status::out_of_range;
+        return;
+    }
+    guard.drop();
+    if (reply_.is_open()) send_reply(0);
+    channel_.tell({.subject = wire::Subject::refusal, .status = Status::out_of_range},
+                  bytes_of(record.run.bytes()));
+}
+
+void Server::notify(std::int64_t index) noexcept {
+    if (static_cast<std::uint64_t>(index) < window_.counters.size()) {
+        window_.counters[index].fetch_add(1);
+    } else {
+        error_ = Status::bad_argument;
+    }
+}
+
+void Server::synchronise(const wire::Header& header) {
+    ControlBlock& control = window_.control();
+    if ((header.flags & wire::unlock) != 0) {
+        if (!held_) wire::malformed("an unlock without a lock");
+        control.lock.release(*held_);
+        held_.reset();
+    }
+    if ((header.flags & wire::complete) != 0) control.completes.fetch_add(1);
+    if ((header.flags & wire::barrier) != 0) {
+        if (header.round >= control.barrier.size()) wire::malformed("round");
+        control.barrier[header.round].fetch_add(1);
+    }
+    if ((header.flags & wire::confirm) != 0 || reply_.is_open())
+        send_reply(header.flags & wire::confirm);
+}
+
+std::byte* Server::reserve_reply(std::size_t size, AccumulateGuard& guard) {
+    if (reply_.room() < size) {
+        guard.drop();  // a transport may make system calls
+        if (reply_.is_open()) send_reply(0);
+        channel_.open(reply_);
+    }
+    return reply_.claim(size);
+}
+
+void Server::send_reply(std::uint8_t flags) {
+    if (!reply_.is_open()) reply_.open(channel_.link(), 0);
+    const Status status = flags != 0 ? std::exchange(error_, Status::ok) : Status::ok;
+    channel_.send(reply_, {.subject = wire::Subject::reply, .flags = flags, .status = status});
+}
+
+}  // namespace farside::osc

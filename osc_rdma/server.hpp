@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "osc_rdma/channel.hpp"
+#include "osc_rdma/decoder.hpp"
+#include "osc_rdma/direct.hpp"
+
+namespace farside::osc {
+
+/// Carries out one origin's requests on this rank's part of a window, and replies to them.
+class Server {
+public:
+    explicit Server(Channel& channel) noexcept : channel_(channel), window_(channel.window()) {}
+
+    /// Returns false, having done nothing else, while the message waits for the window's lock.
+    [[nodiscard]] bool serve(const wire::Header& header, ByteView body);
+
+    [[nodiscard]] bool holds_lock() const noexcept { return held_.has_value(); }
+
+private:
+    bool acquire_lock(std::uint8_t flags);
+    void execute(const wire::Decoded& record, AccumulateGuard& guard);
+    void fetch(const wire::Decoded& record, AccumulateGuard& guard);
+    void refuse(const wire::Decoded& record, AccumulateGuard& guard);
+    void notify(std::int64_t index) noexcept;
+    void synchronise(const wire::Header& header);
+
+    /// Room for `size` bytes of reply, which must fit one message.
+    std::byte* reserve_reply(std::size_t size, AccumulateGuard& guard);
+    void send_reply(std::uint8_t flags);
+
+    Channel& channel_;
+    WindowState& window_;
+    Draft reply_;
+    std::optional<WindowLock::Claim> claim_;
+    std::optional<LockKind> held_;
+    bool refusing_ = false;      ///< the current operation is out of range
+    Status error_ = Status::ok;  ///< for the next confirmation
+};
+
+}  // namespace farside::osc

@@ -1,0 +1,330 @@
+#include "osc_rdma/window_builder.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "opal/log.hpp"
+
+namespace farside::osc {
+namespace {
+
+bool has_hardware_rdma(const btl::Capabilities& transport) noexcept {
+    return transport.put == btl::Rdma::hardware || transport.get == btl::Rdma::hardware;
+}
+
+}  // namespace
+
+WindowBuilder::WindowBuilder(Engine& engine, Communicator& communicator, const WindowConfig& config)
+    : engine_(engine),
+      communicator_(communicator),
+      config_(config),
+      rank_(communicator.rank()),
+      size_(communicator.size()),
+      cards_(size_),
+      processes_(size_) {}
+
+template <class Step>
+void WindowBuilder::attempt(Step&& step) {
+    try {
+        if (!error_) step();
+    } catch (const Error& error) {
+        error_ = error;
+    } catch (const std::exception& error) {
+        error_.emplace(Status::no_memory, concat("out of memory or threads (", error.what(), ")."));
+    }
+}
+
+Ref<Window> WindowBuilder::build() {
+    exchange_cards();
+    if (config_.flavor == Flavor::shared && contiguous_) allocate_contiguously();
+
+    // Opens transports one by one, until every rank has a link to every other.
+    for (auto network = networks_.begin();;) {
+        Verdict verdict;
+        attempt([&] { verdict = find_links(); });
+        if (verdict.lacks_link == 0) attempt([&] { settle_in(); });
+        if (error_) verdict.failed = vote();
+        auto values =
+            std::bit_cast<std::array<std::uint64_t, sizeof verdict / sizeof(std::uint64_t)>>(
+                verdict);
+        communicator_.allreduce_max(values);
+        verdict = std::bit_cast<Verdict>(values);
+
+        if (verdict.failed != 0) give_up(verdict.failed);
+        if (verdict.lacks_link == 0) {
+            const auto guard = engine_.lock();
+            if (verdict.uses_network != 0 && verdict.lacks_atomics == 0) use_nic_atomics();
+            window_->state().in_use = true;
+            explain_choices();
+            return std::move(window_);
+        }
+        if (verdict.lacks_local != 0) {
+            tried_shared_memory_ = true;
+            exchange_addresses(engine_.router().shared_memory());
+        } else if (network != networks_.end()) {
+            exchange_addresses(*network++);
+        } else {
+            if (unreachable_) error_.emplace(Status::unreachable, why_unreachable());
+            give_up(verdict.lacks_link);
+        }
+    }
+}
+
+void WindowBuilder::give_up(std::uint64_t votes) {
+    const int culprit = size_ - static_cast<int>(votes);
+    const std::string who = Process(cards_[culprit].identity).describe();
+    engine_.tally().count_error();
+    if (culprit == rank_) warn(concat(who, " cannot create a window: ", error_->what()));
+    if (error_) throw Error(*error_);
+    fail(Status::peer_failed, "the window could not be created at ", who, ".");
+}
+
+void WindowBuilder::prepare(Card& card) {
+    window_ = make<RdmaWindow>(engine_, config_, rank_, size_);
+    WindowState& state = window_->state();
+    if (size_ > 1 && card.shares_memory) {
+        const auto guard = engine_.lock();
+        state.arena = engine_.router().arena();
+        if (!state.arena && config_.flavor == Flavor::shared) {
+            fail(Status::unsupported,
+                 "there is no shared memory: ", engine_.router().shared_memory().excuse);
+        }
+    }
+    state.control_block = Block(state.arena, ControlBlock::size_for(size_));
+    state.members[rank_].control = new (state.control_block.data()) ControlBlock(size_);
+    card.control = state.control_block.address();
+    card.window = state.name;
+
+    if (config_.flavor == Flavor::create) {
+        base_ = static_cast<std::byte*>(config_.base);
+        if (config_.size > INT64_MAX) fail(Status::bad_argument, "its size is negative.");
+    } else if (config_.flavor == Flavor::allocate ||
+               (config_.flavor == Flavor::shared && config_.noncontiguous)) {
+        state.allocation = Block(state.arena, config_.size);
+        base_ = state.allocation.data();
+    }
+    if (state.arena && base_)
+        card.memory = state.arena->locate(base_, config_.size).value_or(SharedAddress{});
+    card.aligned = reinterpret_cast<std::uintptr_t>(base_) % sizeof(std::uint64_t) == 0;
+}
+
+void WindowBuilder::exchange_cards() {
+    const HostConfig& host = engine_.config();
+    const bool dynamic = config_.flavor == Flavor::dynamic;
+    Card card;
+    std::memset(static_cast<void*>(&card), 0, sizeof card);  // its padding is sent too
+    card.identity = engine_.identity();
+    card.size = dynamic ? INT64_MAX : config_.size;
+    card.displacement_unit = dynamic ? 1 : config_.displacement_unit;
+    card.networks = host.transports.networks.size();
+    card.shares_memory = host.transports.shared_memory_allowed || config_.flavor == Flavor::shared;
+    card.single_node = host.single_node;
+    card.noncontiguous = config_.noncontiguous;
+    card.single_intrinsic = config_.single_intrinsic && engine_.settings().rdma;
+    attempt([&] { prepare(card); });
+    card.failed = error_.has_value();
+    communicator_.allgather(&card, cards_.data(), sizeof card);
+
+    const auto any = [&](auto&& holds) { return std::any_of(cards_.begin(), cards_.end(), holds); };
+    const auto failed =
+        std::find_if(cards_.begin(), cards_.end(), [](const Card& other) { return other.failed; });
+    if (failed != cards_.end()) give_up(cards_.end() - failed);
+
+    const bool spans_nodes =
+        any([&](const Card& other) { return other.identity.node != host.node; });
+    if (any([&](const Card& other) { return other.networks != card.networks; })) {
+        error_.emplace(Status::bad_argument,
+                       "its ranks have different \"--mca btl\" lists. Give them all the same.");
+    } else if (spans_nodes && config_.flavor == Flavor::shared) {
+        error_.emplace(Status::unsupported,
+                       "MPI_Win_allocate_shared needs all ranks on one node. "
+                       "Split the communicator with MPI_COMM_TYPE_SHARED.");
+    }
+    if (error_) give_up(size_);
+
+    contiguous_ = any([](const Card& other) { return !other.noncontiguous; });
+    shares_memory_ = !any([](const Card& other) { return !other.shares_memory; });
+    if (config_.flavor != Flavor::shared) {
+        networks_ = engine_.router().networks(
+            !spans_nodes && !any([](const Card& other) { return !other.single_node; }));
+    }
+}
+
+/// Rank 0 holds the memory of all, and tells them where it is.
+void WindowBuilder::allocate_contiguously() {
+    WindowState& state = window_->state();
+    std::uint64_t total = 0;
+    state.allocation = {};
+    attempt([&] {
+        for (const Card& card : cards_) {
+            if (__builtin_add_overflow(total, card.size, &total))
+                fail(Status::no_memory, "its sizes overflow.");
+        }
+        if (rank_ == 0) state.allocation = Block(state.arena, total);
+    });
+    auto words = std::bit_cast<std::array<std::uint64_t, 3>>(state.allocation.address());
+    communicator_.allreduce_max(words);
+
+    auto address = std::bit_cast<SharedAddress>(words);
+    for (Card& card : cards_) {
+        card.memory = address;
+        address.offset += card.size;
+    }
+    base_ = state.allocation.data();
+    if (address) attempt([&] { base_ = state.arena->map(cards_[rank_].memory); });
+}
+
+bool WindowBuilder::is_neighbour(const Card& card) const noexcept {
+    return shares_memory_ && card.identity.node == engine_.config().node;
+}
+
+WindowBuilder::Verdict WindowBuilder::find_links() {
+    const auto guard = engine_.lock();
+    Verdict verdict;
+    const Transport* atomics_by = nullptr;
+    unreachable_.reset();
+    for (int rank = size_ - 1; rank >= 0; --rank) {
+        const Card& card = cards_[rank];
+        Process& process = *(processes_[rank] = &engine_.router().process(card.identity));
+        if (process.failed)
+            fail(Status::peer_failed, "contact with ", process.describe(), " has been lost.");
+        const bool has_atomics =
+            card.single_intrinsic && card.aligned && process.network &&
+            process.network.port().capabilities().atomics == btl::Rdma::hardware;
+        if (has_atomics && !atomics_by) atomics_by = &process.network.transport();
+        if (!has_atomics || atomics_by != &process.network.transport()) verdict.lacks_atomics = 1;
+        if (rank == rank_) continue;
+
+        const bool local = is_neighbour(card) && process.local;
+        const bool networked = !local && process.network && !networks_.empty();
+        if (is_neighbour(card) && !local && !tried_shared_memory_) verdict.lacks_local = 1;
+        if (networked) verdict.uses_network = 1;
+        if (!local && !networked) unreachable_ = rank;
+    }
+    if (unreachable_ || verdict.lacks_local != 0) verdict.lacks_link = vote();
+    return verdict;
+}
+
+void WindowBuilder::exchange_addresses(Transport& transport) {
+    Bytes mine;
+    attempt([&] {
+        const auto guard = engine_.lock();
+        mine = engine_.router().open(transport);
+    });
+    std::array<std::uint64_t, 1> longest{mine.size()};
+    communicator_.allreduce_max(longest);
+    if (longest[0] == 0) return;
+
+    // Each entry is an address, padded, and then its length.
+    const std::size_t entry = longest[0] + sizeof(std::uint64_t);
+    const std::uint64_t length = mine.size();
+    mine.resize(entry);
+    store(&mine[longest[0]], length);
+    Bytes all(entry * size_);
+    communicator_.allgather(mine.data(), all.data(), entry);
+
+    attempt([&] {
+        const auto guard = engine_.lock();
+        const bool for_neighbours = &transport == &engine_.router().shared_memory();
+        for (int rank = 0; rank < size_; ++rank) {
+            if (for_neighbours && !is_neighbour(cards_[rank])) continue;
+            const std::byte* address = &all[rank * entry];
+            engine_.router().offer(*processes_[rank], transport,
+                                   {address, load<std::uint64_t>(address + longest[0])});
+        }
+    });
+}
+
+std::string WindowBuilder::why_unreachable() const {
+    const auto guard = engine_.lock();
+    const std::string& list = engine_.config().transports.btl_list;
+    std::string text = concat("it cannot reach ", processes_[*unreachable_]->describe(),
+                              list.empty() ? "" : concat(" with \"--mca btl ", list, "\""), ":");
+    const auto add = [&](const Transport& transport) {
+        text += concat("\n", transport.candidate->name, ": ",
+                       transport.excuse.empty()
+                           ? "it is not available at that rank, or doesn't connect the two."
+                           : transport.excuse);
+    };
+    if (is_neighbour(cards_[*unreachable_])) add(engine_.router().shared_memory());
+    std::for_each(networks_.begin(), networks_.end(), add);
+    if (config_.flavor == Flavor::shared) return text;
+    return text +
+           "\nAllow a transport that connects them: \"--mca btl self,vader,tcp\" suits most "
+           "machines.";
+}
+
+/// Makes the window ready for messages, which may come before the last collective returns here.
+void WindowBuilder::settle_in() {
+    WindowState& state = window_->state();
+    const auto guard = engine_.lock();
+    for (int rank = 0; rank < size_; ++rank) {
+        const Card& card = cards_[rank];
+        Member& member = state.members[rank];
+        member.size = card.size;
+        member.displacement_unit = card.displacement_unit;
+        member.window = card.window;
+        if (rank == rank_) continue;
+        Process& process = *processes_[rank];
+        member.link = is_neighbour(card) && process.local ? &process.local : &process.network;
+        member.link->in_use = true;
+        if (member.link == &process.local) map(member, card);
+    }
+    Member& self = state.members[rank_];
+    self.memory = base_;
+    self.mapped = !state.dynamic();
+    if (!state.dynamic()) register_memory();
+    if (size_ > 1) engine_.serve_in_background();
+}
+
+void WindowBuilder::map(Member& member, const Card& card) const {
+    SharedMemory* arena = window_->state().arena;
+    if (!arena || !card.control) return;
+    member.control = reinterpret_cast<ControlBlock*>(arena->map(card.control));
+    if (card.memory) member.memory = arena->map(card.memory);
+    member.mapped = card.memory || card.size == 0;
+}
+
+/// Hardware pins memory, and creation is where a limit on that should show. Other transports
+/// register when first asked for a key.
+void WindowBuilder::register_memory() {
+    WindowState& state = window_->state();
+    std::ignore = state.regions.add({0, static_cast<std::int64_t>(config_.size)});
+    Regions::Region* region = state.regions.find(0);
+    for (const Member& member : state.members) {
+        if (!region || !member.link || !has_hardware_rdma(member.link->port().capabilities()))
+            continue;
+        try {
+            state.expose(*region, member.link->transport());
+        } catch (const Error& error) {
+            fail(error.status(), error.what(),
+                 "\nOr do without RDMA: \"--mca osc_farside_rdma false\".");
+        }
+    }
+}
+
+/// Every rank, this one included, must then be reached through the NIC.
+void WindowBuilder::use_nic_atomics() {
+    WindowState& state = window_->state();
+    state.nic_atomics = true;
+    for (int rank = 0; rank < size_; ++rank) state.members[rank].link = &processes_[rank]->network;
+}
+
+void WindowBuilder::explain_choices() const {
+    if (!is_verbose(Topic::osc)) return;
+    const WindowState& state = window_->state();
+    for (int rank = 0; rank < size_; ++rank) {
+        const Member& member = state.members[rank];
+        if (rank == rank_) continue;
+        const char* reason = member.mapped    ? "by load and store, since its memory can be mapped"
+                             : member.control ? "through messages, since its memory isn't from MPI"
+                             : cards_[rank].identity.node != engine_.config().node
+                                 ? "since it is on another node, and no better transport reaches it"
+                                 : "since shared memory is not allowed, or not available";
+        explain(Topic::osc, "window ", state.name, " reaches ", processes_[rank]->describe(),
+                " over ", member.link->describe(), ", ", reason,
+                state.nic_atomics ? "; the NIC does its atomics" : "");
+    }
+}
+
+}  // namespace farside::osc

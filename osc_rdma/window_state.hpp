@@ -1,0 +1,142 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "osc_rdma/block.hpp"
+#include "osc_rdma/control_block.hpp"
+#include "osc_rdma/engine.hpp"
+#include "osc_rdma/regions.hpp"
+
+namespace farside::osc {
+
+class Conversation;
+
+/// How an operation gets to a rank at the moment.
+enum class Reach : std::uint8_t {
+    closed,    ///< there is no epoch, or the rank hasn't been touched in it
+    direct,    ///< by load and store
+    indirect,  ///< through a Conversation
+};
+
+/// What this rank holds of another's lock.
+enum class Hold : std::uint8_t { none, acquiring, shared, exclusive, unchecked };
+
+/// All that a window keeps for a rank until the two exchange messages.
+struct Member {
+    std::byte* memory = nullptr;  ///< as mapped here
+    std::uint64_t size = 0;
+    ControlBlock* control = nullptr;  ///< null unless it can be mapped
+    Link* link = nullptr;             ///< null for this rank itself, unless the NIC does atomics
+    Conversation* conversation = nullptr;
+    std::uint32_t displacement_unit = 1;
+    std::uint32_t window = 0;  ///< the rank's own name for the window
+    std::atomic<Reach> reach{Reach::closed};
+    bool mapped = false;  ///< `memory` and `control` both
+    Hold hold = Hold::none;
+    bool in_access_group = false;
+    bool post_parity = false;  ///< as of the last MPI_Win_complete
+};
+static_assert(sizeof(Member) <= 56, "a window may cost 64 bytes per peer, all told");
+
+/// What the parts of a window share, and where its messages arrive. It must be created and
+/// destroyed without the engine's lock; what changes after creation is guarded by that lock.
+class WindowState final : private Recipient {
+public:
+    WindowState(Engine& engine, const WindowConfig& config, int rank, int size);
+    WindowState(const WindowState&) = delete;
+    WindowState& operator=(const WindowState&) = delete;
+    ~WindowState();
+
+    [[nodiscard]] int size() const noexcept { return static_cast<int>(members.size()); }
+    [[nodiscard]] bool dynamic() const noexcept { return config.flavor == Flavor::dynamic; }
+    [[nodiscard]] ControlBlock& control() const noexcept { return *members[rank].control; }
+    /// What this rank's offsets count from; null in a dynamic window.
+    [[nodiscard]] std::byte* base() const noexcept { return members[rank].memory; }
+
+    /// Refuses a rank that the window doesn't have.
+    Member& member(int peer) {
+        if (static_cast<std::size_t>(peer) >= members.size()) [[unlikely]]
+            refuse(Status::bad_rank, "the window has no rank ", peer, ".");
+        return members[peer];
+    }
+
+    /// Starts one if there is none.
+    Conversation& conversation(int peer) {
+        Conversation* existing = members[peer].conversation;
+        return existing ? *existing : start_conversation(peer);
+    }
+
+    /// Registers the region with a transport, once. Throws the first time that this fails, and
+    /// returns null ever after, so that all origins see the region alike.
+    btl::Exposure* expose(Regions::Region& region, Transport& transport);
+
+    /// Has `peer` checked for life, because something here is waiting for it.
+    void watch(int peer);
+    /// For a wait that any rank could end: checks those that are cheap to check.
+    void watch_acquaintances();
+    void note_lazy_lock(int peer) noexcept { engine.note_lazy_lock(*this, peer); }
+
+    /// Waits for `done()`, and throws if the window has failed, before or meanwhile.
+    template <class Done, class Watch>
+    void wait_until(Done&& done, Watch&& watch_peers) {
+        engine.wait_until([&] { return failed() || done(); }, watch_peers);
+        check_health();
+    }
+    template <class Done>
+    void wait_for(int peer, Done&& done) {
+        wait_until(done, [&] { watch(peer); });
+    }
+
+    /// Ends the window's useful life, because a rank is gone or messages were lost: unfinished
+    /// requests fail, as does every later call that needs another rank, and peers are told.
+    void break_down(Status status, std::string_view why) noexcept;
+    /// The same, for the exception being handled.
+    void break_down_on_exception() noexcept;
+    [[nodiscard]] bool failed() const noexcept { return failure_ != Status::ok; }
+    [[nodiscard]] Status failure() const noexcept { return failure_; }
+    void check_health() {
+        if (failed()) [[unlikely]]
+            refuse(failure_, std::string_view(failure_text_));
+    }
+
+    /// Counts an error and throws it. Needs no lock.
+    template <class... Pieces>
+    [[noreturn, gnu::cold, gnu::noinline]] void refuse(Status status, Pieces... pieces) {
+        engine.tally().count_error();
+        fail(status, pieces...);
+    }
+
+    Engine& engine;
+    const WindowConfig config;
+    const int rank;
+    std::vector<Member> members;
+    std::uint32_t name = 0;
+    SharedMemory* arena = nullptr;  ///< null if no other rank may map this one's memory
+    Block control_block;
+    Block allocation;
+    Block counter_block;
+    std::span<Counter> counters;  ///< for notified access
+    Regions regions;
+    bool nic_atomics = false;
+    /// Other ranks may be using this one's memory.
+    bool in_use = false;
+
+private:
+    void receive(std::uint64_t sender, ByteView message) noexcept override;
+    void on_process_failed(const Process& process, Status status,
+                           std::string_view why) noexcept override;
+    void tick() noexcept override;
+    void secure_lock(int peer) override;
+
+    Conversation& start_conversation(int peer);
+
+    std::vector<std::unique_ptr<Conversation>> conversations_;
+    Status failure_ = Status::ok;
+    std::string failure_text_;
+};
+
+}  // namespace farside::osc
