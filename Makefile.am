@@ -34,7 +34,8 @@ check_PROGRAMS =
 TESTS =
 ROOT_TESTS =
 RDMA_TESTS =
-EXTRA_DIST = autogen.sh .clang-format .clang-tidy
+EXTRA_DIST = LICENSE autogen.sh quickstart run-tests config/prepare.sh .clang-format .clang-tidy \
+    debian/changelog debian/clean debian/control debian/copyright debian/rules debian/source/format
 CLEANFILES =
 
 include opal/part.am
@@ -52,6 +53,7 @@ include openmpi/bridge.am
 include openmpi/datatype.am
 include openmpi/mpool.am
 include tools/part.am
+include docs/part.am
 include test/part.am
 include config/install.am
 include config/check.am
