@@ -11,7 +11,8 @@ AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidde
 
 # Nothing of ours is ever unloaded: class descriptors and threads outlive a dlclose. libfarside is
 # beside a plugin as built, and one or two folders above it as installed.
-LIBRARY_LDFLAGS = -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'
+LIBRARY_LDFLAGS = -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN' \
+    -Wl,--version-script=$(top_srcdir)/config/hidden.map
 PLUGIN_LDFLAGS = -module -avoid-version -shared $(LIBRARY_LDFLAGS) \
     -Wl,-rpath,'$$ORIGIN/..' -Wl,-rpath,'$$ORIGIN/../..'
 
@@ -34,7 +35,8 @@ check_PROGRAMS =
 TESTS =
 ROOT_TESTS =
 RDMA_TESTS =
-EXTRA_DIST = LICENSE autogen.sh quickstart run-tests config/prepare.sh .clang-format .clang-tidy \
+EXTRA_DIST = LICENSE autogen.sh quickstart run-tests config/prepare.sh config/hidden.map \
+    .clang-format .clang-tidy \
     debian/changelog debian/clean debian/control debian/copyright debian/rules debian/source/format
 CLEANFILES =
 

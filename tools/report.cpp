@@ -9,6 +9,7 @@
 #include "btl_verbs/parameters.hpp"
 #include "mca/parameters.hpp"
 #include "mca/selection.hpp"
+#include "openmpi/osc_parameters.hpp"
 #include "osc_rdma/parameters.hpp"
 
 namespace farside::tools {
@@ -32,6 +33,7 @@ std::string paragraph(std::size_t indent, std::string_view text) {
 }
 
 std::string size_text(std::size_t size) {
+    if (size == 1) return "1 byte";
     constexpr std::array units{"bytes", "KiB", "MiB", "GiB"};
     std::size_t unit = 0;
     for (; unit + 1 < units.size() && size != 0 && size % 1024 == 0; ++unit) size /= 1024;
@@ -61,7 +63,7 @@ std::string device_report(const btl::Device& device) {
                ", atomics: ", rdma_text(can.atomics), "\n");
     if (can.put != btl::Rdma::none || can.get != btl::Rdma::none) {
         text += concat("      transfers: ", limit_text(can.max_transfer), ", preferred from ",
-                       size_text(can.rdma_threshold), ", to ",
+                       size_text(can.rdma_threshold), "\n      targets: ",
                        can.registers_memory ? "any memory\n" : "the transport's own memory\n");
     }
     return text;
@@ -96,6 +98,7 @@ std::vector<const mca::Parameter*> all_parameters() {
         all.insert(all.end(), more.begin(), more.end());
     };
     add(mca::parameters::all);
+    add(openmpi::parameters::all);
     add(osc::parameters::all);
     add(btl::sm::parameters::all);
     add(btl::verbs::parameters::all);
@@ -113,7 +116,8 @@ std::vector<const mca::Parameter*> all_parameters() {
 
 /// Names a misspelt parameter in the environment, as a job would.
 void check_spellings(mca::Parameters known) {
-    for (const char* prefix : {"farside_", "osc_farside_", "btl_verbs_", "btl_uct_", "btl_ofi_"}) {
+    for (const char* prefix :
+         {"farside_", "osc_farside_", "btl_sm_", "btl_verbs_", "btl_uct_", "btl_ofi_"}) {
         mca::warn_of_unknown_parameters(prefix, known);
     }
 }
@@ -148,6 +152,7 @@ std::string component_report(const btl::Query& query) {
         const bool allowed = std::any_of(chosen.networks.begin(), chosen.networks.end(), same);
         text += transport_entry(network, allowed, query);
     }
+    if (query.single_node) text += "\nFor the devices that join nodes, add --several-nodes.\n";
     return text;
 }
 

@@ -22,7 +22,8 @@ shows "a device" "fast99: available
     device near
       messages: up to 8 KiB
       put: hardware, get: software, atomics: none
-      transfers: up to 3 MiB, preferred from 100 bytes, to any memory"
+      transfers: up to 3 MiB, preferred from 100 bytes
+      targets: any memory"
 shows "why one is unavailable" "unplugged: unavailable, left out by the btl list
     no cable. Plug one in."
 shows "a mismatched plugin" "newer: unavailable*was built for"

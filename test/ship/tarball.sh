@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # For the packaging tests to source. "make check-ship" passes on its compilers and flags, so that
 # ccache has seen every compilation before.
 source "$(dirname "${BASH_SOURCE[0]}")/../expect.sh"
