@@ -14,8 +14,12 @@ bool notifies(const Extras* extras) noexcept { return extras && extras->notify; 
 
 std::byte* bytes(void* address) noexcept { return static_cast<std::byte*>(address); }
 
-/// Room for any one element.
+/// Room for any one element, or for two that can be compared.
 using ElementBuffer = std::array<std::byte, 32>;
+
+void copy_element(std::byte* to, const void* from, std::size_t size) noexcept {
+    size == 8 ? std::memcpy(to, from, 8) : std::memcpy(to, from, size);
+}
 
 }  // namespace
 
@@ -94,8 +98,7 @@ void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& ta
         state_.refuse(Status::bad_type, "MPI_Fetch_and_op takes only a predefined datatype.");
     // Programs do pass one buffer for both, although MPI forbids it.
     ElementBuffer operand;
-    if (op != Op::no_op)
-        copy_bytes(operand.data(), static_cast<const std::byte*>(origin), type->true_ub());
+    if (op != Op::no_op) copy_element(operand.data(), origin, type->true_ub());
 
     const Shortcut at = accumulate_shortcut(target, 1, op);
     if (at.size == 0) {
@@ -158,8 +161,8 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
                                                               const Target& target) {
     const std::size_t size = target.type->size();
     ElementBuffer operands;
-    copy_bytes(operands.data(), static_cast<const std::byte*>(origin), size);
-    copy_bytes(operands.data() + size, static_cast<const std::byte*>(expected), size);
+    copy_element(operands.data(), origin, size);
+    copy_element(operands.data() + size, expected, size);
     perform(Kind::compare_and_swap, check_compare_and_swap(state_, operands.data(), result, target),
             nullptr);
 }
