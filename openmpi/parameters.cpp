@@ -91,6 +91,7 @@ void adopt_openmpi_settings() {
     set_log_identity(concat("rank ", farside_world_rank(), " (", farside_node_name(), ")"));
     set_verbosity(Topic::osc, farside_variable_verbosity("osc"));
     set_verbosity(Topic::btl, farside_variable_verbosity("btl"));
+    mca::set_parameter("btl", btl_list());
     for (const char* name : {"if_include", "if_exclude"}) {
         if (const Setting setting = openmpi_setting("btl", "tcp", name)) {
             mca::set_parameter(concat("btl_tcp_", name), *setting);
