@@ -47,10 +47,13 @@ int DatagramQueue::enable_sending() noexcept {
     return ibv_modify_qp(pair_.get(), &state, IBV_QP_STATE);
 }
 
-void DatagramQueue::send(ibv_ah& route, std::uint32_t queue_number,
-                         const Greeting& greeting) noexcept {
+int DatagramQueue::send(ibv_ah& route, std::uint32_t queue_number,
+                        const Greeting& greeting) noexcept {
     Datagram* datagram = datagrams_.get();
-    if (datagram && datagram->send(route, queue_number, greeting) != 0) datagrams_.put(*datagram);
+    if (!datagram) return 0;
+    const int error = datagram->send(route, queue_number, greeting);
+    if (error != 0) datagrams_.put(*datagram);
+    return error;
 }
 
 DatagramQueue::Datagram::Datagram(const Payload& memory) noexcept

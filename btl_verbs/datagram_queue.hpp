@@ -27,8 +27,9 @@ public:
 
     [[nodiscard]] std::uint32_t number() const noexcept { return pair_->qp_num; }
 
-    /// Like the network, drops the greeting if there is no room for it.
-    void send(ibv_ah& route, std::uint32_t queue_number, const Greeting& greeting) noexcept;
+    /// Like the network, drops the greeting if there is no room for it. Returns an `errno` value.
+    [[nodiscard]] int send(ibv_ah& route, std::uint32_t queue_number,
+                           const Greeting& greeting) noexcept;
 
 private:
     /// A buffer that either always sends or always receives.

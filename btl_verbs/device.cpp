@@ -107,7 +107,7 @@ Device::Device(std::shared_ptr<ibv_context> adapter, const ibv_device_attr& limi
                     .get = Rdma::hardware,
                     .atomics = limits.atomic_cap == IBV_ATOMIC_NONE ? Rdma::none : Rdma::hardware,
                     .max_transfer = std::min<std::size_t>(state.max_msg_sz, 1U << 30U),
-                    .rdma_threshold = settings.capacity(small_class) + 1,
+                    .rdma_threshold = parameters::rdma_threshold.get(),
                     .registers_memory = true,
                     .needs_local_region = true};
     explain(Topic::btl, "verbs: ", name, " uses GID ", gid_index_);

@@ -70,7 +70,11 @@ void Connection::create_queues() {
 
 bool Connection::call() noexcept {
     if (failure_ || called_at_) return false;
-    set_up([&] { create_queues(); });
+    set_up([&] {
+        explain(Topic::btl, "verbs: ", commons_.device->name, " calls queue pair ",
+                peer_.datagram_queue, " of a peer, which answers when it makes progress");
+        create_queues();
+    });
     called_at_ = Clock::now();
     repeat_greeting();
     return false;
@@ -97,7 +101,8 @@ void Connection::greet() noexcept {
         std::transform(queues_.begin(), queues_.end(), greeting.queue_numbers.begin(),
                        [](const auto& queue) { return queue->number(); });
     }
-    commons_.datagrams.send(*route_, peer_.datagram_queue, greeting);
+    const int error = commons_.datagrams.send(*route_, peer_.datagram_queue, greeting);
+    if (error != 0 && stage_ != Stage::closed) on_broken(failure_of_call(error));
 }
 
 void Connection::repeat_greeting() noexcept {

@@ -24,6 +24,9 @@ inline constexpr mca::Number max_inline{
     {"btl_verbs_max_inline", "128", "Bytes, headers included, that go inside a work request"},
     0,
     512};
+inline constexpr mca::Number rdma_threshold{
+    {"btl_verbs_rdma_threshold", "512", "Bytes from which put and get are preferred to messages"},
+    1};
 inline constexpr mca::Number credits{
     {"btl_verbs_credits", "32",
      "Small messages that a peer may send ahead; half as many medium and a quarter as many large"},
@@ -49,7 +52,7 @@ inline constexpr mca::Number eager_slots{
     {"btl_verbs_eager_slots", "32", "Messages that an eager RDMA ring holds"}, 1, 128};
 inline constexpr mca::Number ack_timeout{
     {"btl_verbs_ack_timeout", "18",
-     "The adapter waits 4 microseconds times 2 to this power for each of its 8 tries"},
+     "The adapter waits 4 microseconds times 2 to this power for each of its 7 tries"},
     1,
     31};
 inline constexpr mca::Number connect_timeout{
@@ -58,9 +61,9 @@ inline constexpr mca::Number connect_timeout{
     0,
     1U << 24U};
 
-inline constexpr std::array<const mca::Parameter*, 14> all{
-    &if_include,      &gid_index,   &service_level,  &traffic_class,  &max_message,
-    &max_inline,      &credits,     &buffered_peers, &send_buffers,   &eager_peers,
-    &eager_threshold, &eager_slots, &ack_timeout,    &connect_timeout};
+inline constexpr std::array<const mca::Parameter*, 15> all{
+    &if_include,  &gid_index,       &service_level, &traffic_class,  &max_message,
+    &max_inline,  &rdma_threshold,  &credits,       &buffered_peers, &send_buffers,
+    &eager_peers, &eager_threshold, &eager_slots,   &ack_timeout,    &connect_timeout};
 
 }  // namespace farside::btl::verbs::parameters

@@ -2,28 +2,10 @@
 
 #include <atomic>
 
+#include "btl_verbs/ring_slot.hpp"
+
 namespace farside::btl::verbs {
 namespace {
-
-constexpr std::size_t word = sizeof(std::uint64_t);
-
-constexpr std::size_t written_size(std::size_t frame_size) noexcept {
-    return sizeof(RingPrefix) + round_up(frame_size, word);
-}
-
-/// Hashes the prefix's other fields as given, since the slot's own may still be changing.
-std::uint64_t seal_of(const RingPrefix& prefix, const std::byte* slot,
-                      std::uint64_t secret) noexcept {
-    const auto mix = [](std::uint64_t value) {
-        const __uint128_t product = static_cast<__uint128_t>(value) * 0x9E3779B97F4A7C15U;
-        return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
-    };
-    std::uint64_t hash = mix(secret ^ (std::uint64_t{prefix.sequence} << 32U | prefix.frame_size));
-    for (std::size_t at = sizeof prefix; at < written_size(prefix.frame_size); at += word) {
-        hash = mix(hash ^ load<std::uint64_t>(slot + at));
-    }
-    return hash;
-}
 
 std::size_t slot_after(std::size_t offset, const RemoteSpan& ring) noexcept {
     return offset + 2 * ring_slot_size <= ring.size ? offset + ring_slot_size : 0;
@@ -45,12 +27,9 @@ bool RingWriter::claim() noexcept {
 }
 
 Request& RingWriter::prepare(SendFragment& fragment, std::size_t frame_size) noexcept {
-    RingPrefix prefix{0, claims_, static_cast<std::uint32_t>(frame_size)};
-    prefix.seal = seal_of(prefix, fragment.ring_prefix(), secret_);
-    store(fragment.ring_prefix(), prefix);
-
+    seal(fragment.ring_prefix(), frame_size, claims_, secret_);
     Request& request = fragment.as_ring_write;
-    request.entry.length = static_cast<std::uint32_t>(written_size(frame_size));
+    request.entry.length = static_cast<std::uint32_t>(sealed_size(frame_size));
     request.aim(ring_, std::exchange(offset_, slot_after(offset_, ring_)));
     return request;
 }
@@ -65,15 +44,7 @@ RingReader::RingReader(const SharedBlock& ring, const SharedBlock& mailbox,
       secret_(secret) {}
 
 std::optional<ByteView> RingReader::peek() const noexcept {
-    const std::byte* slot = ring_.data + offset_;
-    const auto prefix = load<RingPrefix>(slot);
-    std::atomic_signal_fence(std::memory_order_acquire);  // work on the copy, not on the slot
-    if (prefix.sequence != taken_ + 1 || prefix.frame_size > small_frame ||
-        prefix.seal != seal_of(prefix, slot, secret_)) {
-        return std::nullopt;
-    }
-    std::atomic_thread_fence(std::memory_order_acquire);
-    return ByteView(slot + sizeof prefix, prefix.frame_size);
+    return sealed_frame(ring_.data + offset_, taken_ + 1, secret_);
 }
 
 void RingReader::advance() noexcept {

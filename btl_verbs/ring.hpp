@@ -2,9 +2,6 @@
 
 // Eager RDMA: a busy peer writes its small frames straight into a ring that the receiver polls.
 //
-// The bytes of one write may land in any order, so a slot counts as arrived only once its seal, a
-// 64-bit hash of its contents and sequence number, is right.
-//
 // A write wakes nobody, so the receiver closes the ring before it sleeps, without the writer's
 // help. The writer raises `ring_claims` and then looks at `ring_closed`; the reader's adapter sets
 // `ring_closed` and then fetches `ring_claims`. Either the writer sees the ring closed and uses a

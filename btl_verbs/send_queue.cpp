@@ -6,7 +6,7 @@
 namespace farside::btl::verbs {
 namespace {
 
-constexpr std::uint8_t max_retries = 7;
+constexpr std::uint8_t max_retries = 6;     // Soft-RoCE takes 7 to mean for ever
 constexpr std::uint8_t retry_for_ever = 7;  // when the peer has no buffer: it may just be slow
 constexpr std::uint8_t retry_after_640_microseconds = 12;
 
