@@ -9,6 +9,7 @@
 #include "btl_verbs/parameters.hpp"
 #include "mca/parameters.hpp"
 #include "mca/selection.hpp"
+#include "openmpi/mpool_parameters.hpp"
 #include "openmpi/osc_parameters.hpp"
 #include "osc_rdma/parameters.hpp"
 
@@ -100,6 +101,7 @@ std::vector<const mca::Parameter*> all_parameters() {
     add(mca::parameters::all);
     add(openmpi::parameters::all);
     add(osc::parameters::all);
+    add(openmpi::mpool_parameters::all);
     add(btl::sm::parameters::all);
     add(btl::verbs::parameters::all);
     add(btl::uct::parameters::all);
@@ -116,8 +118,8 @@ std::vector<const mca::Parameter*> all_parameters() {
 
 /// Names a misspelt parameter in the environment, as a job would.
 void check_spellings(mca::Parameters known) {
-    for (const char* prefix :
-         {"farside_", "osc_farside_", "btl_sm_", "btl_verbs_", "btl_uct_", "btl_ofi_"}) {
+    for (const char* prefix : {"farside_", "osc_farside_", "mpool_farside_", "btl_sm_",
+                               "btl_verbs_", "btl_uct_", "btl_ofi_"}) {
         mca::warn_of_unknown_parameters(prefix, known);
     }
 }

@@ -222,7 +222,6 @@ TEST_F(Plugins, ABrokenOneIsPassedOverForALaterOne) {
 std::string networks_of(std::string_view list) {
     std::string text;
     for (const Candidate& network : transport_policy(list).networks) {
-        if (network.name == "chaos") continue;  // the build folder's, for other tests
         text += concat(text.empty() ? "" : " ", network.name, network.named ? "*" : "",
                        network.as_tcp ? "+" : "");
     }

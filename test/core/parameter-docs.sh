@@ -17,6 +17,6 @@ expect "every parameter that the code declares is listed" 0 "" declared
 
 mentioned() {
     grep -rhoP --include='*.md' --include='*.1' \
-        '(--mca |OMPI_MCA_|`)\K(osc_farside|btl_(sm|verbs|uct|ofi))_\w*[a-z0-9]\b(?![*.])' "$top" | unlisted
+        '(--mca |OMPI_MCA_|`)\K((osc|mpool)_farside|btl_(sm|verbs|uct|ofi))_\w*[a-z0-9]\b(?![*.])' "$top" | unlisted
 }
 expect "every parameter that the manual mentions exists" 0 "" mentioned
