@@ -3,6 +3,7 @@
 // The only file that includes UCX, and the only one that knows how its versions differ.
 
 #include <ucs/async/async_fwd.h>
+#include <ucs/debug/log_def.h>
 #include <uct/api/uct.h>
 
 #include <string_view>

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "btl_uct/parameters.hpp"
+#include "btl_uct/quiet.hpp"
 #include "opal/topology.hpp"
 
 namespace farside::btl::uct {
@@ -39,7 +40,11 @@ Context::Context(Device& device, const ContextConfig& config)
     address_ = own.pack();
 }
 
-Context::~Context() { endpoints_.close(); }
+Context::~Context() {
+    // UCX warns of each operation that is dropped.
+    const Quiet quiet;
+    endpoints_.close();
+}
 
 Address::Identity Context::identity() const {
     return {secret_, node_id(),

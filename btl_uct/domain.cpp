@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <new>
 
+#include "btl_uct/quiet.hpp"
+
 namespace farside::btl::uct {
 namespace {
 
@@ -154,9 +156,9 @@ void Domain::release(const Chunk& chunk) noexcept {
 
 ucs_status_t Domain::pin(std::byte* start, std::size_t size, unsigned access,
                          uct_mem_h& handle) const {
+    const Quiet quiet;
     uct_mem_h registered = UCT_MEM_HANDLE_NULL;
-    const ucs_status_t code =
-        uct_md_mem_reg(get(), start, size, access | UCT_MD_MEM_FLAG_HIDE_ERRORS, &registered);
+    const ucs_status_t code = uct_md_mem_reg(get(), start, size, access, &registered);
     if (code == UCS_OK) handle = registered;
     return code;
 }
