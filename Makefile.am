@@ -32,6 +32,7 @@ noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 bin_PROGRAMS =
 check_PROGRAMS =
+EXTRA_PROGRAMS =
 TESTS =
 ROOT_TESTS =
 RDMA_TESTS =
@@ -57,5 +58,6 @@ include openmpi/mpool.am
 include tools/part.am
 include docs/part.am
 include test/part.am
+include bench/part.am
 include config/install.am
 include config/check.am
