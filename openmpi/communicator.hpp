@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <climits>
+#include <stdexcept>
 
 #include "mca/host.hpp"
 #include "openmpi/internals.h"
@@ -28,16 +29,20 @@ public:
         if (values.empty()) return;
         check(farside_allreduce_max(comm_, values.data(), as_count(values.size())));
     }
+    void barrier() {
+        std::uint64_t nothing = 0;
+        allreduce_max({&nothing, 1});
+    }
 
 private:
+    // These throw no Error, which from the engine means that the user has been told already.
     static int as_count(std::size_t count) {
-        if (count > INT_MAX) fail(Status::unsupported, "a collective of ", count, " is too large");
+        if (count > INT_MAX) throw std::length_error("a collective for a window is too large");
         return static_cast<int>(count);
     }
     static void check(bool succeeded) {
-        if (!succeeded) {
-            fail(Status::transport_failed, "a collective on the window's communicator failed");
-        }
+        if (!succeeded)
+            throw std::runtime_error("a collective on the window's communicator failed");
     }
 
     MPI_Comm comm_;

@@ -65,7 +65,7 @@ public:
 private:
     void progress() override { farside_progress(); }
     HostRequest* create_request(void* window_handle) override {
-        return &requests_.start(static_cast<MPI_Win>(window_handle));
+        return &requests_.start(*static_cast<WindowRequests*>(window_handle));
     }
     void complete_request(HostRequest* request, Status status) noexcept override {
         requests_.complete(*request, status);
@@ -115,7 +115,7 @@ void stop() noexcept {
     delete std::exchange(state.running, nullptr);
 }
 
-void forget_window(MPI_Win win) noexcept { state.running->requests().forget_window(win); }
+RequestPool& requests() noexcept { return state.running->requests(); }
 
 osc::Statistics statistics() noexcept {
     const std::lock_guard guard(state.mutex);

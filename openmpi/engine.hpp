@@ -2,12 +2,11 @@
 
 // This process's one-sided engine, from its first window to MPI_Finalize. All is thread-safe.
 
-#include <mpi.h>
-
 #include <vector>
 
 #include "mca/osc.hpp"
 #include "mca/statistics.hpp"
+#include "openmpi/requests.hpp"
 
 namespace farside::openmpi::engine {
 
@@ -18,8 +17,8 @@ osc::Module& start();
 /// All windows are gone by now. Joins the engine's thread.
 void stop() noexcept;
 
-/// For a window that is about to be freed.
-void forget_window(MPI_Win win) noexcept;
+/// Only while the engine is running.
+RequestPool& requests() noexcept;
 
 /// Zeroes before the first window, and the final figures after stop().
 osc::Statistics statistics() noexcept;

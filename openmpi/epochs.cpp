@@ -21,6 +21,14 @@ osc::Window& ending_epoch(MPI_Win win) {
     return engine_window(win);
 }
 
+/// The window, for a call that locks it.
+osc::Window& locking(MPI_Win win) {
+    if (Window::of(win).no_locks()) {
+        refuse(MPI_ERR_RMA_SYNC, "the window can't be locked, because its info has no_locks");
+    }
+    return engine_window(win);
+}
+
 }  // namespace
 
 int farside_fence(int assertions, MPI_Win win) {
@@ -59,7 +67,7 @@ int farside_test(MPI_Win win, int* flag) {
 int farside_lock(int kind, int rank, int assertions, MPI_Win win) {
     if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     return guarded(win, [&] {
-        engine_window(win).lock(
+        locking(win).lock(
             kind == MPI_LOCK_EXCLUSIVE ? osc::LockKind::exclusive : osc::LockKind::shared, rank,
             assertions_of(assertions));
     });
@@ -71,7 +79,7 @@ int farside_unlock(int rank, MPI_Win win) {
 }
 
 int farside_lock_all(int assertions, MPI_Win win) {
-    return guarded(win, [&] { engine_window(win).lock_all(assertions_of(assertions)); });
+    return guarded(win, [&] { locking(win).lock_all(assertions_of(assertions)); });
 }
 
 int farside_unlock_all(MPI_Win win) {

@@ -25,8 +25,6 @@ void farside_module_remove(MPI_Win win);
 
 MPI_Group farside_window_group(MPI_Win win);
 bool farside_window_errors_are_fatal(MPI_Win win);
-/// If not, Open MPI's bindings refuse to lock the window.
-void farside_window_allow_locks(MPI_Win win, bool allowed);
 /// Puts `key` in the window's info, and has farside_window_takes_hint() judge changes to it.
 void farside_window_publish_hint(MPI_Win win, const char* key, const char* value);
 

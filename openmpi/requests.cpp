@@ -15,10 +15,17 @@ HostRequest::~HostRequest() { farside_request_destruct(handle); }
 namespace openmpi {
 namespace {
 
-void unlink_failed(HostRequest& request) noexcept {
-    *request.link_to_failed = request.next_failed;
-    if (request.next_failed) request.next_failed->link_to_failed = request.link_to_failed;
-    request.link_to_failed = nullptr;
+void join(HostRequest& request, WindowRequests& siblings) noexcept {
+    request.window = siblings.window;
+    request.link = &siblings.first;
+    request.next = std::exchange(siblings.first, &request);
+    if (request.next) request.next->link = &request.next;
+}
+
+void leave_window(HostRequest& request) noexcept {
+    request.window = MPI_WIN_NULL;
+    *request.link = request.next;
+    if (request.next) request.next->link = request.link;
 }
 
 }  // namespace
@@ -31,38 +38,28 @@ std::unique_lock<std::mutex> RequestPool::lock() {
     return thread_multiple_ ? std::unique_lock(mutex_) : std::unique_lock<std::mutex>();
 }
 
-HostRequest& RequestPool::start(MPI_Win window) {
+HostRequest& RequestPool::start(WindowRequests& siblings) {
     const auto guard = lock();
     HostRequest* request = requests_.get();
     if (!request) {
         fail(Status::no_memory, "no memory for another request, with ", requests_.in_use(),
              " outstanding.\nComplete some before starting more.");
     }
-    request->window = window;
+    join(*request, siblings);
     request->holders.store(2, std::memory_order_relaxed);  // the engine and the program
-    farside_request_start(request->handle, window);
+    farside_request_start(request->handle, siblings.window);
     return *request;
 }
 
 void RequestPool::complete(HostRequest& request, Status status) noexcept {
-    if (status == Status::ok) [[likely]] {
-        farside_request_complete(request.handle, MPI_SUCCESS);
-    } else {
-        note_failure(request, status);
-        farside_request_complete(request.handle, error_class(status));
+    int error = MPI_SUCCESS;
+    if (status != Status::ok) [[unlikely]] {
+        error = error_class(status);
+        const auto guard = lock();
+        if (request.window != MPI_WIN_NULL) explain_error(request.window, describe(status));
     }
+    farside_request_complete(request.handle, error);
     drop(request);
-}
-
-void RequestPool::note_failure(HostRequest& request, Status status) noexcept {
-    if (farside_program_is_over()) return;  // nobody will wait for it, and its window may be gone
-    explain_error(request.window, describe(status));
-
-    const auto guard = lock();
-    request.next_failed = first_failed_;
-    request.link_to_failed = &first_failed_;
-    if (first_failed_) first_failed_->link_to_failed = &request.next_failed;
-    first_failed_ = &request;
 }
 
 void RequestPool::drop(HostRequest& request) noexcept {
@@ -73,14 +70,15 @@ void RequestPool::drop(HostRequest& request) noexcept {
         return;
     }
     const auto guard = lock();
-    if (request.link_to_failed) unlink_failed(request);
+    if (request.window != MPI_WIN_NULL) leave_window(request);
     requests_.put(request);
 }
 
-void RequestPool::forget_window(MPI_Win window) noexcept {
+void RequestPool::orphan(WindowRequests& requests) noexcept {
     const auto guard = lock();
-    for (HostRequest* request = first_failed_; request; request = request->next_failed) {
-        if (request->window == window) farside_request_forget_window(request->handle);
+    while (HostRequest* request = requests.first) {
+        farside_request_forget_window(request->handle);
+        leave_window(*request);
     }
 }
 

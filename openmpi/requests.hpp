@@ -26,34 +26,38 @@ public:
 
     MPI_Request handle;
     openmpi::RequestPool& pool;
-    MPI_Win window = MPI_WIN_NULL;
     std::atomic<unsigned> holders{0};
-    /// The neighbours among the pool's failed requests, if it is one.
-    HostRequest* next_failed = nullptr;
-    HostRequest** link_to_failed = nullptr;
+    MPI_Win window = MPI_WIN_NULL;  ///< null again once the window has been freed
+    HostRequest* next = nullptr;    ///< among the window's requests
+    HostRequest** link = nullptr;   ///< the pointer to this one there
 };
 
 namespace openmpi {
+
+/// The requests of one window that aren't back in the pool. It is the engine's handle on the
+/// window.
+struct WindowRequests {
+    MPI_Win window;
+    HostRequest* first = nullptr;
+};
 
 class RequestPool {
 public:
     explicit RequestPool(bool thread_multiple);
 
-    HostRequest& start(MPI_Win window);
+    HostRequest& start(WindowRequests& siblings);
     void complete(HostRequest& request, Status status) noexcept;
     /// Ends one holder's interest.
     void drop(HostRequest& request) noexcept;
-    /// A failed request may be waited for after its window has been freed.
-    void forget_window(MPI_Win window) noexcept;
+    /// A request may be completed, and waited for, after its window has been freed.
+    void orphan(WindowRequests& requests) noexcept;
 
 private:
     std::unique_lock<std::mutex> lock();
-    void note_failure(HostRequest& request, Status status) noexcept;
 
     bool thread_multiple_;
     std::mutex mutex_;
     FreeList<HostRequest> requests_;
-    HostRequest* first_failed_ = nullptr;
 };
 
 }  // namespace openmpi

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "opal/log.hpp"
 #include "openmpi/communicator.hpp"
 #include "openmpi/engine.hpp"
 #include "openmpi/entries.h"
@@ -79,13 +80,16 @@ bool agree(Communicator& communicator, const Preparation& mine) {
 Ref<Window> create(MPI_Win win, MPI_Comm comm, const osc::WindowConfig& config, opal_info_t* info) {
     ProgramCommunicator communicator(comm);
     Preparation preparation = prepare(win, config, info);
-    if (!agree(communicator, preparation)) return {};
     try {
-        preparation.window->open(*preparation.module, communicator, config);
-    } catch (const Error&) {
-        return {};  // the engine has explained
+        if (agree(communicator, preparation)) {
+            preparation.window->open(*preparation.module, communicator, config);
+            return std::move(preparation.window);
+        }
+    } catch (const Error& error) {
+        explain(Topic::osc, error.what());  // one rank's engine has told the user
     }
-    return std::move(preparation.window);
+    communicator.barrier();  // or a rank might abort the job before the reason is out
+    return {};
 }
 
 }  // namespace
@@ -94,6 +98,7 @@ Window::Window(MPI_Win win, Hints hints)
     : win_(win),
       hints_(std::move(hints)),
       ranks_(farside_window_group(win)),
+      requests_{win},
       head_(farside_module_install(win)) {
     if (!head_) throw std::bad_alloc();
     head_->window = this;
@@ -105,15 +110,14 @@ Window::Window(MPI_Win win, Hints hints)
 Window::~Window() {
     recover();
     engine_window_ = {};
-    engine::forget_window(win_);
+    engine::requests().orphan(requests_);
     farside_module_remove(win_);
 }
 
 void Window::open(osc::Module& module, Communicator& communicator, osc::WindowConfig config) {
-    config.no_locks = hints_.no_locks();
     config.noncontiguous = hints_.noncontiguous();
     config.single_intrinsic = hints_.single_intrinsic();
-    config.handle = win_;
+    config.handle = &requests_;
     engine_window_ = module.create_window(communicator, config);
     head_->engine_window = engine_window_.get();
 }
@@ -137,7 +141,7 @@ bool Window::take_hint(std::string_view key, std::string_view value) {
         warn_once(*complaint);
         return false;
     }
-    if (key == "no_locks") farside_window_allow_locks(win_, !hints_.no_locks());
+    if (key == "no_locks") no_locks_ = hints_.no_locks();
     return true;
 }
 

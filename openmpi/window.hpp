@@ -9,6 +9,7 @@
 #include "openmpi/groups.hpp"
 #include "openmpi/hints.hpp"
 #include "openmpi/internals.h"
+#include "openmpi/requests.hpp"
 
 namespace farside::openmpi {
 
@@ -45,14 +46,18 @@ public:
 
     /// As MPI_Win_set_info, for one key. Warns of a value that it doesn't take.
     bool take_hint(std::string_view key, std::string_view value);
+    /// The engine isn't told of this hint, because MPI_Win_set_info may take it back.
+    [[nodiscard]] bool no_locks() const { return no_locks_; }
     RankFinder& ranks() { return ranks_; }
 
 private:
     MPI_Win win_;
     Hints hints_;
     RankFinder ranks_;
+    WindowRequests requests_;
     farside_module_head* head_;
     Ref<osc::Window> engine_window_;
+    bool no_locks_ = false;
     bool closed_ = false;
     std::optional<int> fortran_handle_;  ///< while a refused MPI_Win_free has it hidden
 };

@@ -76,10 +76,6 @@ bool farside_window_errors_are_fatal(MPI_Win win) {
     return win->error_handler == MPI_ERRORS_ARE_FATAL;
 }
 
-void farside_window_allow_locks(MPI_Win win, bool allowed) {
-    win->w_flags = allowed ? win->w_flags & ~OMPI_WIN_NO_LOCKS : win->w_flags | OMPI_WIN_NO_LOCKS;
-}
-
 static char* judge_hint(opal_infosubscriber_t* window, char* key, char* value) {
     return farside_window_takes_hint((MPI_Win)window, key, value) ? value : NULL;
 }
