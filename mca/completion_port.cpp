@@ -285,10 +285,11 @@ void CompletionPort::on_peer_failed(std::uint64_t peer, const Failure& failure) 
 
 unsigned CompletionPort::progress() noexcept {
     unsigned events = port_.progress();
-    for (Queue<Operation> ended = deferred_.take(); Operation* operation = ended.pop(); ++events) {
+    for (IntrusiveQueue<Operation> ended = deferred_.take(); Operation* operation = ended.pop();
+         ++events) {
         on_step_complete(*operation, {});
     }
-    for (Queue<Line> lines = starved_.take(); Line* line = lines.pop();) {
+    for (IntrusiveQueue<Line> lines = starved_.take(); Line* line = lines.pop();) {
         events += send_unsent(*line);
     }
     return events;

@@ -72,8 +72,8 @@ private:
 
     /// The operations on one peer.
     struct Line {
-        Queue<Operation> waiting;  ///< a fenced one, and those behind it
-        Queue<Operation> unsent;   ///< active, and in need of a fragment
+        IntrusiveQueue<Operation> waiting;  ///< a fenced one, and those behind it
+        IntrusiveQueue<Operation> unsent;   ///< active, and in need of a fragment
         std::size_t active = 0;
         Line* next = nullptr;
     };
@@ -98,8 +98,8 @@ private:
     std::array<Counter, counted_events> counters_;
     std::unique_ptr<FreeList<Operation>> operations_;
     std::unordered_map<const Peer*, Line> lines_;
-    Queue<Line> starved_;        ///< those with `unsent` operations
-    Queue<Operation> deferred_;  ///< with a step that ended outside progress()
+    IntrusiveQueue<Line> starved_;        ///< those with `unsent` operations
+    IntrusiveQueue<Operation> deferred_;  ///< with a step that ended outside progress()
     Port port_;
     Inbox inbox_;
 };

@@ -175,8 +175,8 @@ private:
     bool more_to_do_ = false;    ///< there are further rails, or a queue below has work
     bool untried_work_ = false;  ///< some of that work waits for progress(), not for a transport
 
-    Queue<Peer> scheduled_;
-    Queue<Transfer> finished_;
+    IntrusiveQueue<Peer> scheduled_;
+    IntrusiveQueue<Transfer> finished_;
     std::vector<Completion*> sent_;  ///< of sends that finished at once
 
     bool lost_a_peer_ = false;

@@ -61,7 +61,7 @@ unsigned Port::progress_the_rest() noexcept {
     for (const auto& rail : std::span(rails_).subspan(1)) events += rail->context().progress();
 
     untried_work_ = false;
-    for (Queue<Peer> peers = scheduled_.take(); Peer* peer = peers.pop();) {
+    for (IntrusiveQueue<Peer> peers = scheduled_.take(); Peer* peer = peers.pop();) {
         peer->scheduled_ = false;
         events += restart_messages(*peer) + restart_transfers(*peer);
         if (peer->failure_ && !std::exchange(peer->failure_reported_, true)) {
@@ -113,7 +113,8 @@ unsigned Port::run_completions() noexcept {
     // What these callbacks post completes in a later progress().
     const std::size_t sends = sent_.size();
     auto count = static_cast<unsigned>(sends);
-    for (Queue<Transfer> transfers = finished_.take(); Transfer* transfer = transfers.pop();) {
+    for (IntrusiveQueue<Transfer> transfers = finished_.take();
+         Transfer* transfer = transfers.pop();) {
         transfer->conclude();
         ++count;
     }

@@ -37,7 +37,7 @@ public:
 private:
     friend class Port;
     friend class Transfer;
-    friend class Queue<Peer>;
+    friend class IntrusiveQueue<Peer>;
 
     // All that a send looks at.
     Context* context_ = nullptr;
@@ -51,7 +51,7 @@ private:
     // The backlog. Messages never wait behind transfers.
     Fragment* first_message_ = nullptr;
     Fifo<Fragment> later_messages_;
-    Queue<Transfer> transfers_;
+    IntrusiveQueue<Transfer> transfers_;
 
     std::size_t unfinished_transfers_ = 0;
     std::size_t bounce_buffers_ = 0;

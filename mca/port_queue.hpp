@@ -4,9 +4,10 @@
 
 namespace farside::btl {
 
-/// An intrusive queue for one thread. An item stands in one queue at a time, by its member `next`.
+/// A queue for one thread that never allocates. An item stands in one queue at a time, by its
+/// member `next`.
 template <class Item>
-class Queue {
+class IntrusiveQueue {
 public:
     void push(Item& item) noexcept {
         item.next = nullptr;
@@ -20,7 +21,7 @@ public:
     [[nodiscard]] bool empty() const noexcept { return !first_; }
 
     /// Moves the items to a new queue, so that a loop over them ends though it pushes more here.
-    [[nodiscard]] Queue take() noexcept { return std::exchange(*this, {}); }
+    [[nodiscard]] IntrusiveQueue take() noexcept { return std::exchange(*this, {}); }
 
 private:
     Item* first_ = nullptr;
