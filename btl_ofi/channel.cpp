@@ -21,12 +21,22 @@ Channel::Channel(const fi_info& info, const Provider& provider, std::size_t long
 
     check(fi_ep_bind(endpoint(), &addresses_->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(endpoint(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
-    if ((info.caps & FI_MULTI_RECV) != 0) {
+    enable(provider, longest_message);
+}
+
+void Channel::enable(const Provider& provider, std::size_t longest_message) {
+    const auto set_multi_receive_margin = [&] {
+        if ((info_->caps & FI_MULTI_RECV) == 0) return;
         check(fi_setopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &longest_message,
                         sizeof longest_message),
               "fi_setopt");
-    }
-    check(fi_enable(endpoint()), "fi_enable");
+    };
+    const bool fragile = provider.medium == Provider::Medium::shared_memory && shm_needs_enabling();
+    if (!fragile) set_multi_receive_margin();
+    const int result = fi_enable(endpoint());
+    if (fragile && result != 0) std::ignore = endpoint_.release();
+    check(result, "fi_enable");
+    if (fragile) set_multi_receive_margin();
 }
 
 void Channel::open_queue(const Provider& provider) {

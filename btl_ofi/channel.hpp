@@ -31,6 +31,7 @@ public:
 
 private:
     void open_queue(const Provider& provider);
+    void enable(const Provider& provider, std::size_t longest_message);
 
     Handle<fi_info> info_;
     Handle<fid_fabric> fabric_;

@@ -16,6 +16,9 @@ namespace farside::btl::ofi {
 /// The interface that we ask for; later libraries keep serving it.
 inline constexpr unsigned api_version = FI_VERSION(1, 17);
 
+/// Whether shm crashes if an endpoint that is not enabled is given options, or is closed.
+inline bool shm_needs_enabling() { return fi_version() < FI_VERSION(1, 19); }
+
 // In 1.17 the native sockets provider's fi_trywait() does nothing, so that its descriptor stays
 // readable for ever. Waiting on a wait set for no time does the job. 2.0 deprecates wait sets.
 #if FI_MAJOR_VERSION < 2
