@@ -30,6 +30,15 @@ Address address_of(const Device& device, const Channel& channel) {
     return {identity, device.networks, channel.name()};
 }
 
+/// Spells the file in a shm name "/NAME", which the provider doesn't know for its own.
+Bytes without_short_cut(Bytes name) {
+    const std::string_view text(reinterpret_cast<const char*>(name.data()), name.size());
+    if (const std::size_t scheme = text.find("://"); scheme != std::string_view::npos) {
+        name.insert(name.begin() + static_cast<std::ptrdiff_t>(scheme) + 3, std::byte{'/'});
+    }
+    return name;
+}
+
 }  // namespace
 
 Context::Context(Device& device, const ContextConfig& config)
@@ -81,7 +90,12 @@ Endpoint& Context::connect(ByteView address) {
         fail(Status::unreachable, device_->name, " can't connect to a peer that has another ",
              "transport, provider or btl_ofi_max_message; give all ranks the same");
     }
-    auto peer = make<Peer>(*decoded, channel_.insert(decoded->name), provider_.medium);
+    const bool short_cut = provider_.medium == Provider::Medium::shared_memory &&
+                           decoded->identity.process == address_.identity.process &&
+                           shm_short_cut_is_broken();
+    const fi_addr_t destination =
+        channel_.insert(short_cut ? without_short_cut(decoded->name) : decoded->name);
+    auto peer = make<Peer>(*decoded, destination, provider_.medium);
     return *peers_.emplace(std::move(key), std::move(peer)).first->second;
 }
 

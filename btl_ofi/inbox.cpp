@@ -28,7 +28,7 @@ Inbox::Inbox(const Channel& channel, const Provider& provider, Registrar& regist
       secret_(secret),
       longest_message_(longest_message),
       multi_receive_((channel.info().caps & FI_MULTI_RECV) != 0),
-      releases_early_(provider.medium != Provider::Medium::other),
+      releases_early_(provider.over_rxm),
       wanted_(multi_receive_ ? multi_buffers : single_buffers),
       buffers_({.payload_size = longest_message * (multi_receive_ ? messages_per_multi_buffer : 1),
                 .chunk_items = multi_receive_ ? 1 : single_buffers,
@@ -83,8 +83,8 @@ void Inbox::on_error(ReceiveBuffer& buffer, const fi_cq_err_entry& entry) noexce
         const auto offset = static_cast<const std::byte*>(entry.buf) - buffer.bytes().data();
         account(buffer, buffer.bytes().subspan(offset), true);
     } else {
-        // A sender died within a message. Nothing says how much of the buffer that took, so the
-        // bytes may never add up; then it is never used again.
+        // A sender died within a message. Nothing says how much of the buffer that took, so with
+        // ofi_rxm the bytes never add up, and the buffer is never used again.
         account(buffer, {}, (entry.flags & FI_MULTI_RECV) != 0);
     }
 }
@@ -110,8 +110,8 @@ void Inbox::account(ReceiveBuffer& buffer, ByteView finished, bool released) noe
         buffer.released = true;
         close(buffer);
     }
-    // Some providers release a buffer with its last message, while earlier ones from other peers
-    // are still arriving. They leave no gaps, so it is free once the bytes add up.
+    // ofi_rxm releases a buffer with its last message, while earlier ones from other peers may
+    // still be arriving. It leaves no gaps, so it is free once the bytes add up.
     const bool adds_up =
         buffer.delivered == buffer.extent && whole.size() - buffer.extent <= longest_message_;
     if (!buffer.released || (releases_early_ && !adds_up)) return;

@@ -97,12 +97,11 @@ std::vector<Handle<fi_info>> find_endpoints(std::string_view provider_name) {
     };
     // Given the chance, some providers choose guessable keys, or skip their checks of them.
     if (entries.front()->domain_attr->mr_mode != 0) improve(0, 0);
-    // Native sockets have no atomics, whatever they claim. And when their receive buffers have run
-    // out, each new one restarts only one connection: a multi-receive buffer strands the others.
-    if (!Provider(request.provider).native_sockets()) {
+    const bool native_sockets = Provider(request.provider).native_sockets();
+    if (!native_sockets || sockets_multi_receive())
         improve(FI_MULTI_RECV, request.registration_modes);
-        improve(FI_ATOMIC, request.registration_modes);
-    }
+    // Native sockets have no atomics, whatever they claim.
+    if (!native_sockets) improve(FI_ATOMIC, request.registration_modes);
     return entries;
 }
 
