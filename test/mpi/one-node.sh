@@ -1,0 +1,21 @@
+#!/bin/bash
+# Programs on shared memory.
+source "$(dirname "$0")/jobs.sh"
+
+succeeds "the cases" "$run_cases"
+CASES="progress_while_computing unlock_and_flush_completion" \
+    succeeds "large transfers without single copy" "$run_cases" --mca btl_sm_single_copy false
+passes "many regions, windows and requests" 2 "$programs/limits" regions windows requests
+passes "more ranks than cores" 12 --host localhost:1 "$programs/crowd"
+passes "signals and sockets" 2 "$programs/good_neighbour"
+faults_on_one_node
+
+refuses "no memory" "*rank 2 *cannot create a window*shared memory*btl_sm_backing_directory*" \
+    3 "$programs/refused_window" $((1 << 50)) recover
+
+passes "MPI_Alloc_mem gives shared memory" 1 "$programs/alloc_mem" shared
+for setting in "mpool_farside_enable false" "osc pt2pt" "btl self,tcp" \
+    "btl_sm_backing_directory $scratch/missing"; do
+    # shellcheck disable=SC2086
+    passes "MPI_Alloc_mem uses the heap with $setting" 1 --mca $setting "$programs/alloc_mem" heap
+done
