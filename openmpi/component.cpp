@@ -97,6 +97,7 @@ void farside_component_ready() {
 
 void farside_component_finalize() {
     engine::stop();
+    farside_hints_forget();
     attempt([] {
         if (parameters::check_leaks.get()) report_leaks_at_exit();
     });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <mutex>
 #include <vector>
 
 #include "mca/parameter.hpp"
@@ -73,7 +74,7 @@ const std::array<Hint, Hints::count> Hints::known{
 };
 
 Hints::Hints(opal_info_t* info, std::string& complaints) {
-    std::array<char, MPI_MAX_INFO_VAL + 1> text{};
+    std::array<char, MPI_MAX_INFO_VAL + 1> text;
     for (std::size_t i = 0; i < count; ++i) {
         const Hint& hint = known[i];
         values_[i] = hint.default_value;
@@ -98,6 +99,20 @@ std::optional<std::string> Hints::change(std::string_view key, std::string_view 
     }
     values_[index] = std::move(*value);
     return std::nullopt;
+}
+
+void Hints::declare() {
+    static std::once_flag declared;
+    std::call_once(declared, [] {
+        for (const Hint& hint : known) farside_hint_declare(hint.key, hint.default_value);
+    });
+}
+
+void Hints::publish(MPI_Win win) const {
+    for (std::size_t i = 0; i < count; ++i) {
+        if (values_[i] == known[i].default_value) continue;
+        farside_window_publish_hint(win, known[i].key, values_[i].c_str());
+    }
 }
 
 std::size_t Hints::index_of(std::string_view key) {

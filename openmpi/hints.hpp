@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mpi.h>
+
 #include <array>
 #include <optional>
 #include <string>
@@ -28,11 +30,10 @@ public:
     /// As MPI_Win_set_info. Returns why the value was ignored, if it was.
     std::optional<std::string> change(std::string_view key, std::string_view text);
 
-    /// Calls `visit(key, value)`, with C strings, for each hint.
-    template <class Visitor>
-    void for_each(Visitor visit) const {
-        for (std::size_t i = 0; i < count; ++i) visit(known[i].key, values_[i].c_str());
-    }
+    /// Tells Open MPI of the keys and their defaults, once. Thread-safe.
+    static void declare();
+    /// Has MPI_Win_get_info give these values, on a window that has the defaults.
+    void publish(MPI_Win win) const;
 
     [[nodiscard]] bool no_locks() const { return is_true("no_locks"); }
     [[nodiscard]] bool noncontiguous() const { return is_true("alloc_shared_noncontig"); }

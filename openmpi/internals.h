@@ -19,19 +19,26 @@ struct opal_info_t;
 /// Where a window keeps the address of its function table.
 extern const size_t farside_table_offset;
 
-/// Gives the window a function table, and empties its info. Null if there is no memory.
+/// Gives the window a function table and the default hints. Null if there is no memory.
 struct farside_module_head* farside_module_install(MPI_Win win);
 void farside_module_remove(MPI_Win win);
 
 MPI_Group farside_window_group(MPI_Win win);
 bool farside_window_errors_are_fatal(MPI_Win win);
-/// Puts `key` in the window's info, and has farside_window_takes_hint() judge changes to it.
-void farside_window_publish_hint(MPI_Win win, const char* key, const char* value);
 
 /// MPI_Win_free discards a window's info and Fortran handle even when it fails. This saves both, at
 /// the price that MPI_Win_c2f is wrong until the returned handle is restored.
 int farside_window_survive_free(MPI_Win win);
 void farside_window_restore_handle(MPI_Win win, int fortran_handle);
+
+// ---- Info: info_internals.c
+
+/// Before the first window. farside_window_takes_hint() will judge changes to the key.
+void farside_hint_declare(const char* key, const char* default_value);
+/// After the last window.
+void farside_hints_forget(void);
+/// Sets what MPI_Win_get_info gives for `key`.
+void farside_window_publish_hint(MPI_Win win, const char* key, const char* value);
 
 /// `value` has room for MPI_MAX_INFO_VAL + 1 characters.
 bool farside_info_get(struct opal_info_t* info, const char* key, char* value);

@@ -57,6 +57,7 @@ Preparation prepare(MPI_Win win, const osc::WindowConfig& config, opal_info_t* i
             refuse(MPI_ERR_DISP, "the displacement unit is ", unit, ", and must be positive");
         }
         preparation.module = &engine::start();
+        Hints::declare();
         preparation.window = make<Window>(win, Hints(info, preparation.complaints));
     } catch (const std::exception& error) {
         preparation.failure = error.what();
@@ -99,12 +100,11 @@ Window::Window(MPI_Win win, Hints hints)
       hints_(std::move(hints)),
       ranks_(farside_window_group(win)),
       requests_{win},
-      head_(farside_module_install(win)) {
+      head_(farside_module_install(win)),
+      no_locks_(hints_.no_locks()) {
     if (!head_) throw std::bad_alloc();
     head_->window = this;
-    hints_.for_each([win](const char* key, const char* value) {
-        farside_window_publish_hint(win, key, value);
-    });
+    hints_.publish(win);
 }
 
 Window::~Window() {
@@ -141,7 +141,7 @@ bool Window::take_hint(std::string_view key, std::string_view value) {
         warn_once(*complaint);
         return false;
     }
-    if (key == "no_locks") no_locks_ = hints_.no_locks();
+    no_locks_ = hints_.no_locks();
     return true;
 }
 

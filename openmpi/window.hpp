@@ -56,8 +56,8 @@ private:
     RankFinder ranks_;
     WindowRequests requests_;
     farside_module_head* head_;
+    bool no_locks_;
     Ref<osc::Window> engine_window_;
-    bool no_locks_ = false;
     bool closed_ = false;
     std::optional<int> fortran_handle_;  ///< while a refused MPI_Win_free has it hidden
 };

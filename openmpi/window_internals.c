@@ -4,11 +4,13 @@
 #include <stdlib.h>
 
 #include "openmpi/entries.h"
+#include "openmpi/info_internals.h"
 #include "openmpi/internals.h"
 
 struct module {
     struct farside_module_head head;
     ompi_osc_base_module_t table;
+    opal_hash_table_t own_subscriptions;
 };
 _Static_assert(offsetof(struct module, table) == sizeof(struct farside_module_head),
                "the head is found by stepping back from the table");
@@ -57,15 +59,14 @@ struct farside_module_head* farside_module_install(MPI_Win win) {
     *module = new_module;
     win->w_osc_module = &module->table;
     win->w_flags |= FARSIDE_WINDOW_FLAG;
-
-    // MPI_Win_get_info should give the hints in use, not all that the program offered.
-    opal_list_item_t* entry = NULL;
-    while ((entry = opal_list_remove_first(&win->super.s_info->super))) OBJ_RELEASE(entry);
+    farside_info_lend(win, &module->own_subscriptions);
     return &module->head;
 }
 
 void farside_module_remove(MPI_Win win) {
-    free((char*)win->w_osc_module - offsetof(struct module, table));
+    struct module* module = (struct module*)((struct farside_module_head*)win->w_osc_module - 1);
+    farside_info_take_back(win, &module->own_subscriptions);
+    free(module);
     win->w_osc_module = NULL;
     win->w_flags &= ~FARSIDE_WINDOW_FLAG;
 }
@@ -74,14 +75,6 @@ MPI_Group farside_window_group(MPI_Win win) { return win->w_group; }
 
 bool farside_window_errors_are_fatal(MPI_Win win) {
     return win->error_handler == MPI_ERRORS_ARE_FATAL;
-}
-
-static char* judge_hint(opal_infosubscriber_t* window, char* key, char* value) {
-    return farside_window_takes_hint((MPI_Win)window, key, value) ? value : NULL;
-}
-
-void farside_window_publish_hint(MPI_Win win, const char* key, const char* value) {
-    opal_infosubscribe_subscribe(&win->super, (char*)key, (char*)value, judge_hint);
 }
 
 int farside_window_survive_free(MPI_Win win) {
@@ -93,24 +86,4 @@ int farside_window_survive_free(MPI_Win win) {
 
 void farside_window_restore_handle(MPI_Win win, int fortran_handle) {
     win->w_f_to_c_index = fortran_handle;
-}
-
-bool farside_info_get(struct opal_info_t* info, const char* key, char* value) {
-    int found = 0;
-    if (info) opal_info_get(info, key, MPI_MAX_INFO_VAL, value, &found);
-    return found;
-}
-
-static mca_base_var_enum_vfs_fn_t parse_strictly;
-
-static int parse_leniently(mca_base_var_enum_t* spellings, const char* text, int* value) {
-    if (parse_strictly(spellings, text, value) != OPAL_SUCCESS) {
-        *value = OMPI_WIN_ACCUMULATE_OPS_SAME_OP_NO_OP;
-    }
-    return OPAL_SUCCESS;
-}
-
-void farside_tolerate_bad_accumulate_ops(void) {
-    parse_strictly = ompi_win_accumulate_ops->value_from_string;
-    ompi_win_accumulate_ops->value_from_string = parse_leniently;
 }

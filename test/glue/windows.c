@@ -117,6 +117,25 @@ static void hints_later(void) {
     MPI_Win_free(&win);
 }
 
+static void windows_keep_their_own_hints(void) {
+    MPI_Win changed = window_with_hint("colour", "blue");
+    MPI_Win untouched = window_with_hint("colour", "blue");
+    set_hint(changed, "colour", "red");
+    set_hint(changed, "same_size", "true");
+    SAME_TEXT(hint(changed, "same_size"), "true");
+    SAME_TEXT(hint(changed, "accumulate_ops"), "same_op_no_op");
+    MPI_Win_free(&changed);
+    SAME_TEXT(hint(untouched, "same_size"), "false");
+    SAME_TEXT(hint(untouched, "colour"), "absent");
+
+    MPI_Win kept = untouched;
+    MPI_Win_lock_all(0, untouched);
+    RAISES(MPI_Win_free(&untouched), MPI_ERR_RMA_SYNC, kept);
+    MPI_Win_unlock_all(untouched);
+    SAME_TEXT(hint(untouched, "accumulate_ordering"), "rar,raw,war,waw");
+    MPI_Win_free(&untouched);
+}
+
 static MPI_Group world_member(int member) {
     MPI_Group world;
     MPI_Group one;
@@ -288,6 +307,7 @@ int main(void) {
     attributes();
     hints_at_creation();
     hints_later();
+    windows_keep_their_own_hints();
     ring_of_groups(0);
     ring_of_groups(1);
     wrong_groups();
