@@ -1,10 +1,10 @@
 #!/bin/bash
-# The tarball holds every file, and passes "make distcheck". That builds all the tests, but here it
-# runs only those of the core and the tools: the rest have run already, on the same sources.
+# The tarball holds every file, and passes "make distcheck". Here that runs only the tools' tests:
+# the rest have run already, on the same files.
 source "$(dirname "$0")/tarball.sh"
 
-needed "make distcheck" make "$jobs" distcheck TESTS="core-test test/core/farside.sh" \
-    DISTCHECK_CONFIGURE_FLAGS="$CONFIGURE_OPTIONS"
+needed "make distcheck" make "$jobs" distcheck TESTS="test/core/farside.sh test/core/farside-info.sh" \
+    check_PROGRAMS= check_LTLIBRARIES=test_plugin.la DISTCHECK_CONFIGURE_FLAGS="$CONFIGURE_OPTIONS"
 
 left_out() {
     comm -23 <(git -c safe.directory="$top" -C "$top" ls-files | grep -v '^\.ci/\|^\.git' | sort) \
