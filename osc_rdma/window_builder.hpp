@@ -83,4 +83,15 @@ private:
     std::optional<int> unreachable_;
 };
 
+template <class Step>
+void WindowBuilder::attempt(Step&& step) {
+    try {
+        if (!error_) step();
+    } catch (const Error& error) {
+        error_ = error;
+    } catch (const std::exception& error) {
+        error_.emplace(Status::no_memory, concat("out of memory or threads (", error.what(), ")."));
+    }
+}
+
 }  // namespace farside::osc
