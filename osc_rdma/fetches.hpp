@@ -18,6 +18,10 @@ public:
 
     /// Makes the operation's result a child of `request`, if there is one.
     void expect(const Operation& operation, Request* request);
+    void expect(void* result, std::size_t size, Request* request) {
+        pending_.push({static_cast<std::byte*>(result), size, request, nullptr});
+        if (request) request->add_child();
+    }
     void deliver(ByteView data);
     /// Skips `size` bytes. Returns false if there is no request to bear the error.
     [[nodiscard]] bool refuse(std::uint64_t size, Status status);

@@ -33,6 +33,15 @@ struct Operation {
     }
 };
 
+/// An operation that fits one record, and is never split: dense on all sides, and short.
+struct ShortOperation {
+    static constexpr std::size_t max_size = 1024;
+
+    wire::Record record;
+    const void* data;  ///< as much as wire::data_factor() says
+    void* result;
+};
+
 // Each checks everything that can be known at the origin but the epoch, and refuses what is wrong.
 Operation check_put(WindowState& window, const Buffer& origin, const Target& target);
 Operation check_get(WindowState& window, const Buffer& result, const Target& target);

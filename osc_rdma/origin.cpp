@@ -1,7 +1,5 @@
 #include "osc_rdma/origin.hpp"
 
-#include "osc_rdma/copy.hpp"
-
 namespace farside::osc {
 namespace {
 
@@ -10,8 +8,6 @@ using wire::Record;
 
 /// However short, a message ties up a fragment.
 constexpr std::size_t least_cost = 4096;
-/// Up to here, a dense operation is never split between messages.
-constexpr std::size_t short_operation = 1024;
 constexpr std::size_t largest_prefix = sizeof(Record) + sizeof(wire::Stride);
 /// A batch with less room than this for data is not worth splitting a run for.
 constexpr std::size_t least_data = 128;
@@ -43,10 +39,7 @@ public:
 
 void Origin::issue(const Operation& operation, std::optional<int> notify, Request* request) {
     Turn::take(*this, [&] {
-        if (operation.size != 0) {
-            if (operation.result.type) fetches_.expect(operation, request);
-            write_operation(operation);
-        }
+        if (operation.size != 0) write_operation(operation, request);
         if (notify) {
             write_notification(*notify, operation.size != 0 ? Record::continues : 0);
             send(0);
@@ -61,17 +54,16 @@ void Origin::notify(int index) {
     });
 }
 
-void Origin::write_operation(const Operation& operation) {
-    if (operation.dense && operation.size <= short_operation) [[likely]] {
-        const std::size_t data_size =
-            operation.size * wire::data_factor(operation.action, operation.op);
-        make_room(sizeof(Record) + round_up(data_size, wire::alignment));
-        std::byte* data = write_record(record_for(operation, operation.action, 0),
-                                       {operation.offset, operation.size}, data_size);
-        copy_bytes(data, operation.origin_base(), data_size);
-        if (operation.result.type) reply_size_ += operation.size;
-        return;
+void Origin::write_operation(const Operation& operation, Request* request) {
+    if (operation.dense && operation.size <= ShortOperation::max_size) {
+        const ShortOperation whole{{operation.action, 0, operation.op, operation.type->element(),
+                                    static_cast<std::uint32_t>(operation.size), operation.offset},
+                                   operation.origin.address,
+                                   operation.result.address};
+        make_room(space_for(whole));
+        return write_short(whole, request);
     }
+    if (operation.result.type) fetches_.expect(operation, request);
     std::uint8_t flags = 0;
     if (window_.dynamic()) {
         for_each_run(operation, wire::max_probe_bytes, [&](const Run& run) {
@@ -117,11 +109,7 @@ inline std::byte* Origin::write_record(const Record& record, const Run& run,
         record.action, static_cast<std::uint8_t>(record.flags | (strided ? Record::strided : 0)),
         record.op, record.element, static_cast<std::uint32_t>(run.length), run.offset});
     if (strided) batch_.append(wire::Stride{run.count, run.stride});
-    const std::size_t padded = round_up(data_size, wire::alignment);
-    std::byte* data = batch_.claim(padded);
-    // The padding must not carry what the fragment held before.
-    if (padded != data_size) store(data + padded - wire::alignment, std::uint64_t{0});
-    return data;
+    return claim_data(data_size);
 }
 
 void Origin::write_notification(int index, std::uint8_t flags) {
@@ -130,13 +118,18 @@ void Origin::write_notification(int index, std::uint8_t flags) {
 }
 
 void Origin::open_batch() {
-    if (batch_.is_open()) send(0);
+    if (!try_open_batch()) window_.wait_for(channel_.peer(), [&] { return try_open_batch(); });
+}
+
+/// Sends the batch, if any, and opens another if there is credit for it.
+bool Origin::try_open_batch() {
     Engine& engine = window_.engine;
-    window_.wait_for(channel_.peer(),
-                     [&] { return sent_ - confirmed_ < engine.settings().max_in_flight; });
+    if (batch_.is_open()) send(0);
+    if (window_.failed() || sent_ - confirmed_ >= engine.settings().max_in_flight) return false;
     engine.limit_chores();
-    channel_.open(batch_);
     engine.schedule(*this);
+    channel_.open(batch_);
+    return true;
 }
 
 void Origin::request_lock(LockKind kind) {
@@ -165,8 +158,8 @@ void Origin::send(std::uint8_t flags, std::uint8_t round) {
     }
 }
 
-void Origin::send_if_idle() {
-    if (batch_.is_open() && !awaits_reply()) send(0);
+void Origin::fetch_if_idle() {
+    if (reply_size_ != 0 && !awaits_reply()) send(0);
 }
 
 bool Origin::attend() noexcept {

@@ -4,6 +4,7 @@
 
 #include "opal/queue.hpp"
 #include "osc_rdma/channel.hpp"
+#include "osc_rdma/copy.hpp"
 #include "osc_rdma/fetches.hpp"
 
 namespace farside::osc {
@@ -25,6 +26,13 @@ public:
 
     /// Consumes the operation's origin buffer, and may wait for credit to do so.
     void issue(const Operation& operation, std::optional<int> notify, Request* request);
+    /// The same, unless it would have to wait.
+    [[nodiscard, gnu::always_inline]] bool try_issue(const ShortOperation& operation,
+                                                     Request* request) {
+        if (writing_ || (batch_.room() < space_for(operation) && !try_open_batch())) return false;
+        write_short(operation, request);
+        return true;
+    }
     /// Bumps the target's counter, for an operation that is already complete there.
     void notify(int index);
 
@@ -32,8 +40,9 @@ public:
     void request_lock(LockKind kind);
     /// Sends the batch, if any, with wire::Flag `flags`.
     void send(std::uint8_t flags, std::uint8_t round = 0);
-    /// Sends the batch if that delays no coalescing, because the line is idle.
-    void send_if_idle();
+    /// Sends the batch if it fetches something and no reply is on its way: a request then overlaps
+    /// with what the program does next, and a burst of them is still coalesced.
+    void fetch_if_idle();
 
     /// Once reached, all that was issued is complete at the target.
     [[nodiscard]] Mark mark_remote_completion();
@@ -64,7 +73,32 @@ private:
     bool attend() noexcept override;
     [[nodiscard]] bool unsent() const noexcept { return batch_.is_open() || lock_flag_ != 0; }
 
-    void write_operation(const Operation& operation);
+    [[gnu::always_inline]] static std::size_t data_size(const wire::Record& record) noexcept {
+        return record.length * wire::data_factor(record.action, record.op);
+    }
+    [[gnu::always_inline]] static std::size_t space_for(const ShortOperation& operation) noexcept {
+        return sizeof(wire::Record) + round_up(data_size(operation.record), wire::alignment);
+    }
+    [[gnu::always_inline]] void write_short(const ShortOperation& operation, Request* request) {
+        const wire::Record& record = operation.record;
+        if (wire::fetches(record.action)) {
+            fetches_.expect(operation.result, record.length, request);
+            reply_size_ += record.length;
+        }
+        batch_.append(record);
+        const std::size_t size = data_size(record);
+        if (size != 0)
+            copy_bytes(claim_data(size), static_cast<const std::byte*>(operation.data), size);
+    }
+    std::byte* claim_data(std::size_t size) noexcept {
+        const std::size_t padded = round_up(size, wire::alignment);
+        std::byte* data = batch_.claim(padded);
+        // The padding must not carry what the fragment held before.
+        if (padded != size) store(data + padded - wire::alignment, std::uint64_t{0});
+        return data;
+    }
+
+    void write_operation(const Operation& operation, Request* request);
     void write_runs(const Operation& operation, std::uint8_t flags);
     std::byte* write_record(const wire::Record& record, const Run& run, std::size_t data_size);
     void write_notification(int index, std::uint8_t flags);
@@ -72,6 +106,7 @@ private:
         if (batch_.room() < size) open_batch();
     }
     void open_batch();
+    bool try_open_batch();
     void note_error(Status status) noexcept;
 
     Channel& channel_;

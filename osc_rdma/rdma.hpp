@@ -21,6 +21,10 @@ public:
     [[nodiscard]] bool try_transfer(const Operation& operation, Request* request) {
         return operation.size >= least_size_ && consider_transfer(operation, request);
     }
+    /// Whether try_transfer() is sure to decline a short operation of that size.
+    [[nodiscard]] bool declines(std::size_t size) const noexcept {
+        return origin_.has_batch() || size < least_size_;
+    }
     /// Carries out, and waits for, an accumulate on aligned 64-bit words of registered memory.
     /// Returns false for any other, which no origin gives to the NIC.
     [[nodiscard]] bool try_atomics(const Operation& operation);

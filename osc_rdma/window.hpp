@@ -9,12 +9,26 @@
 
 namespace farside::osc {
 
+inline bool alike(const Buffer& buffer, const Target& target) noexcept {
+    return buffer.type == target.type && buffer.count == target.count;
+}
+
+inline bool notifies(const Extras* extras) noexcept { return extras && extras->notify; }
+
+/// Room for any one element, or for two that can be compared.
+using ElementBuffer = std::array<std::byte, cache_line>;
+
+inline void copy_element(std::byte* to, const void* from, std::size_t size) noexcept {
+    size == 8 ? std::memcpy(to, from, 8) : std::memcpy(to, from, size);
+}
+
 /// A window as its host sees it.
 ///
 /// The fast path's budget: a dense operation on mapped memory in an open epoch takes no lock of the
 /// engine's, allocates nothing and makes no system call. A put or get has no locked instruction, an
 /// accumulate one, and a flush one if anything was stored. Whatever is unusual or wrong falls
-/// through to the general path, which alone raises errors.
+/// through to the general path, which alone raises errors. Between the two, a short operation that
+/// goes by message is added straight to its batch.
 class RdmaWindow final : public Window {
     OBJ_CLASS(RdmaWindow, Window);
 
@@ -76,9 +90,29 @@ private:
         const Member& member = state_.members[rank];
         return member.reach.load(std::memory_order_acquire) == Reach::direct ? &member : nullptr;
     }
+    /// Where `count` items lie in the member's memory; of size 0 unless they are dense and in
+    /// range.
+    [[nodiscard]] static Run locate(const Member& member, const Target& target,
+                                    std::size_t count) noexcept {
+        std::uint64_t size = 0;
+        std::uint64_t offset = 0;
+        std::uint64_t end = 0;
+        if (!target.type->dense() || __builtin_mul_overflow(count, target.type->size(), &size) ||
+            __builtin_mul_overflow(static_cast<std::uint64_t>(target.displacement),
+                                   std::uint64_t{member.displacement_unit}, &offset) ||
+            __builtin_add_overflow(offset, size, &end) || end > member.size) {
+            return {0, 0};
+        }
+        return {static_cast<std::int64_t>(offset), size};
+    }
     [[nodiscard]] Shortcut shortcut(const Target& target, std::size_t count) const noexcept;
     [[nodiscard]] Shortcut accumulate_shortcut(const Target& target, std::size_t count,
                                                Op op) const noexcept;
+
+    bool try_batch(Kind kind, wire::Action action, Op op, const Target& target, const void* data,
+                   void* result, Extras* extras);
+    template <class Issue>
+    auto with_request(Conversation& conversation, Extras* extras, Issue&& issue);
 
     // The general path.
     void put_generally(const Buffer& origin, const Target& target, Extras* extras);
