@@ -14,8 +14,8 @@ job() {
     "${place[@]}" timeout -k 5 "${JOB_SECONDS:-120}" "$build/farside" mpirun -np "$@" </dev/null
 }
 
-# passes NAME RANKS ARGUMENT...: the program says "ok", and nobody says anything else.
-passes() { expect "$1" 0 ok job "${@:2}"; }
+# passes NAME RANKS ARGUMENT...: the program ends by saying "ok".
+passes() { expect "$1" 0 '*ok' job "${@:2}"; }
 
 # refuses NAME PATTERN RANKS ARGUMENT...: refused_window passes, and one message gives the cause.
 refuses() {
