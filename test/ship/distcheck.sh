@@ -4,7 +4,8 @@
 source "$(dirname "$0")/tarball.sh"
 
 needed "make distcheck" make "$jobs" distcheck TESTS="test/core/farside.sh test/core/farside-info.sh" \
-    check_PROGRAMS= check_LTLIBRARIES=test_plugin.la DISTCHECK_CONFIGURE_FLAGS="$CONFIGURE_OPTIONS"
+    check_PROGRAMS= check_DATA= check_LTLIBRARIES=test_plugin.la \
+    DISTCHECK_CONFIGURE_FLAGS="$CONFIGURE_OPTIONS"
 
 left_out() {
     comm -23 <(git -c safe.directory="$top" -C "$top" ls-files | grep -v '^\.ci/\|^\.git' | sort) \

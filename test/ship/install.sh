@@ -26,10 +26,9 @@ succeeds "each installed C++ header stands alone" \
     "$scratch/prefix/include" "${btl_flags[@]}"
 
 mkdir "$scratch/plugins"
-cp "$top/test/core/plugin.cpp" "$scratch"
-needed "a transport builds with farside-btl.pc" g++ -shared "${btl_flags[@]}" "$scratch/plugin.cpp" \
-    -o "$scratch/plugins/farside_btl_mine.so" "${btl_libraries[@]}"
-expect "and is found" 0 "*mine: available*" \
+needed "a transport builds with farside-btl.pc" g++ -shared "${btl_flags[@]}" "$top/examples/tiny_btl/tiny.cpp" \
+    -o "$scratch/plugins/farside_btl_tiny.so" "${btl_libraries[@]}"
+expect "and is found" 0 "*tiny: available*" \
     "$scratch/prefix/bin/farside-info" --mca farside_component_path "$scratch/plugins"
 
 printf '#include <farside/notify.h>\nint main(void) { return 0; }\n' >"$scratch/notify.c"
