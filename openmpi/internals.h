@@ -56,7 +56,7 @@ void farside_request_complete(MPI_Request request, int error_class);
 /// From now on the request's error is raised on MPI_COMM_WORLD.
 void farside_request_forget_window(MPI_Request request);
 /// Complete from the start, and shared: freeing it does nothing.
-extern const MPI_Request farside_finished_request;
+extern struct ompi_request_t* const farside_finished_request;
 
 // ---- Everything else: runtime_internals.c
 

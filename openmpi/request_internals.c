@@ -11,7 +11,7 @@ struct request {
 };
 
 const size_t farside_request_size = sizeof(struct request);
-const MPI_Request farside_finished_request = &ompi_request_empty;
+struct ompi_request_t* const farside_finished_request = &ompi_request_empty;
 
 static int free_request(MPI_Request* handle) {
     struct request* request = (struct request*)*handle;
