@@ -34,10 +34,11 @@ public:
     /// Why the port gave up on this peer, if it has.
     [[nodiscard]] const Failure& failure() const noexcept { return failure_; }
 
+    Peer* next = nullptr;  ///< for the port's IntrusiveQueue
+
 private:
     friend class Port;
     friend class Transfer;
-    friend class IntrusiveQueue<Peer>;
 
     // All that a send looks at.
     Context* context_ = nullptr;
@@ -46,7 +47,6 @@ private:
 
     bool scheduled_ = false;  ///< stands in the port's queue of peers that need attention
     bool failure_reported_ = false;
-    Peer* next = nullptr;
 
     // The backlog. Messages never wait behind transfers.
     Fragment* first_message_ = nullptr;

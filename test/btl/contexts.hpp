@@ -14,7 +14,7 @@ public:
         : name(node_name), context(device.open({.name = name, .receiver = this})) {}
 
     Context* operator->() const { return context.get(); }
-    Endpoint& to(const Node& peer) const { return context->connect(peer->address()); }
+    [[nodiscard]] Endpoint& to(const Node& peer) const { return context->connect(peer->address()); }
 
     /// Makes progress; a sleeper only when the context has said that it should.
     bool poll() {
