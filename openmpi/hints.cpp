@@ -69,7 +69,7 @@ const std::array<Hint, Hints::count> Hints::known{
          false},
     flag("same_size", false),
     flag("same_disp_unit", false),
-    flag("alloc_shared_noncontig", true),
+    flag("alloc_shared_noncontig", false),
     flag("acc_single_intrinsic", true),
 };
 

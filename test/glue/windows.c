@@ -109,10 +109,10 @@ static void hints_later(void) {
 
     set_hint(win, "accumulate_ordering", "none");
     set_hint(win, "colour", "blue");
-    set_hint(win, "alloc_shared_noncontig", "true");
+    set_hint(win, "acc_single_intrinsic", "true");
     SAME_TEXT(hint(win, "accumulate_ordering"), "none");
     SAME_TEXT(hint(win, "colour"), "absent");
-    SAME_TEXT(hint(win, "alloc_shared_noncontig"), "absent");
+    SAME_TEXT(hint(win, "acc_single_intrinsic"), "absent");
     SAME_TEXT(hint(win, "no_locks"), "true");
     MPI_Win_free(&win);
 }

@@ -6,7 +6,7 @@ passes_cleanly "windows" 3 ./glue-windows
 occurs "a bad flag is named once" 1 '"perhaps" of the info key no_locks: give true or false' "$output"
 occurs "a bad ordering is named once" 1 '"none,rar" of the info key accumulate_ordering' "$output"
 occurs "a bad accumulate_ops is named once" 1 '"any_op" of the info key accumulate_ops' "$output"
-occurs "a late hint is named" 3 "alloc_shared_noncontig: it can be set only as the window" "$output"
+occurs "a late hint is named" 3 "acc_single_intrinsic: it can be set only as the window" "$output"
 occurs "one rank says why there is no window" 1 "the displacement unit is -3" "$output"
 occurs "errors that the program handles print nothing" 10 "farside:" "$output"
 expect "windows without mpirun" 0 "*ok" alone ./glue-windows
