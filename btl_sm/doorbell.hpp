@@ -12,7 +12,7 @@ public:
     Doorbell();
 
     /// Returns false if that doorbell is gone.
-    bool ring(std::uint64_t id) const noexcept;
+    [[nodiscard]] bool ring(std::uint64_t id) const noexcept;
     void silence() const noexcept;
     /// Wakes nobody. A doorbell goes with its process, however that ends.
     [[nodiscard]] static bool exists(std::uint64_t id) noexcept;

@@ -38,7 +38,7 @@ int main(void) {
         memset(single, 0x7F, sizeof single);
         MPI_Win_unlock_all(win);
         local_begin(win);
-        for (int i = 0; i < ITEMS; i++) EQ(mem[i], -(i / 4 * 8 + i % 4));
+        for (int i = 0; i < ITEMS; i++) EQ(mem[i], -(2 * i - i % 4));
         for (int i = 0; i < MANY; i++) EQ(mem[2 * ITEMS + i], 3 * i + peer);
         local_end(win);
         free_window(mem, &win);
