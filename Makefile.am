@@ -58,6 +58,7 @@ include openmpi/mpool.am
 include tools/part.am
 include docs/part.am
 include test/part.am
+include bench/scale.am
 include bench/part.am
 include config/install.am
 include config/check.am

@@ -1,0 +1,171 @@
+// What a window costs as the job grows, counted and not timed. Ranks are threads of this process,
+// each on a node of its own. Fails if a cost grows faster than docs/scale.md says it may.
+
+#include <bit>
+#include <cstdio>
+#include <span>
+
+#include "test/btl/chaos.hpp"
+#include "test/engine/words.hpp"
+
+namespace farside::test {
+namespace {
+
+/// Per rank.
+struct Cost {
+    double collectives = 0;
+    double gathered_bytes = 0;
+    double messages = 0;
+    double connections = 0;
+    double heap = 0;
+};
+
+struct Figures {
+    int ranks = 0;
+    Cost first_window;
+    Cost later_window;
+    Cost first_fence;
+    Cost later_fence;
+    Cost idle_epoch;
+    Cost one_put_epoch;
+};
+
+void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures) {
+    // Only rank 0 reads the totals, while the others stand still.
+    const auto totals = [&] {
+        rank.barrier();
+        Cost cost;
+        if (rank.rank() == 0) {
+            const auto each = [&](auto total) { return static_cast<double>(total) / rank.size(); };
+            cost = {static_cast<double>(rank.collectives), static_cast<double>(rank.gathered_bytes),
+                    each(network.counts().messages), each(network.counts().connections),
+                    each(heap_in_use())};
+        }
+        rank.barrier();
+        return cost;
+    };
+    Cost before = totals();
+    const auto record = [&](Cost& cost) {
+        const Cost after = totals();
+        if (rank.rank() != 0) return;
+        cost = {after.collectives - before.collectives,
+                after.gathered_bytes - before.gathered_bytes, after.messages - before.messages,
+                after.connections - before.connections, after.heap - before.heap};
+        before = after;
+    };
+
+    std::array<Word, 2> words{};
+    const auto word = Datatype::predefined(Element::int64);
+    const osc::WindowConfig config{.base = words.data(), .size = sizeof(Word)};
+    const Ref<osc::Window> first = rank.create_window(config);
+    record(figures.first_window);
+    const Ref<osc::Window> window = rank.create_window(config);
+    record(figures.later_window);
+
+    window->lock_all({});
+    window->flush_all();
+    window->unlock_all();
+    record(figures.idle_epoch);
+
+    window->lock_all({});
+    window->put({&words[1], 1, word.get()}, {(rank.rank() + 3) % rank.size(), 0, 1, word.get()},
+                nullptr);
+    window->flush_all();
+    window->unlock_all();
+    record(figures.one_put_epoch);
+
+    window->fence({});
+    record(figures.first_fence);
+    window->fence({});
+    record(figures.later_fence);
+}
+
+Figures measure(int ranks) {
+    btl::chaos::Component network({.calm = true});
+    JobConfig job{
+        .nodes = {},
+        .transports = policy_of(&network, false),
+        .parameters = {{"osc_farside_progress_thread", "false"}, {"osc_farside_peer_timeout", "0"}},
+        .sleepy = true,
+        .label = concat("scale ", ranks),
+        .time_limit = std::chrono::minutes(20)};
+    for (int rank = 0; rank < ranks; ++rank) job.nodes.push_back(rank);
+    Figures figures;
+    figures.ranks = ranks;
+    run_job(job, [&](Rank& rank) { measure(rank, network, figures); });
+    return figures;
+}
+
+void print(const std::vector<Figures>& runs) {
+    const auto row = [&](const char* title, Cost Figures::*step, double Cost::*measure) {
+        std::printf("| %s |", title);
+        for (const Figures& run : runs) std::printf(" %.0f |", run.*step.*measure);
+        std::printf("\n");
+    };
+    std::printf("| Per rank |");
+    for (const Figures& run : runs) std::printf(" %d ranks |", run.ranks);
+    std::printf("\n|---|");
+    for (std::size_t left = runs.size(); left != 0; --left) std::printf("--:|");
+    std::printf("\n");
+    row("First window: collectives", &Figures::first_window, &Cost::collectives);
+    row("First window: bytes given to allgathers", &Figures::first_window, &Cost::gathered_bytes);
+    row("First window: connections", &Figures::first_window, &Cost::connections);
+    row("First window: bytes kept", &Figures::first_window, &Cost::heap);
+    row("Later window: collectives", &Figures::later_window, &Cost::collectives);
+    row("Later window: bytes given to allgathers", &Figures::later_window, &Cost::gathered_bytes);
+    row("Later window: bytes kept", &Figures::later_window, &Cost::heap);
+    row("Empty passive epoch: messages", &Figures::idle_epoch, &Cost::messages);
+    row("Empty passive epoch: connections", &Figures::idle_epoch, &Cost::connections);
+    row("Passive epoch with one put: messages", &Figures::one_put_epoch, &Cost::messages);
+    row("Passive epoch with one put: connections", &Figures::one_put_epoch, &Cost::connections);
+    row("First fence: connections", &Figures::first_fence, &Cost::connections);
+    row("First fence: bytes kept", &Figures::first_fence, &Cost::heap);
+    row("Later fence: collectives", &Figures::later_fence, &Cost::collectives);
+    row("Later fence: messages", &Figures::later_fence, &Cost::messages);
+}
+
+/// Prints the bytes that each further peer adds, and returns whether all costs are within bounds.
+bool judge(const Figures& small, const Figures& large) {
+    const auto slope = [&](Cost Figures::*step) {
+        return ((large.*step).heap - (small.*step).heap) / (large.ranks - small.ranks);
+    };
+    const double per_window = slope(&Figures::later_window);
+    std::printf("From %d to %d ranks, a peer adds %.1f bytes to each window and %.1f bytes once.\n",
+                small.ranks, large.ranks, per_window, slope(&Figures::first_window) - per_window);
+    return per_window <= 64 && large.first_window.collectives == small.first_window.collectives &&
+           large.later_window.collectives == small.later_window.collectives &&
+           large.first_window.connections == 0 && large.idle_epoch.messages == 0 &&
+           large.idle_epoch.connections == 0 &&
+           large.one_put_epoch.messages == small.one_put_epoch.messages &&
+           large.later_fence.collectives == 0 &&
+           large.later_fence.messages <= std::bit_width(large.ranks - 1U);
+}
+
+}  // namespace
+}  // namespace farside::test
+
+int main(int argc, char** argv) try {
+    using namespace farside::test;
+    std::vector<int> sizes;
+    for (const char* argument : std::span(argv, argc).subspan(1))
+        sizes.push_back(std::atoi(argument));
+    if (sizes.size() < 2 || sizes.front() < 4 ||
+        std::adjacent_find(sizes.begin(), sizes.end(), std::greater_equal()) != sizes.end()) {
+        (void)std::fputs("Usage: bench-scale RANKS RANKS...   (ascending, from 4 up)\n", stderr);
+        return 2;
+    }
+    measure(4);  // loads the engine, which is no window's cost
+    std::vector<Figures> runs;
+    runs.reserve(sizes.size());
+    for (const int ranks : sizes) runs.push_back(measure(ranks));
+    print(runs);
+    std::printf("\n");
+    bool within_bounds = true;
+    for (std::size_t run = 1; run < runs.size(); ++run)
+        within_bounds &= judge(runs[run - 1], runs[run]);
+    if (!within_bounds) farside::fail(farside::Status::unsupported, "a cost grows too fast");
+    return 0;
+} catch (const std::exception& error) {
+    (void)std::fprintf(stderr, "bench-scale: %s\n", error.what());
+    return 1;
+}
