@@ -23,6 +23,7 @@ public:
     std::size_t body_size() {
         return body_size_ != 0 ? body_size_ : (body_size_ = choose_body_size());
     }
+    void on_link_changed() noexcept { body_size_ = 0; }
 
     void send(Draft& draft, wire::Header header) {
         header.window = member_.window;

@@ -216,7 +216,12 @@ void WindowBuilder::register_memory() {
 void WindowBuilder::use_nic_atomics() {
     WindowState& state = window_->state();
     state.nic_atomics = true;
-    for (int rank = 0; rank < size_; ++rank) state.members[rank].link = &processes_[rank]->network;
+    for (int rank = 0; rank < size_; ++rank) {
+        Member& member = state.members[rank];
+        member.link = &processes_[rank]->network;
+        // A rank that returned sooner may already have been answered over shared memory.
+        if (member.conversation) member.conversation->channel.on_link_changed();
+    }
 }
 
 }  // namespace farside::osc
