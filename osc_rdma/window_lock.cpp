@@ -31,7 +31,11 @@ WindowLock::Claim::Claim(WindowLock& lock, LockKind kind) noexcept : lock_(&lock
         lock.update([this](State& state) {
             granted_ = !state.exclusive && !state.exclusive_next;
             turn_ = state.phase;
-            granted_ ? ++state.sharers : ++state.waiting_sharers;
+            if (granted_) {
+                ++state.sharers;
+            } else {
+                ++state.waiting_sharers;
+            }
             return true;
         });
         if (!granted_) since_ = std::chrono::steady_clock::now();
