@@ -217,7 +217,7 @@ TEST_P(Verbs, OnlyContactPinsMemory) {
     Node& a = open();
     Node& b = open();
     const std::size_t idle = pinned_kibibytes();
-    a.to(b);
+    (void)a.to(b);
     settle();
     EXPECT_EQ(pinned_kibibytes(), idle);
     exchange_one(a, b);
