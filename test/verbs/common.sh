@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# What these tests share, beyond expect.sh.
+source "$(dirname "${BASH_SOURCE[0]}")/../expect.sh"
+source "$top/test/lab/rdma.sh"
+export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_hwloc_base_binding_policy=none
+
+# The active ports, as in "mlx5_0:1".
+ports=()
+for state in /sys/class/infiniband/*/ports/*/state; do
+    [[ -r $state && $(<"$state") == *ACTIVE ]] || continue
+    IFS=/ read -r _ _ _ _ adapter _ number _ <<<"$state"
+    ports+=("$adapter:$number")
+done
+
+# The BTLs that were built and can drive such a port.
+btls=()
+for btl in verbs uct ofi; do
+    [[ ! -e .libs/farside_btl_$btl.so ]] || btls+=("$btl")
+done
+
+# job BTL ARGUMENT...: runs mpirun with the whole job on that BTL, and that BTL on the device.
+job() {
+    OMPI_MCA_btl_uct_transports=rc_verbs OMPI_MCA_btl_ofi_provider_include=verbs \
+        timeout ${JOB_SECONDS:-300} ./farside mpirun --mca pml ob1 --mca btl "self,$1" "${@:2}"
+}
