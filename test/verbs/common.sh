@@ -14,12 +14,13 @@ done
 
 # The BTLs that were built and can drive such a port.
 btls=()
-for btl in verbs uct ofi; do
+for btl in ${BTLS:-verbs uct ofi}; do
     [[ ! -e .libs/farside_btl_$btl.so ]] || btls+=("$btl")
 done
 
 # job BTL ARGUMENT...: runs mpirun with the whole job on that BTL, and that BTL on the device.
 job() {
     OMPI_MCA_btl_uct_transports=rc_verbs OMPI_MCA_btl_ofi_provider_include=verbs \
-        timeout ${JOB_SECONDS:-300} ./farside mpirun --mca pml ob1 --mca btl "self,$1" "${@:2}"
+        timeout -k 5 "${JOB_SECONDS:-300}" \
+        ./farside mpirun --mca pml ob1 --mca btl "self,$1" "${@:2}" </dev/null
 }
