@@ -20,7 +20,7 @@ std::optional<std::uint8_t> read_gid_index() {
     const auto index = mca::parse_number(text);
     if (index && *index < addressable_gids) return static_cast<std::uint8_t>(*index);
     warn(concat(parameters::gid_index.name, " is \"", text,
-                "\", but must be \"auto\" or from 0 to 255; using \"auto\"."));
+                "\", but must be auto or from 0 to 255; using auto."));
     return std::nullopt;
 }
 
