@@ -121,7 +121,7 @@ public:
         }
     }
 
-    std::vector<Ref<btl::Device>> result() const {
+    [[nodiscard]] std::vector<Ref<btl::Device>> result() const {
         if (found_.empty()) {
             fail(Status::unreachable, "no UCT transport can be used (", reasons_,
                  "); \"ucx_info -d\" lists them, and btl_uct_transports and btl_uct_devices "
