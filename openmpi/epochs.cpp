@@ -32,7 +32,10 @@ osc::Window& locking(MPI_Win win) {
 }  // namespace
 
 int farside_fence(int assertions, MPI_Win win) {
-    return guarded(win, [&] { ending_epoch(win).fence(assertions_of(assertions)); });
+    return guarded(win, [&] {
+        ending_epoch(win).fence(assertions_of(assertions));
+        Window::of(win).coarray_workaround().on_epoch(false);
+    });
 }
 
 int farside_post(MPI_Group group, int assertions, MPI_Win win) {
@@ -46,6 +49,7 @@ int farside_start(MPI_Group group, int assertions, MPI_Win win) {
     return guarded(win, [&] {
         const WindowRanks targets(group, Window::of(win).ranks());
         engine_window(win).start(targets.get(), assertions_of(assertions));
+        Window::of(win).coarray_workaround().on_epoch(false);
     });
 }
 
@@ -70,6 +74,7 @@ int farside_lock(int kind, int rank, int assertions, MPI_Win win) {
         locking(win).lock(
             kind == MPI_LOCK_EXCLUSIVE ? osc::LockKind::exclusive : osc::LockKind::shared, rank,
             assertions_of(assertions));
+        Window::of(win).coarray_workaround().on_epoch(true);
     });
 }
 
@@ -79,7 +84,10 @@ int farside_unlock(int rank, MPI_Win win) {
 }
 
 int farside_lock_all(int assertions, MPI_Win win) {
-    return guarded(win, [&] { locking(win).lock_all(assertions_of(assertions)); });
+    return guarded(win, [&] {
+        locking(win).lock_all(assertions_of(assertions));
+        Window::of(win).coarray_workaround().on_epoch(false);
+    });
 }
 
 int farside_unlock_all(MPI_Win win) {

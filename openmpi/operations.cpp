@@ -49,6 +49,10 @@ int farside_get(void* result, int result_count, MPI_Datatype result_type, int ra
                 MPI_Aint displacement, int count, MPI_Datatype type, MPI_Win win) {
     return guarded(win, [&] {
         get(win, {result, result_count, result_type}, {rank, displacement, count, type}, nullptr);
+        if (result_type == MPI_BYTE && Window::of(win).coarray_workaround().applies())
+            [[unlikely]] {
+            engine_window(win).flush_local(rank);
+        }
     });
 }
 

@@ -17,7 +17,12 @@ inline constexpr mca::Text report{{"osc_farside_report", "0",
 inline constexpr mca::Flag check_leaks{
     {"osc_farside_check_leaks", "false",
      "Have each rank say, as it exits, which of Farside's objects outlived MPI_Finalize"}};
+inline constexpr mca::Flag coarray_workaround{
+    {"osc_farside_coarray_workaround", "true",
+     "In a gfortran program, complete a get of MPI_BYTE under MPI_Win_lock before returning, "
+     "because OpenCoarrays may read it before unlocking"}};
 
-inline constexpr std::array<const mca::Parameter*, 3> all{&priority, &report, &check_leaks};
+inline constexpr std::array<const mca::Parameter*, 4> all{&priority, &report, &check_leaks,
+                                                          &coarray_workaround};
 
 }  // namespace farside::openmpi::parameters

@@ -16,3 +16,10 @@ passes_cleanly "notified access" 3 --mca btl self,vader ./glue-notify
 expect "notified access on another component's window" 0 ok job 2 --mca osc sm ./glue-notify foreign
 expect "notified access without farside" 0 ok \
     "${limit[@]}" mpirun -np 2 --mca osc sm ./glue-notify foreign
+
+early_read() { job 2 --mca osc_farside_progress_thread false "$@" ./glue-early-read; }
+fortran=(-x LD_PRELOAD=libgfortran.so.5)
+expect "a Fortran program's get of bytes completes at once" 0 "42 then 42" early_read "${fortran[@]}"
+expect "unless the workaround is off" 0 "0 then 42" \
+    early_read "${fortran[@]}" --mca osc_farside_coarray_workaround false
+expect "another program's doesn't" 0 "0 then 42" early_read
