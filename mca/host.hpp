@@ -49,6 +49,7 @@ struct HostConfig {
     std::string node_name;
     std::uint64_t node = 0;        ///< equal for processes that share a node
     bool single_node = false;      ///< the whole job is on this node
+    bool alone_on_node = false;    ///< no other rank of the job is
     bool thread_multiple = false;  ///< several threads may call the engine at once
     bool oversubscribed = false;   ///< more ranks than cores: yield instead of spinning
     mca::TransportPolicy transports;

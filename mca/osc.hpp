@@ -23,7 +23,6 @@ struct WindowConfig {
     void* base = nullptr;  ///< for `create`
     std::size_t size = 0;
     std::uint32_t displacement_unit = 1;
-    bool no_locks = false;
     bool noncontiguous = false;     ///< alloc_shared_noncontig
     bool single_intrinsic = false;  ///< acc_single_intrinsic
     void* handle = nullptr;         ///< the host's name for the window

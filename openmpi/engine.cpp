@@ -39,6 +39,7 @@ HostConfig host_config(bool thread_multiple) {
         .node_name = farside_node_name(),
         .node = node_id(),
         .single_node = ranks_here == farside_group_size(farside_comm_group(MPI_COMM_WORLD)),
+        .alone_on_node = ranks_here == 1,
         .thread_multiple = thread_multiple,
         .oversubscribed = farside_yields_when_idle() || ranks_here > usable_cpus(),
         .transports = mca::transport_policy(btl_list()),

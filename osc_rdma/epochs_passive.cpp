@@ -31,7 +31,10 @@ void Epochs::begin_release(int rank) {
     if (member.control || !is_locked(member.hold)) return;
     Conversation& conversation = *member.conversation;
     conversation.rdma.wait_for_all();
-    conversation.origin.send(wire::unlock | wire::confirm);
+    // With all else confirmed there is nothing to wait for, provided that the message is sure to
+    // leave.
+    const bool settled = !conversation.origin.dirty() && window_.engine.settings().progress_thread;
+    conversation.origin.send(settled ? wire::unlock : wire::unlock | wire::confirm);
     flusher_.note(conversation);
 }
 
@@ -49,8 +52,6 @@ void Epochs::finish_release(int rank) noexcept {
 
 void Epochs::lock(LockKind kind, int rank, Assertions assertions) {
     Member& member = window_.member(rank);
-    if (window_.config.no_locks)
-        window_.refuse(Status::wrong_epoch, "the window was created with no_locks.");
     if (!assertions.no_check) window_.engine.secure_lazy_lock();
     if (access() != Access::locks) require_no_access("MPI_Win_lock");
     if (member.hold != Hold::none) {
@@ -85,8 +86,6 @@ void Epochs::unlock(int rank) {
 }
 
 void Epochs::lock_all(Assertions assertions) {
-    if (window_.config.no_locks)
-        window_.refuse(Status::wrong_epoch, "the window was created with no_locks.");
     if (!assertions.no_check) window_.engine.secure_lazy_lock();
     require_no_access("MPI_Win_lock_all");
 

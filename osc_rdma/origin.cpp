@@ -140,7 +140,7 @@ void Origin::request_lock(LockKind kind) {
 void Origin::send(std::uint8_t flags, std::uint8_t round) {
     window_.check_health();
     try {
-        const bool changes_target = unsent() || (flags & wire::unlock) != 0;
+        const bool changes_target = unsent() || flags == (wire::unlock | wire::confirm);
         if (!batch_.is_open()) batch_.open(channel_.link(), 0);
         if (changes_target) sent_ += std::max(least_cost, batch_.size() + reply_size_);
         if (lock_flag_ != 0 || (flags & wire::barrier) != 0) gate_ = sent_;

@@ -71,7 +71,9 @@ void WindowBuilder::give_up(std::uint64_t votes) {
 void WindowBuilder::prepare(Card& card) {
     window_ = make<RdmaWindow>(engine_, config_, rank_, size_);
     WindowState& state = window_->state();
-    if (size_ > 1 && card.shares_memory) {
+    // Shared memory is often scarce, so it isn't spent where nobody could map it.
+    const bool has_neighbours = !engine_.config().alone_on_node || config_.flavor == Flavor::shared;
+    if (size_ > 1 && card.shares_memory && has_neighbours) {
         const auto guard = engine_.lock();
         state.arena = engine_.router().arena();
         if (!state.arena && config_.flavor == Flavor::shared) {

@@ -62,7 +62,6 @@ private:
             one_node_ && random_.one_in(5) ? shared : random_.pick({create, allocate, dynamic});
         window.noncontiguous = random_.one_in(2);
         window.single_intrinsic = random_.one_in(5);
-        window.no_locks = random_.one_in(10);
         program_.notifies = random_.one_in(2);
         for (int rank = 0; rank < ranks_; ++rank) {
             const auto unit = window.flavor == dynamic ? 1U : random_.pick({1U, 1U, 4U, 8U});
@@ -106,7 +105,7 @@ private:
     void add_phase(std::vector<Plot>& plots) {
         Phase& phase = program_.phases.emplace_back();
         phase.sync = random_.pick({Sync::fence, Sync::post_start});
-        if (!program_.window.no_locks && random_.one_in(2)) phase.sync = Sync::passive;
+        if (random_.one_in(2)) phase.sync = Sync::passive;
         phase.asserts = random_.one_in(3);
         phase.notifications.resize(ranks_);
         for (const Memory& memory : program_.memories) {
