@@ -28,7 +28,7 @@ long affinity_size(pid_t process) {
 /// asks the launcher, which is the parent unless a script stands between.
 long usable_cpus() {
     const long shared = std::max(affinity_size(0), affinity_size(getppid()));
-    const bool bound_by_mpirun = mca::user_setting("orte_base_applied_binding").has_value();
+    const bool bound_by_mpirun = mca::user_setting("orte_bound_at_launch").has_value();
     return shared == 0 || bound_by_mpirun ? sysconf(_SC_NPROCESSORS_ONLN) : shared;
 }
 
