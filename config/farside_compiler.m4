@@ -26,7 +26,7 @@ AS_IF([test "$farside_links" = yes], [$2], [$3])
 ])
 
 # FARSIDE_BUILD_OPTIONS
-# Defines WERROR_FLAGS, SANITIZER_FLAGS and STATIC_RUNTIME_LDFLAGS.
+# Defines WERROR_FLAGS, SANITIZER_FLAGS, LTO_FLAGS and STATIC_RUNTIME_LDFLAGS.
 AC_DEFUN([FARSIDE_BUILD_OPTIONS], [
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])],
               [], [enable_werror=no])
@@ -50,4 +50,9 @@ AS_IF([test "$enable_sanitizer" = no],
       [FARSIDE_IF_LINKS([$SANITIZER_FLAGS], [SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer"],
                         [AC_MSG_ERROR([$CXX lacks the runtime of the $enable_sanitizer sanitizer.])])])
 AC_SUBST([STATIC_RUNTIME_LDFLAGS])
+
+dnl A message passes through many of the engine's files, and calls between them are much of its cost.
+AS_IF([test "$enable_sanitizer" = no],
+      [FARSIDE_IF_LINKS([-flto=auto -fno-fat-lto-objects -Werror], [LTO_FLAGS=-flto=auto])])
+AC_SUBST([LTO_FLAGS])
 ])

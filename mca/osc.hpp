@@ -65,11 +65,17 @@ struct Segment {
     std::uint32_t displacement_unit;
 };
 
+/// The engine's inline shortcuts, in osc_rdma/fast_path.hpp. A host is free to ignore them.
+class FastPath;
+
 /// A datatype need only live until the call that takes it returns. `extras` may be null.
 class FARSIDE_API Window : public Object {
     OBJ_CLASS(Window, Object);
 
 public:
+    /// Lives as long as the window.
+    virtual FastPath& fast_path() noexcept = 0;
+
     virtual void put(const Buffer& origin, const Target& target, Extras* extras) = 0;
     virtual void get(const Buffer& result, const Target& target, Extras* extras) = 0;
     virtual void accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) = 0;

@@ -20,6 +20,11 @@ inline void memory_fence(std::memory_order order) noexcept {
 #ifdef __SANITIZE_THREAD__
     std::atomic<int> word{0};
     word.exchange(1, order);
+#elif defined(__x86_64__)
+    // The compiler's own locks the word at the top of the stack, which the next return has to load.
+    if (order == std::memory_order_seq_cst)
+        asm volatile("lock orl $0, -64(%%rsp)" ::: "memory", "cc");
+    std::atomic_signal_fence(order);
 #else
     std::atomic_thread_fence(order);
 #endif

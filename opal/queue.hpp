@@ -33,7 +33,7 @@ public:
     T pop() noexcept { return std::move(slots_[popped_++ & mask_]); }
 
 private:
-    void grow() {
+    [[gnu::noinline]] void grow() {
         std::vector<T> larger(slots_.empty() ? 4 : 2 * slots_.size());
         const std::size_t mask = larger.size() - 1;
         for (std::size_t i = popped_; i != pushed_; ++i) {

@@ -40,15 +40,21 @@ const Datatype& find_or_decode(MPI_Datatype type);
 
 }  // namespace detail
 
+/// As layout_of(), but null unless the layout is at hand.
+inline const Datatype* cached_layout(MPI_Datatype type) noexcept {
+    if (!type || detail::number_of(type) >= detail::slot_count) [[unlikely]]
+        return nullptr;
+    const detail::LayoutSlot& slot = detail::slots[detail::number_of(type)];
+    return slot.owner.load(std::memory_order_acquire) == type
+               ? slot.layout.load(std::memory_order_relaxed)
+               : nullptr;
+}
+
 /// The layout of `type`, valid until the program frees that type: retain it to keep it longer.
 /// Thread-safe. Throws Error(Status::bad_type) for a null or uncommitted type.
 inline const Datatype& layout_of(MPI_Datatype type) {
-    if (type && detail::number_of(type) < detail::slot_count) [[likely]] {
-        const detail::LayoutSlot& slot = detail::slots[detail::number_of(type)];
-        if (slot.owner.load(std::memory_order_acquire) == type) [[likely]]
-            return *slot.layout.load(std::memory_order_relaxed);
-    }
-    return detail::find_or_decode(type);
+    const Datatype* cached = cached_layout(type);
+    return cached ? *cached : detail::find_or_decode(type);
 }
 
 }  // namespace farside::openmpi

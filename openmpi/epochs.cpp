@@ -2,6 +2,7 @@
 
 #include "openmpi/entries.h"
 #include "openmpi/errors.hpp"
+#include "openmpi/shortcuts.hpp"
 #include "openmpi/window.hpp"
 
 using namespace farside;
@@ -98,22 +99,22 @@ int farside_sync(MPI_Win win) {
     return guarded(win, [&] { engine_window(win).sync(); });
 }
 
-int farside_flush(int rank, MPI_Win win) {
+int general::flush(int rank, MPI_Win win) {
     if (rank == MPI_PROC_NULL) [[unlikely]]
         return MPI_SUCCESS;
     return guarded(win, [&] { engine_window(win).flush(rank); });
 }
 
-int farside_flush_all(MPI_Win win) {
+int general::flush_all(MPI_Win win) {
     return guarded(win, [&] { engine_window(win).flush_all(); });
 }
 
-int farside_flush_local(int rank, MPI_Win win) {
+int general::flush_local(int rank, MPI_Win win) {
     if (rank == MPI_PROC_NULL) [[unlikely]]
         return MPI_SUCCESS;
     return guarded(win, [&] { engine_window(win).flush_local(rank); });
 }
 
-int farside_flush_local_all(MPI_Win win) {
+int general::flush_local_all(MPI_Win win) {
     return guarded(win, [&] { engine_window(win).flush_local_all(); });
 }

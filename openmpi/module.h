@@ -44,6 +44,7 @@ struct farside_notify_calls {
 struct farside_module_head {
     void* window;                               ///< the openmpi::Window
     void* engine_window;                        ///< the osc::Window
+    void* fast_path;                            ///< its osc::FastPath
     const struct farside_notify_calls* notify;  ///< stays last
 };
 

@@ -5,6 +5,7 @@
 
 #include "openmpi/arguments.hpp"
 #include "openmpi/entries.h"
+#include "openmpi/shortcuts.hpp"
 
 namespace farside::openmpi {
 
@@ -38,17 +39,19 @@ constexpr osc::Extras request_form{true, std::nullopt, nullptr};
 using namespace farside;
 using namespace farside::openmpi;
 
-int farside_put(const void* origin, int origin_count, MPI_Datatype origin_type, int rank,
-                MPI_Aint displacement, int count, MPI_Datatype type, MPI_Win win) {
+int general::put(const void* origin, int origin_count, MPI_Datatype origin_type, int rank,
+                 MPI_Aint displacement, int count, MPI_Datatype type, MPI_Win win) {
     return guarded(win, [&] {
-        put(win, {origin, origin_count, origin_type}, {rank, displacement, count, type}, nullptr);
+        openmpi::put(win, {origin, origin_count, origin_type}, {rank, displacement, count, type},
+                     nullptr);
     });
 }
 
-int farside_get(void* result, int result_count, MPI_Datatype result_type, int rank,
-                MPI_Aint displacement, int count, MPI_Datatype type, MPI_Win win) {
+int general::get(void* result, int result_count, MPI_Datatype result_type, int rank,
+                 MPI_Aint displacement, int count, MPI_Datatype type, MPI_Win win) {
     return guarded(win, [&] {
-        get(win, {result, result_count, result_type}, {rank, displacement, count, type}, nullptr);
+        openmpi::get(win, {result, result_count, result_type}, {rank, displacement, count, type},
+                     nullptr);
         if (result_type == MPI_BYTE && Window::of(win).coarray_workaround().applies())
             [[unlikely]] {
             engine_window(win).flush_local(rank);
@@ -56,36 +59,36 @@ int farside_get(void* result, int result_count, MPI_Datatype result_type, int ra
     });
 }
 
-int farside_accumulate(const void* origin, int origin_count, MPI_Datatype origin_type, int rank,
-                       MPI_Aint displacement, int count, MPI_Datatype type, MPI_Op op,
-                       MPI_Win win) {
+int general::accumulate(const void* origin, int origin_count, MPI_Datatype origin_type, int rank,
+                        MPI_Aint displacement, int count, MPI_Datatype type, MPI_Op op,
+                        MPI_Win win) {
     return guarded(win, [&] {
-        accumulate(win, {origin, origin_count, origin_type}, {rank, displacement, count, type}, op,
-                   nullptr);
+        openmpi::accumulate(win, {origin, origin_count, origin_type},
+                            {rank, displacement, count, type}, op, nullptr);
     });
 }
 
-int farside_get_accumulate(const void* origin, int origin_count, MPI_Datatype origin_type,
-                           void* result, int result_count, MPI_Datatype result_type, int rank,
-                           MPI_Aint displacement, int count, MPI_Datatype type, MPI_Op op,
-                           MPI_Win win) {
+int general::get_accumulate(const void* origin, int origin_count, MPI_Datatype origin_type,
+                            void* result, int result_count, MPI_Datatype result_type, int rank,
+                            MPI_Aint displacement, int count, MPI_Datatype type, MPI_Op op,
+                            MPI_Win win) {
     return guarded(win, [&] {
-        get_accumulate(win, {origin, origin_count, origin_type},
-                       {result, result_count, result_type}, {rank, displacement, count, type}, op,
-                       nullptr);
+        openmpi::get_accumulate(win, {origin, origin_count, origin_type},
+                                {result, result_count, result_type},
+                                {rank, displacement, count, type}, op, nullptr);
     });
 }
 
-int farside_fetch_and_op(const void* origin, void* result, MPI_Datatype type, int rank,
-                         MPI_Aint displacement, MPI_Op op, MPI_Win win) {
+int general::fetch_and_op(const void* origin, void* result, MPI_Datatype type, int rank,
+                          MPI_Aint displacement, MPI_Op op, MPI_Win win) {
     return guarded(win, [&] {
         engine_window(win).fetch_and_op(origin, result, {rank, displacement, 1, &layout_of(type)},
                                         op_of(op));
     });
 }
 
-int farside_compare_and_swap(const void* origin, const void* expected, void* result,
-                             MPI_Datatype type, int rank, MPI_Aint displacement, MPI_Win win) {
+int general::compare_and_swap(const void* origin, const void* expected, void* result,
+                              MPI_Datatype type, int rank, MPI_Aint displacement, MPI_Win win) {
     return guarded(win, [&] {
         engine_window(win).compare_and_swap(origin, expected, result,
                                             {rank, displacement, 1, &layout_of(type)});
@@ -96,15 +99,17 @@ int farside_rput(const void* origin, int origin_count, MPI_Datatype origin_type,
                  MPI_Aint displacement, int count, MPI_Datatype type, MPI_Win win,
                  MPI_Request* request) {
     return with_extras(win, request_form, request, [&](osc::Extras* extras) {
-        put(win, {origin, origin_count, origin_type}, {rank, displacement, count, type}, extras);
+        openmpi::put(win, {origin, origin_count, origin_type}, {rank, displacement, count, type},
+                     extras);
     });
 }
 
-int farside_rget(void* result, int result_count, MPI_Datatype result_type, int rank,
-                 MPI_Aint displacement, int count, MPI_Datatype type, MPI_Win win,
-                 MPI_Request* request) {
+int general::rget(void* result, int result_count, MPI_Datatype result_type, int rank,
+                  MPI_Aint displacement, int count, MPI_Datatype type, MPI_Win win,
+                  MPI_Request* request) {
     return with_extras(win, request_form, request, [&](osc::Extras* extras) {
-        get(win, {result, result_count, result_type}, {rank, displacement, count, type}, extras);
+        openmpi::get(win, {result, result_count, result_type}, {rank, displacement, count, type},
+                     extras);
     });
 }
 
@@ -112,8 +117,8 @@ int farside_raccumulate(const void* origin, int origin_count, MPI_Datatype origi
                         MPI_Aint displacement, int count, MPI_Datatype type, MPI_Op op, MPI_Win win,
                         MPI_Request* request) {
     return with_extras(win, request_form, request, [&](osc::Extras* extras) {
-        accumulate(win, {origin, origin_count, origin_type}, {rank, displacement, count, type}, op,
-                   extras);
+        openmpi::accumulate(win, {origin, origin_count, origin_type},
+                            {rank, displacement, count, type}, op, extras);
     });
 }
 
@@ -122,8 +127,8 @@ int farside_rget_accumulate(const void* origin, int origin_count, MPI_Datatype o
                             MPI_Aint displacement, int count, MPI_Datatype type, MPI_Op op,
                             MPI_Win win, MPI_Request* request) {
     return with_extras(win, request_form, request, [&](osc::Extras* extras) {
-        get_accumulate(win, {origin, origin_count, origin_type},
-                       {result, result_count, result_type}, {rank, displacement, count, type}, op,
-                       extras);
+        openmpi::get_accumulate(win, {origin, origin_count, origin_type},
+                                {result, result_count, result_type},
+                                {rank, displacement, count, type}, op, extras);
     });
 }

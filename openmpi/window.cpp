@@ -120,6 +120,7 @@ void Window::open(osc::Module& module, Communicator& communicator, osc::WindowCo
     config.handle = &requests_;
     engine_window_ = module.create_window(communicator, config);
     head_->engine_window = engine_window_.get();
+    head_->fast_path = &engine_window_->fast_path();
 }
 
 void Window::close() {

@@ -23,6 +23,10 @@ inline osc::Window& engine_window(MPI_Win win) {
     return *static_cast<osc::Window*>(head_of(win).engine_window);
 }
 
+inline osc::FastPath& fast_path(MPI_Win win) {
+    return *static_cast<osc::FastPath*>(head_of(win).fast_path);
+}
+
 /// Makes a window of Open MPI's Farside's for as long as it lives, and keeps what the engine has
 /// no need to know.
 class Window final : public Object {

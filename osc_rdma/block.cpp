@@ -8,6 +8,8 @@
 namespace farside::osc {
 namespace {
 
+constexpr std::size_t page = 4096;
+
 std::byte* allocate_privately(std::size_t size) {
     void* data = nullptr;
     if (size > PTRDIFF_MAX || posix_memalign(&data, cache_line, size) != 0) {
@@ -20,8 +22,13 @@ std::byte* allocate_privately(std::size_t size) {
 }  // namespace
 
 Block::Block(SharedMemory* arena, std::size_t size) {
-    if (size != 0)
-        data_ = {arena ? arena->allocate(size) : allocate_privately(size), Release{arena}};
+    if (size == 0) return;
+    // Programs' large buffers start near the start of a page, and a copy is much slower when its
+    // two addresses are close modulo the page size. So a large block starts in the middle of one.
+    const bool staggered = size >= 16 * page && size <= PTRDIFF_MAX;
+    if (staggered) size += page;
+    data_ = {arena ? arena->allocate(size) : allocate_privately(size), Release{arena}};
+    if (staggered) lead_ = (page / 2 - reinterpret_cast<std::uintptr_t>(data_.get())) % page;
 }
 
 SharedAddress Block::address() const {

@@ -15,7 +15,7 @@ public:
     /// Throws, naming the cause. A size of 0 takes nothing.
     Block(SharedMemory* arena, std::size_t size);
 
-    [[nodiscard]] std::byte* data() const noexcept { return data_.get(); }
+    [[nodiscard]] std::byte* data() const noexcept { return data_ ? data_.get() + lead_ : nullptr; }
     /// Names nothing unless the block is in the arena.
     [[nodiscard]] SharedAddress address() const;
     /// Keeps arena memory from ever being reused, because other processes may still write to it.
@@ -30,6 +30,7 @@ private:
     };
 
     std::unique_ptr<std::byte, Release> data_{nullptr, Release{nullptr}};
+    std::size_t lead_ = 0;  ///< unused bytes before the data
 };
 
 }  // namespace farside::osc

@@ -10,8 +10,7 @@ void AccumulateLock::wait(std::chrono::seconds patience) {
     constexpr Clock::duration longest_nap = std::chrono::milliseconds(100);
     Clock::duration waited{};
     Backoff backoff;
-    while (held_.load(std::memory_order_relaxed) ||
-           held_.exchange(true, std::memory_order_acquire)) {
+    while (version() % 2 != 0 || !try_lock()) {
         if (!backoff.sleeping()) {
             backoff.pause();
             continue;

@@ -20,15 +20,23 @@ class AccumulateLock {
 public:
     /// Throws if the holder hasn't let go within `patience`, unless that is 0.
     void lock(std::chrono::seconds patience) {
-        if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]]
+        if (!try_lock()) [[unlikely]]
             wait(patience);
     }
-    void unlock() noexcept { held_.store(false, std::memory_order_release); }
+    [[nodiscard]] bool try_lock() noexcept {
+        return (version_.fetch_or(1, std::memory_order_acquire) & 1U) == 0;
+    }
+    void unlock() noexcept {
+        version_.store(version_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+    }
+
+    /// Odd while the lock is held. What was read between two equal, even values saw no accumulate.
+    [[nodiscard]] std::uint32_t version() const noexcept { return version_.load(); }
 
 private:
     void wait(std::chrono::seconds patience);
 
-    std::atomic<bool> held_{false};
+    std::atomic<std::uint32_t> version_{0};
 };
 
 /// One rank's synchronisation state for one window. Ranks that can map it act on it themselves;

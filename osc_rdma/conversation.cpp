@@ -4,6 +4,13 @@ namespace farside::osc {
 
 using wire::Subject;
 
+/// ThreadSanitizer can't know that a read which raced is thrown away.
+#ifdef __SANITIZE_THREAD__
+constexpr bool optimistic_reads = false;
+#else
+constexpr bool optimistic_reads = true;
+#endif
+
 /// The target can't see RDMA, so a message follows it. That is worth it only for a large transfer.
 bool Conversation::transfer_and_notify(const Operation& operation, int index) {
     if (operation.size <= channel.body_size() || !rdma.try_transfer(operation, nullptr))
@@ -12,6 +19,21 @@ bool Conversation::transfer_and_notify(const Operation& operation, int index) {
     if (rdma.failure) raise_first_error();
     origin.notify(index);
     return true;
+}
+
+/// A large atomic read of a neighbour's memory is quickest as a plain get, which is as good if no
+/// accumulate ran meanwhile. Returns false if one did, and the result is to be fetched again.
+bool Conversation::try_snapshot(const Operation& operation) {
+    const ControlBlock* control = window_.members[operation.rank].control;
+    if (!optimistic_reads || !control || !operation.dense || origin.dirty() ||
+        window_.fast_path.nic_atomics)
+        return false;
+    const std::uint32_t version = control->accumulate_lock.version();
+    if (version % 2 != 0 || !rdma.try_transfer(operation, nullptr)) return false;
+    rdma.wait_for_all();
+    if (rdma.failure) raise_first_error();
+    memory_fence(std::memory_order_acquire);
+    return control->accumulate_lock.version() == version;
 }
 
 void Conversation::receive(ByteView message) {
@@ -77,7 +99,7 @@ int Conversation::ask_notify_count() {
     return notify_count_;
 }
 
-void Conversation::raise_first_error() {
+[[gnu::noinline, gnu::cold]] void Conversation::raise_first_error() {
     const Status refusal = std::exchange(origin.error, Status::ok);
     const btl::Failure failure = std::exchange(rdma.failure, {});
     if (failure) {

@@ -25,6 +25,9 @@ public:
                 return Path::rdma;
             }
         }
+        if (operation.action == wire::Action::get_accumulate && operation.op == Op::no_op &&
+            !notify && try_snapshot(operation))
+            return Path::rdma;
         origin.issue(operation, notify, request);
         return Path::message;
     }
@@ -57,6 +60,7 @@ public:
 
 private:
     bool attend() noexcept override;
+    bool try_snapshot(const Operation& operation);
     bool transfer_and_notify(const Operation& operation, int index);
     bool serve(ByteView message);
     bool take_answer(ByteView message);

@@ -52,26 +52,6 @@ inline void reduce_run(const Reducer& reducer, std::byte* base, const Run& run,
                    : reducer.strided(base, run, operands);
 }
 
-/// `result` may be where `value` or `expected` is.
-template <class Word>
-void swap_word_if_equal(std::byte* target, const void* value, const void* expected,
-                        void* result) noexcept {
-    const auto old = load<Word>(target);
-    if (old == load<Word>(expected)) store(target, load<Word>(value));
-    store(result, old);
-}
-
-/// The same for any size up to wire::max_compare_bytes.
-inline void swap_if_equal(std::byte* target, const void* value, const void* expected, void* result,
-                          std::size_t size) noexcept {
-    if (size == 8) return swap_word_if_equal<std::uint64_t>(target, value, expected, result);
-    if (size == 4) return swap_word_if_equal<std::uint32_t>(target, value, expected, result);
-    std::array<std::byte, wire::max_compare_bytes> old;
-    std::memcpy(old.data(), target, size);
-    if (std::memcmp(old.data(), expected, size) == 0) std::memmove(target, value, size);
-    std::memcpy(result, old.data(), size);
-}
-
 /// Carries out an operation of any shape on a member whose memory is here. Needs no lock.
 void perform_directly(const Operation& operation, const Member& member, const Engine& engine);
 

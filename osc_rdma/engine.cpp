@@ -83,7 +83,7 @@ std::vector<Route> Engine::routes() {
     return router_.routes();
 }
 
-void Engine::give_way() {
+[[gnu::noinline]] void Engine::give_way() {
     const unsigned events = progress();
     host_.progress();
     if (events == 0 && config_.oversubscribed) sched_yield();

@@ -4,7 +4,7 @@ namespace farside::osc {
 
 void Epochs::open(int rank) {
     Member& member = window_.members[rank];
-    switch (access()) {
+    switch (access_) {
         case Access::fence: break;
         case Access::start:
             if (!member.in_access_group) {
@@ -46,9 +46,9 @@ void Epochs::close_touched() noexcept {
 void Epochs::require_no_access(const char* call) {
     constexpr std::array<const char*, 5> closers{"", "MPI_Win_fence", "MPI_Win_complete",
                                                  "MPI_Win_unlock", "MPI_Win_unlock_all"};
-    if (access() == Access::none || (access() == Access::fence && touched_.empty())) return;
+    if (access_ == Access::none || (access_ == Access::fence && touched_.empty())) return;
     window_.refuse(Status::wrong_epoch, call, " is not allowed inside this access epoch. Call ",
-                   closers[static_cast<std::size_t>(access())], " first.");
+                   closers[static_cast<std::size_t>(access_)], " first.");
 }
 
 void Epochs::require_no_exposure(const char* call) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <span>
 #include <vector>
 
@@ -17,8 +16,6 @@ public:
 
     /// Lets an operation through to `rank`, whose reach is `closed`, or refuses it.
     void open(int rank);
-    /// Whether flushes are allowed. Needs no lock.
-    [[nodiscard]] bool passive() const noexcept { return access() >= Access::locks; }
     Flusher& flusher() noexcept { return flusher_; }
 
     // Active target.
@@ -44,8 +41,11 @@ public:
 private:
     enum class Access : std::uint8_t { none, fence, start, locks, lock_all };
 
-    [[nodiscard]] Access access() const noexcept { return access_.load(std::memory_order_relaxed); }
-    void set_access(Access access) noexcept { access_.store(access, std::memory_order_relaxed); }
+    void set_access(Access access) noexcept {
+        access_ = access;
+        window_.fast_path.passive.store(passive(), std::memory_order_relaxed);
+    }
+    [[nodiscard]] bool passive() const noexcept { return access_ >= Access::locks; }
     /// Refuses `call` unless there is no access epoch. A fence that no operation followed is none.
     void require_no_access(const char* call);
     void require_no_exposure(const char* call);
@@ -60,13 +60,14 @@ private:
     void watch_exposure_group();
 
     void acquire(int rank, LockKind kind);
+    void queue_for_lock(int rank, LockKind kind);
     void begin_release(int rank);
     void finish_release(int rank) noexcept;
 
     WindowState& window_;
     Flusher flusher_;
 
-    std::atomic<Access> access_{Access::none};
+    Access access_ = Access::none;
     bool unchecked_ = false;    ///< the epoch of `start` or `lock_all` has MPI_MODE_NOCHECK
     std::vector<int> touched_;  ///< in an epoch of any kind but `locks`
     std::vector<int> access_group_;

@@ -8,7 +8,7 @@
 namespace farside::osc {
 
 void Epochs::fence(Assertions assertions) {
-    if (access() != Access::fence) require_no_access("MPI_Win_fence");
+    if (access_ != Access::fence) require_no_access("MPI_Win_fence");
     require_no_exposure("MPI_Win_fence");
     if (assertions.no_precede && !touched_.empty()) {
         window_.refuse(Status::wrong_epoch,
@@ -32,14 +32,14 @@ void Epochs::fence(Assertions assertions) {
 
 void Epochs::post(std::span<const int> ranks, Assertions assertions) {
     require_no_exposure("MPI_Win_post");
-    if (access() == Access::fence) require_no_access("MPI_Win_post");
+    if (access_ == Access::fence) require_no_access("MPI_Win_post");
     for (const int rank : ranks) window_.member(rank);
     window_.check_health();
 
     exposure_group_.assign(ranks.begin(), ranks.end());
     exposed_ = true;
     completes_expected_ += ranks.size();
-    if (access() == Access::fence) set_access(Access::none);
+    if (access_ == Access::fence) set_access(Access::none);
     if (assertions.no_check) return;
     for (const int rank : ranks) {
         ControlBlock* control = window_.members[rank].control;
@@ -71,7 +71,7 @@ void Epochs::await_post(int rank) {
 }
 
 void Epochs::complete() {
-    if (access() != Access::start)
+    if (access_ != Access::start)
         window_.refuse(Status::wrong_epoch, "MPI_Win_complete needs MPI_Win_start first.");
 
     for (const int rank : access_group_) {

@@ -13,6 +13,12 @@ bool is_locked(Hold hold) noexcept { return hold == Hold::shared || hold == Hold
 void Epochs::acquire(int rank, LockKind kind) {
     Member& member = window_.members[rank];
     window_.check_health();
+    if (!member.control || !member.control->lock.try_acquire(kind)) queue_for_lock(rank, kind);
+    member.hold = kind == LockKind::shared ? Hold::shared : Hold::exclusive;
+}
+
+[[gnu::noinline]] void Epochs::queue_for_lock(int rank, LockKind kind) {
+    Member& member = window_.members[rank];
     if (member.control) {
         WindowLock::Claim claim(member.control->lock, kind);
         member.hold = Hold::acquiring;
@@ -22,11 +28,10 @@ void Epochs::acquire(int rank, LockKind kind) {
         conversation.origin.request_lock(kind);
         flusher_.note(conversation);
     }
-    member.hold = kind == LockKind::shared ? Hold::shared : Hold::exclusive;
 }
 
 /// Must be followed by remote completion, and then by finish_release().
-void Epochs::begin_release(int rank) {
+[[gnu::noinline]] void Epochs::begin_release(int rank) {
     const Member& member = window_.members[rank];
     if (member.control || !is_locked(member.hold)) return;
     Conversation& conversation = *member.conversation;
@@ -53,7 +58,7 @@ void Epochs::finish_release(int rank) noexcept {
 void Epochs::lock(LockKind kind, int rank, Assertions assertions) {
     Member& member = window_.member(rank);
     if (!assertions.no_check) window_.engine.secure_lazy_lock();
-    if (access() != Access::locks) require_no_access("MPI_Win_lock");
+    if (access_ != Access::locks) require_no_access("MPI_Win_lock");
     if (member.hold != Hold::none) {
         window_.refuse(Status::wrong_epoch, "rank ", rank,
                        " is already locked. Call MPI_Win_unlock first.");
@@ -72,14 +77,16 @@ void Epochs::lock(LockKind kind, int rank, Assertions assertions) {
 
 void Epochs::unlock(int rank) {
     Member& member = window_.member(rank);
-    if (access() != Access::locks || member.hold == Hold::none || member.hold == Hold::acquiring) {
+    if (access_ != Access::locks || member.hold == Hold::none || member.hold == Hold::acquiring) {
         window_.refuse(Status::wrong_epoch, "MPI_Win_unlock needs MPI_Win_lock on rank ", rank,
                        " first.");
     }
 
-    begin_release(rank);
     Conversation* conversation = member.conversation;
-    if (conversation) flusher_.complete(*conversation, Completeness::remote);
+    if (conversation) {
+        begin_release(rank);
+        flusher_.complete(*conversation, Completeness::remote);
+    }
     finish_release(rank);
     if (--locks_held_ == 0) set_access(Access::none);
     if (conversation) conversation->raise_error();
@@ -97,7 +104,7 @@ void Epochs::lock_all(Assertions assertions) {
 }
 
 void Epochs::unlock_all() {
-    if (access() != Access::lock_all) {
+    if (access_ != Access::lock_all) {
         window_.refuse(Status::wrong_epoch, "MPI_Win_unlock_all needs MPI_Win_lock_all first.");
     }
     for (const int rank : touched_) begin_release(rank);
@@ -110,7 +117,7 @@ void Epochs::unlock_all() {
 
 void Epochs::flush(int rank, Completeness level) {
     const Member& member = window_.member(rank);
-    if (access() != Access::lock_all && (access() != Access::locks || member.hold == Hold::none)) {
+    if (access_ != Access::lock_all && (access_ != Access::locks || member.hold == Hold::none)) {
         window_.refuse(Status::wrong_epoch, "a flush needs MPI_Win_lock on rank ", rank,
                        ", or MPI_Win_lock_all, first.");
     }

@@ -2,10 +2,10 @@
 
 namespace farside::osc {
 
-void Flusher::list(Conversation& conversation) {
+[[gnu::noinline]] void Flusher::list(Conversation& conversation) {
     listed_.push_back(&conversation);
     conversation.listed = true;
-    idle_.store(false, std::memory_order_relaxed);
+    window_.fast_path.nothing_indirect.store(false, std::memory_order_relaxed);
 }
 
 Flusher::Goal Flusher::start(Conversation& conversation, Completeness level) {
@@ -24,7 +24,7 @@ void Flusher::await(const Goal& goal) {
     });
 }
 
-void Flusher::complete(Conversation& conversation, Completeness level) {
+[[gnu::noinline]] void Flusher::complete(Conversation& conversation, Completeness level) {
     await(start(conversation, level));
 }
 
@@ -43,7 +43,7 @@ void Flusher::raise_errors() {
         conversation->listed = conversation->origin.dirty() || conversation->rdma.busy();
         return !conversation->listed;
     });
-    idle_.store(listed_.empty(), std::memory_order_release);
+    window_.fast_path.nothing_indirect.store(listed_.empty(), std::memory_order_release);
 }
 
 }  // namespace farside::osc

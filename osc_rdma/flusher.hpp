@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <vector>
 
 #include "osc_rdma/conversation.hpp"
@@ -24,9 +23,6 @@ public:
             list(conversation);
     }
 
-    /// Whether there is nothing to complete or report. Needs no lock.
-    [[nodiscard]] bool idle() const noexcept { return idle_.load(std::memory_order_acquire); }
-
     // These throw only if the window fails, so that an epoch can be closed before its operations'
     // errors are raised.
     void complete(Conversation& conversation, Completeness level);
@@ -49,7 +45,6 @@ private:
     WindowState& window_;
     std::vector<Conversation*> listed_;
     std::vector<Goal> spare_goals_;  ///< only its capacity matters
-    std::atomic<bool> idle_{true};
 };
 
 }  // namespace farside::osc

@@ -30,7 +30,7 @@ public:
     void on_message(wire::Subject subject, ByteView body);
 
 private:
-    const Lease* find(std::int64_t offset) const noexcept;
+    [[nodiscard]] const Lease* find(std::int64_t offset) const noexcept;
     void lend(const wire::LeaseQuery& query);
     void keep(ByteView body);
 

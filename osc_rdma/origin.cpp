@@ -122,7 +122,7 @@ void Origin::open_batch() {
 }
 
 /// Sends the batch, if any, and opens another if there is credit for it.
-bool Origin::try_open_batch() {
+[[gnu::noinline]] bool Origin::try_open_batch() {
     Engine& engine = window_.engine;
     if (batch_.is_open()) send(0);
     if (window_.failed() || sent_ - confirmed_ >= engine.settings().max_in_flight) return false;

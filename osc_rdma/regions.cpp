@@ -29,7 +29,7 @@ Regions::Region* Regions::find(std::int64_t offset) noexcept {
     return offset < region.bounds.high ? &region : nullptr;
 }
 
-bool Regions::cover(Interval wanted) noexcept {
+[[gnu::noinline]] bool Regions::cover(Interval wanted) noexcept {
     if (recent_.holds(wanted)) return true;
     auto region = regions_.upper_bound(wanted.low);
     if (region == regions_.begin()) return false;
@@ -42,7 +42,7 @@ bool Regions::cover(Interval wanted) noexcept {
     return true;
 }
 
-bool Regions::cover_each_block(Interval first, const Run& run) noexcept {
+[[gnu::noinline]] bool Regions::cover_each_block(Interval first, const Run& run) noexcept {
     for (std::uint64_t block = 0; block < run.count; ++block) {
         const std::int64_t shift = static_cast<std::int64_t>(block) * run.stride;
         if (!cover(Interval{first.low + shift, first.high + shift})) return false;

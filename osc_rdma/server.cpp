@@ -4,7 +4,7 @@ namespace farside::osc {
 
 using wire::Action;
 
-bool Server::serve(const wire::Header& header, ByteView body) {
+[[gnu::flatten]] bool Server::serve(const wire::Header& header, ByteView body) {
     if ((header.flags & (wire::lock_shared | wire::lock_exclusive)) != 0 &&
         !acquire_lock(header.flags)) {
         return false;
@@ -49,12 +49,16 @@ inline void Server::execute(const wire::Decoded& record, AccumulateGuard& guard)
 }
 
 void Server::fetch(const wire::Decoded& record, AccumulateGuard& guard) {
+    const std::size_t size = record.run.bytes();
+    // The origin cuts runs to fit its own messages, which the parameters may have made larger.
+    if (size > channel_.body_size()) [[unlikely]]
+        return fetch_in_pieces(record, guard);
+    fetch_to(reserve_reply(size, guard), record, guard);
+}
+
+void Server::fetch_to(std::byte* old, const wire::Decoded& record, AccumulateGuard& guard) {
     const Run& run = record.run;
     const std::size_t size = run.bytes();
-    // The origin cuts runs to fit its own messages, which the parameters may have made larger.
-    Bytes oversized(size > channel_.body_size() ? size : 0);
-    std::byte* old = oversized.empty() ? reserve_reply(size, guard) : oversized.data();
-
     if (record.action != Action::get) guard.take();
     if (record.action == Action::compare_and_swap) {
         swap_if_equal(displaced(window_.base(), run.offset), record.data, record.data + size, old,
@@ -63,8 +67,13 @@ void Server::fetch(const wire::Decoded& record, AccumulateGuard& guard) {
         read_run(old, window_.base(), run);
         if (record.reducer) reduce_run(*record.reducer, window_.base(), run, record.data);
     }
+}
 
-    for (ByteView rest = oversized; !rest.empty();) {
+[[gnu::noinline]] void Server::fetch_in_pieces(const wire::Decoded& record,
+                                               AccumulateGuard& guard) {
+    Bytes whole(record.run.bytes());
+    fetch_to(whole.data(), record, guard);
+    for (ByteView rest = whole; !rest.empty();) {
         const std::size_t piece =
             std::min(rest.size(), channel_.body_size() / record.unit * record.unit);
         std::memcpy(reserve_reply(piece, guard), rest.data(), piece);
@@ -72,7 +81,8 @@ void Server::fetch(const wire::Decoded& record, AccumulateGuard& guard) {
     }
 }
 
-void Server::refuse(const wire::Decoded& record, AccumulateGuard& guard) {
+[[gnu::noinline, gnu::cold]] void Server::refuse(const wire::Decoded& record,
+                                                 AccumulateGuard& guard) {
     if (record.action == Action::probe) return;
     if (!wire::fetches(record.action)) {
         error_ = Status::out_of_range;
@@ -117,7 +127,7 @@ std::byte* Server::reserve_reply(std::size_t size, AccumulateGuard& guard) {
     return reply_.claim(size);
 }
 
-void Server::send_reply(std::uint8_t flags) {
+[[gnu::noinline]] void Server::send_reply(std::uint8_t flags) {
     if (!reply_.is_open()) reply_.open(channel_.link(), 0);
     const Status status = flags != 0 ? std::exchange(error_, Status::ok) : Status::ok;
     channel_.send(reply_, {.subject = wire::Subject::reply, .flags = flags, .status = status});

@@ -22,6 +22,8 @@ private:
     bool acquire_lock(std::uint8_t flags);
     void execute(const wire::Decoded& record, AccumulateGuard& guard);
     void fetch(const wire::Decoded& record, AccumulateGuard& guard);
+    void fetch_to(std::byte* old, const wire::Decoded& record, AccumulateGuard& guard);
+    void fetch_in_pieces(const wire::Decoded& record, AccumulateGuard& guard);
     void refuse(const wire::Decoded& record, AccumulateGuard& guard);
     void notify(std::int64_t index) noexcept;
     void synchronise(const wire::Header& header);

@@ -11,10 +11,10 @@ class Tally {
 public:
     explicit Tally(bool several_threads) noexcept : several_threads_(several_threads) {}
 
-    void count(Kind kind, Path path, std::size_t bytes) noexcept {
+    [[gnu::always_inline]] void count(Kind kind, Path path, std::size_t bytes) noexcept {
         Traffic& traffic =
             totals_.traffic[static_cast<std::size_t>(kind)][static_cast<std::size_t>(path)];
-        if (several_threads_) {
+        if (several_threads_) [[unlikely]] {
             add_atomically(traffic.operations, 1);
             add_atomically(traffic.bytes, bytes);
         } else {

@@ -18,17 +18,7 @@ Segment segment_of(const Member& member) noexcept {
 }  // namespace
 
 RdmaWindow::RdmaWindow(Engine& engine, const WindowConfig& config, int rank, int size)
-    : engine_(engine),
-      size_(size),
-      always_fences_(config.flavor == Flavor::shared || engine.config().thread_multiple),
-      state_(engine, config, rank, size) {}
-
-inline void RdmaWindow::fence_stores() noexcept {
-    memory_fence(std::memory_order_acq_rel);
-    if (!must_fence_.load(std::memory_order_relaxed)) return;
-    must_fence_.store(always_fences_, std::memory_order_relaxed);
-    memory_fence(std::memory_order_seq_cst);
-}
+    : engine_(engine), state_(engine, config, rank, size) {}
 
 void RdmaWindow::fence(Assertions assertions) {
     const auto guard = engine_.lock();
@@ -61,12 +51,12 @@ bool RdmaWindow::test() {
     return epochs_.test();
 }
 
-void RdmaWindow::lock(LockKind kind, int rank, Assertions assertions) {
+[[gnu::flatten]] void RdmaWindow::lock(LockKind kind, int rank, Assertions assertions) {
     const auto guard = engine_.lock();
     epochs_.lock(kind, rank, assertions);
 }
 
-void RdmaWindow::unlock(int rank) {
+[[gnu::flatten]] void RdmaWindow::unlock(int rank) {
     {
         const auto guard = engine_.lock();
         epochs_.unlock(rank);
@@ -88,40 +78,27 @@ void RdmaWindow::unlock_all() {
 }
 
 void RdmaWindow::flush(int rank) {
-    if (!direct_member(rank) || !epochs_.passive() || state_.nic_atomics) {
-        return flush_generally(rank, Completeness::remote);
-    }
-    fence_stores();
-    give_way_sometimes();
+    if (!fast_path().try_flush(rank)) flush_generally(rank, Completeness::remote);
 }
 
 void RdmaWindow::flush_all() {
-    if (!epochs_.passive() || !epochs_.flusher().idle())
-        return flush_generally({}, Completeness::remote);
-    fence_stores();
-    give_way_sometimes();
+    if (!fast_path().try_flush_all()) flush_generally({}, Completeness::remote);
 }
 
 void RdmaWindow::flush_local(int rank) {
-    if (!direct_member(rank) || !epochs_.passive())
-        return flush_generally(rank, Completeness::local);
-    memory_fence(std::memory_order_acq_rel);
-    give_way_sometimes();
+    if (!fast_path().try_flush(rank)) flush_generally(rank, Completeness::local);
 }
 
 void RdmaWindow::flush_local_all() {
-    if (!epochs_.passive() || !epochs_.flusher().idle())
-        return flush_generally({}, Completeness::local);
-    memory_fence(std::memory_order_acq_rel);
-    give_way_sometimes();
+    if (!fast_path().try_flush_all()) flush_generally({}, Completeness::local);
 }
 
-[[gnu::noinline]] void RdmaWindow::flush_generally(std::optional<int> rank, Completeness level) {
+void RdmaWindow::flush_generally(std::optional<int> rank, Completeness level) {
     {
         const auto guard = engine_.lock();
         rank ? epochs_.flush(*rank, level) : epochs_.flush_all(level);
     }
-    fence_stores();
+    fast_path().fence_stores();
     give_way_sometimes();
 }
 

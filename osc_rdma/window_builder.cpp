@@ -217,7 +217,7 @@ void WindowBuilder::register_memory() {
 /// Every rank, this one included, must then be reached through the NIC.
 void WindowBuilder::use_nic_atomics() {
     WindowState& state = window_->state();
-    state.nic_atomics = true;
+    state.fast_path.nic_atomics = true;
     for (int rank = 0; rank < size_; ++rank) {
         Member& member = state.members[rank];
         member.link = &processes_[rank]->network;

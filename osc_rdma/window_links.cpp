@@ -100,7 +100,7 @@ void WindowBuilder::explain_choices() const {
                                  : "since shared memory is not allowed, or not available";
         explain(Topic::osc, "window ", state.name, " reaches ", processes_[rank]->describe(),
                 " over ", member.link->describe(), ", ", reason,
-                state.nic_atomics ? "; the NIC does its atomics" : "");
+                state.fast_path.nic_atomics ? "; the NIC does its atomics" : "");
     }
 }
 

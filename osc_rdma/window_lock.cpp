@@ -10,92 +10,51 @@ constexpr std::uint32_t most_doublings = 20;
 
 }  // namespace
 
-void WindowLock::State::admit_waiting_sharers() noexcept {
-    sharers += waiting_sharers;
-    waiting_sharers = 0;
-    ++phase;
-}
-
-template <class Change>
-bool WindowLock::update(Change change) noexcept {
-    State seen = state_.load(std::memory_order_acquire);
-    for (;;) {
-        State next = seen;
-        if (!change(next)) return false;
-        if (state_.compare_exchange_weak(seen, next)) return true;
-    }
-}
-
 WindowLock::Claim::Claim(WindowLock& lock, LockKind kind) noexcept : lock_(&lock), kind_(kind) {
-    if (kind == LockKind::shared) {
-        lock.update([this](State& state) {
-            granted_ = !state.exclusive && !state.exclusive_next;
-            turn_ = state.phase;
-            if (granted_) {
-                ++state.sharers;
-            } else {
-                ++state.waiting_sharers;
-            }
-            return true;
-        });
-        if (!granted_) since_ = std::chrono::steady_clock::now();
+    if (kind == LockKind::exclusive) {
+        granted_ = lock.try_acquire(kind);
+        if (!granted_) turn_ = lock.next_ticket_.fetch_add(1);
         return;
     }
-    granted_ = lock.next_ticket_.load() == lock.serving_.load() && lock.update([](State& state) {
-        if (state.sharers != 0 || state.exclusive || state.exclusive_next) return false;
-        state.exclusive = 1;
-        return true;
-    });
-    if (!granted_) turn_ = lock.next_ticket_.fetch_add(1);
+    State state = lock.state_.load();
+    do {
+        granted_ = (state & (held | held_next)) == 0;
+    } while (
+        !lock.state_.compare_exchange_weak(state, state + (granted_ ? one_sharer : one_waiter)));
+    turn_ = phase_of(state);
+    if (!granted_) since_ = std::chrono::steady_clock::now();
 }
 
 bool WindowLock::Claim::poll_shared() noexcept {
-    const State seen = lock_->state_.load(std::memory_order_acquire);
-    if (seen.phase != turn_) return true;
-    if (seen.exclusive) return false;
+    State state = lock_->state_.load();
+    if (phase_of(state) != turn_) return true;
+    if ((state & held) != 0 || (state & sharers) == 0) return false;
 
     const auto patience =
         first_patience * (1U << std::min(lock_->overtakings_.load(), most_doublings));
-    if (std::chrono::steady_clock::now() - since_ < patience) return false;
-    const bool overtook = lock_->update([this](State& state) {
-        if (state.phase != turn_ || state.exclusive || state.sharers == 0) return false;
-        state.admit_waiting_sharers();
-        return true;
-    });
-    if (overtook) lock_->overtakings_.fetch_add(1);
-    return overtook;
-}
-
-bool WindowLock::Claim::poll_exclusive() noexcept {
-    if (lock_->serving_.load(std::memory_order_acquire) != turn_) return false;
-    bool free = false;
-    lock_->update([&free](State& state) {
-        free = state.sharers == 0 && !state.exclusive;
-        if (!free && state.exclusive_next) return false;
-        state.exclusive |= free;
-        state.exclusive_next = !free;
-        return true;
-    });
-    if (!free) return false;
-    lock_->overtakings_.store(0, std::memory_order_relaxed);
-    lock_->serving_.store(turn_ + 1, std::memory_order_release);
+    if (std::chrono::steady_clock::now() - since_ < patience ||
+        !lock_->state_.compare_exchange_strong(state, admitting_waiters(state))) {
+        return false;
+    }
+    lock_->overtakings_.fetch_add(1);
     return true;
 }
 
-void WindowLock::release(LockKind kind) noexcept {
-    update([kind](State& state) {
-        if (kind == LockKind::shared) {
-            --state.sharers;
-        } else {
-            state.exclusive = 0;
-            state.admit_waiting_sharers();
-        }
-        return true;
-    });
+bool WindowLock::Claim::poll_exclusive() noexcept {
+    if (lock_->serving_.load() != turn_) return false;
+    State state = lock_->state_.load();
+    if ((state & (sharers | held)) != 0) {
+        if ((state & held_next) == 0) lock_->state_.fetch_or(held_next);
+        return false;
+    }
+    if (!lock_->state_.compare_exchange_strong(state, (state & ~held_next) | held)) return false;
+    lock_->overtakings_.store(0);
+    lock_->serving_.store(turn_ + 1);
+    return true;
 }
 
 bool WindowLock::contended() const noexcept {
-    return state_.load().waiting_sharers != 0 || next_ticket_.load() != serving_.load();
+    return (state_.load() & waiters) != 0 || next_ticket_.load() != serving_.load();
 }
 
 }  // namespace farside::osc

@@ -40,31 +40,51 @@ public:
         std::chrono::steady_clock::time_point since_;
     };
 
-    void release(LockKind kind) noexcept;
+    /// Takes the lock if that needs no place in the queue.
+    [[nodiscard]] bool try_acquire(LockKind kind) noexcept {
+        const bool exclusive = kind == LockKind::exclusive;
+        if (exclusive && next_ticket_.load() != serving_.load()) return false;
+        const State obstacles = held | held_next | (exclusive ? sharers : 0);
+        State state = state_.load(std::memory_order_relaxed);
+        return (state & obstacles) == 0 &&
+               state_.compare_exchange_strong(state, state + (exclusive ? held : one_sharer));
+    }
+
+    void release(LockKind kind) noexcept {
+        if (kind == LockKind::shared) {
+            state_.fetch_sub(one_sharer);
+            return;
+        }
+        State state = state_.load(std::memory_order_relaxed);
+        while (!state_.compare_exchange_weak(state, admitting_waiters(state - held))) {
+        }
+    }
+
     /// Whether some claim is waiting.
     [[nodiscard]] bool contended() const noexcept;
 
 private:
-    struct State {
-        std::uint64_t sharers : 24;
-        std::uint64_t waiting_sharers : 24;
-        std::uint64_t phase : 14;  ///< moves on whenever the waiting sharers are let in
-        std::uint64_t exclusive : 1;
-        std::uint64_t exclusive_next : 1;
+    /// From the lowest bit: sharers, waiting sharers, two flags, and a phase that moves on whenever
+    /// the waiting sharers are let in.
+    using State = std::uint64_t;
+    static constexpr unsigned count_bits = 24;
+    static constexpr State one_sharer = 1;
+    static constexpr State one_waiter = one_sharer << count_bits;
+    static constexpr State held = one_waiter << count_bits;  ///< exclusively
+    static constexpr State held_next = held << 1U;           ///< an exclusive claim is next
+    static constexpr State one_phase = held << 2U;
+    static constexpr State sharers = one_waiter - one_sharer;
+    static constexpr State waiters = held - one_waiter;
 
-        void admit_waiting_sharers() noexcept;
-    };
+    static constexpr std::uint32_t phase_of(State state) noexcept { return state / one_phase; }
+    static constexpr State admitting_waiters(State state) noexcept {
+        return (state & ~waiters) + (state & waiters) / one_waiter + one_phase;
+    }
 
-    /// Applies `change` atomically, unless it returns false.
-    template <class Change>
-    bool update(Change change) noexcept;
-
-    std::atomic<State> state_{};
+    std::atomic<State> state_{0};
     std::atomic<std::uint32_t> next_ticket_{0};
     std::atomic<std::uint32_t> serving_{0};
     std::atomic<std::uint32_t> overtakings_{0};  ///< of the exclusive claim that is next
-
-    static_assert(std::atomic<State>::is_always_lock_free);
 };
 
 }  // namespace farside::osc

@@ -1,74 +1,100 @@
-// Put, get and the accumulates: the fast path.
+// Put, get and the accumulates: the choice of a path.
 
 #include "osc_rdma/direct.hpp"
 #include "osc_rdma/window.hpp"
 
 namespace farside::osc {
+
+using wire::Action;
+
 namespace {
 
-std::byte* bytes(void* address) noexcept { return static_cast<std::byte*>(address); }
+bool alike(const Buffer& buffer, const Target& target) noexcept {
+    return buffer.type == target.type && buffer.count == target.count;
+}
+
+bool notifies(const Extras* extras) noexcept { return extras && extras->notify; }
+
+/// Room for any one element, or for two that can be compared.
+using ElementBuffer = std::array<std::byte, cache_line>;
+
+void copy_element(std::byte* to, const void* from, std::size_t size) noexcept {
+    size == 8 ? std::memcpy(to, from, 8) : std::memcpy(to, from, size);
+}
 
 }  // namespace
 
-inline RdmaWindow::Shortcut RdmaWindow::shortcut(const Target& target,
-                                                 std::size_t count) const noexcept {
-    const Member* member = direct_member(target.rank);
-    if (!member) return {};
-    const Run run = locate(*member, target, count);
-    return {member->memory + run.offset, run.length, member->control};
+/// Calls `issue(request)`, with a request if the caller wants one, and returns what that does.
+template <class Issue>
+[[gnu::always_inline]] inline auto RdmaWindow::with_request(Conversation& conversation,
+                                                            Extras* extras, Issue&& issue) {
+    Request* request = extras && extras->wants_request ? &engine_.requests().begin() : nullptr;
+    try {
+        const auto outcome = issue(request);
+        epochs_.flusher().note(conversation);
+        if (request) {
+            conversation.origin.fetch_if_idle();
+            extras->request = engine_.requests().publish(*request, state_.config.handle);
+        }
+        return outcome;
+    } catch (...) {
+        if (request) Requests::abandon(*request);
+        throw;
+    }
 }
 
-inline RdmaWindow::Shortcut RdmaWindow::accumulate_shortcut(const Target& target, std::size_t count,
-                                                            Op op) const noexcept {
-    if (!target.type->allows(op) || state_.nic_atomics) return {};
-    const Shortcut found = shortcut(target, count);
-    return found.size <= wire::max_run_bytes ? found : Shortcut{};
+/// Adds a short, plainly correct operation to an open conversation's batch, if that takes no wait.
+[[gnu::always_inline]] inline bool RdmaWindow::try_batch(Kind kind, Action action, Op op,
+                                                         const Target& target, const void* data,
+                                                         void* result, Extras* extras) {
+    const Member* member = fast_path().member_with(Reach::indirect, target.rank);
+    if (!member || notifies(extras)) return false;
+    const Run run = FastPath::locate(*member, target);
+    if (run.length == 0 || run.length > ShortOperation::max_size) return false;
+    const bool accumulates = action != Action::put && action != Action::get;
+    if (state_.fast_path.nic_atomics || (accumulates && !target.type->allows(op))) return false;
+
+    const auto guard = engine_.lock();
+    Conversation* conversation = member->conversation;
+    if (!conversation || (!accumulates && !conversation->rdma.declines(run.length))) return false;
+    const ShortOperation operation{
+        {action, 0, op, target.type->element(), static_cast<std::uint32_t>(run.length), run.offset},
+        data,
+        result};
+    const bool issued = with_request(
+        *conversation, extras, [&](Request * request) __attribute__((always_inline)) {
+            return conversation->origin.try_issue(operation, request);
+        });
+    if (issued) engine_.tally().count(kind, Path::message, run.length);
+    return issued;
 }
 
-void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras) {
-    const Shortcut to =
-        alike(origin, target) && !notifies(extras) ? shortcut(target, target.count) : Shortcut{};
-    if (to.size == 0) return put_generally(origin, target, extras);
-    note_store();
-    engine_.tally().count(Kind::put, Path::load_store, to.size);
-    copy_bytes(to.address, bytes(origin.address), to.size);
+[[gnu::flatten]] void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras) {
+    if (!alike(origin, target) || extras ||
+        !try_batch(Kind::put, Action::put, Op::no_op, target, origin.address, nullptr, nullptr)) {
+        put_generally(origin, target, extras);
+    }
 }
 
-void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
-    const Shortcut from =
-        alike(result, target) && !notifies(extras) ? shortcut(target, target.count) : Shortcut{};
-    if (from.size == 0) return get_generally(result, target, extras);
-    engine_.tally().count(Kind::get, Path::load_store, from.size);
-    copy_bytes(bytes(result.address), from.address, from.size);
-    if (extras) give_way_sometimes();  // waiting for a finished request makes no progress
+[[gnu::flatten]] void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
+    if (!alike(result, target) || extras ||
+        !try_batch(Kind::get, Action::get, Op::no_op, target, nullptr, result.address, nullptr)) {
+        get_generally(result, target, extras);
+    }
 }
 
-void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) {
-    const bool plain = alike(origin, target) && !notifies(extras) && op != Op::no_op;
-    const Shortcut to = plain ? accumulate_shortcut(target, target.count, op) : Shortcut{};
-    if (to.size == 0)
-        return accumulate_generally(Kind::accumulate, origin, nullptr, target, op, extras);
-    note_store();
-    engine_.tally().count(Kind::accumulate, Path::load_store, to.size);
-    AccumulateGuard guard(*to.control, engine_);
-    guard.take();
-    find_reducer(op, target.type->element())->dense(to.address, bytes(origin.address), to.size);
+[[gnu::flatten]] void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op,
+                                             Extras* extras) {
+    if (!alike(origin, target) || extras || op == Op::no_op ||
+        !try_batch(Kind::accumulate, Action::accumulate, op, target, origin.address, nullptr,
+                   nullptr)) {
+        accumulate_generally(Kind::accumulate, origin, nullptr, target, op, extras);
+    }
 }
 
 void RdmaWindow::get_accumulate(const Buffer& origin, const Buffer& result, const Target& target,
                                 Op op, Extras* extras) {
-    const bool plain =
-        !extras && alike(result, target) && (op == Op::no_op || alike(origin, target));
-    const Shortcut at = plain ? accumulate_shortcut(target, target.count, op) : Shortcut{};
-    if (at.size == 0)
-        return accumulate_generally(Kind::get_accumulate, origin, &result, target, op, extras);
-    engine_.tally().count(Kind::get_accumulate, Path::load_store, at.size);
-    AccumulateGuard guard(*at.control, engine_);
-    guard.take();
-    copy_bytes(bytes(result.address), at.address, at.size);
-    if (op == Op::no_op) return;
-    note_store();
-    find_reducer(op, target.type->element())->dense(at.address, bytes(origin.address), at.size);
+    accumulate_generally(Kind::get_accumulate, origin, &result, target, op, extras);
 }
 
 void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& target, Op op) {
@@ -78,20 +104,9 @@ void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& ta
     // Programs do pass one buffer for both, although MPI forbids it.
     ElementBuffer operand;
     if (op != Op::no_op) copy_element(operand.data(), origin, type->true_ub());
-
-    const Shortcut at = accumulate_shortcut(target, 1, op);
-    if (at.size == 0) {
-        const Buffer one_result{result, 1, type};
-        return accumulate_generally(Kind::fetch_and_op, {operand.data(), 1, type}, &one_result,
-                                    {target.rank, target.displacement, 1, type}, op, nullptr);
-    }
-    engine_.tally().count(Kind::fetch_and_op, Path::load_store, at.size);
-    AccumulateGuard guard(*at.control, engine_);
-    guard.take();
-    copy_bytes(bytes(result), at.address, at.size);
-    if (op == Op::no_op) return;
-    note_store();
-    find_reducer(op, type->element())->dense(at.address, operand.data(), at.size);
+    const Buffer one_result{result, 1, type};
+    accumulate_generally(Kind::fetch_and_op, {operand.data(), 1, type}, &one_result,
+                         {target.rank, target.displacement, 1, type}, op, nullptr);
 }
 
 void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void* result,
@@ -101,13 +116,134 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
             Status::bad_type,
             "MPI_Compare_and_swap takes only a predefined integer, logical or byte datatype.");
     }
-    const Shortcut at = accumulate_shortcut(target, 1, Op::replace);
-    if (at.size == 0) return compare_and_swap_generally(origin, expected, result, target);
-    note_store();
-    engine_.tally().count(Kind::compare_and_swap, Path::load_store, at.size);
-    AccumulateGuard guard(*at.control, engine_);
-    guard.take();
-    swap_if_equal(at.address, origin, expected, result, at.size);
+    const Target one{target.rank, target.displacement, 1, target.type};
+    if (fast_path().try_compare_and_swap(origin, expected, result, one)) return;
+    const std::size_t size = target.type->size();
+    ElementBuffer operands;
+    copy_element(operands.data(), origin, size);
+    copy_element(operands.data() + size, expected, size);
+    if (!try_batch(Kind::compare_and_swap, Action::compare_and_swap, Op::replace, one,
+                   operands.data(), result, nullptr)) {
+        perform(Kind::compare_and_swap,
+                check_compare_and_swap(state_, operands.data(), result, one), nullptr);
+    }
+}
+
+/// Opens a mapped rank for a plainly correct operation, so that it can take the fast path although
+/// it is the epoch's first.
+void RdmaWindow::open_if_mapped(const Target& target) {
+    const Member* member = fast_path().member_with(Reach::closed, target.rank);
+    if (!member || !member->mapped || FastPath::locate(*member, target).length == 0) return;
+    const auto guard = engine_.lock();
+    if (member->reach.load(std::memory_order_relaxed) == Reach::closed) epochs_.open(target.rank);
+}
+
+[[gnu::noinline]] void RdmaWindow::put_generally(const Buffer& origin, const Target& target,
+                                                 Extras* extras) {
+    if (alike(origin, target)) {
+        Counter* counter =
+            notifies(extras) ? notifications_.find(target.rank, *extras->notify) : nullptr;
+        open_if_mapped(target);
+        if (counter) __builtin_prefetch(counter, 1);
+        if (fast_path().try_put(origin.address, target)) {
+            if (counter) counter->fetch_add(1);
+            return;
+        }
+        if (extras &&
+            try_batch(Kind::put, Action::put, Op::no_op, target, origin.address, nullptr, extras))
+            return;
+    }
+    perform(Kind::put, check_put(state_, origin, target), extras);
+}
+
+[[gnu::noinline]] void RdmaWindow::get_generally(const Buffer& result, const Target& target,
+                                                 Extras* extras) {
+    if (alike(result, target) && !notifies(extras)) {
+        open_if_mapped(target);
+        // Waiting for a finished request makes no progress, so a program that polls by them needs
+        // some.
+        if (fast_path().try_get(result.address, target)) return give_way_sometimes();
+        if (extras &&
+            try_batch(Kind::get, Action::get, Op::no_op, target, nullptr, result.address, extras))
+            return;
+    }
+    perform(Kind::get, check_get(state_, result, target), extras);
+}
+
+[[gnu::noinline]] void RdmaWindow::accumulate_generally(Kind kind, const Buffer& origin,
+                                                        const Buffer* result, const Target& target,
+                                                        Op op, Extras* extras) {
+    if (result && alike(*result, target) && (op == Op::no_op || alike(origin, target))) {
+        if (!extras &&
+            fast_path().try_get_accumulate(kind, origin.address, result->address, target, op))
+            return;
+        if (try_batch(kind, Action::get_accumulate, op, target, origin.address, result->address,
+                      extras))
+            return;
+    } else if (!result && alike(origin, target) && !notifies(extras)) {
+        if (fast_path().try_accumulate(origin.address, target, op)) return;
+    }
+    const Operation operation = check_accumulate(state_, origin, result, target, op);
+    if (result && operation.size < operation.count * operation.type->size()) [[unlikely]] {
+        // Fewer operands than elements: the result is still the whole target.
+        if (notifies(extras)) notifications_.find(target.rank, *extras->notify);
+        perform(kind, check_accumulate(state_, origin, result, target, Op::no_op), nullptr);
+        const auto guard = engine_.lock();
+        epochs_.flusher().complete_all(Completeness::local);
+        epochs_.flusher().raise_errors();
+    }
+    perform(kind, operation, extras);
+}
+
+void RdmaWindow::perform(Kind kind, const Operation& operation, Extras* extras) {
+    Counter* counter =
+        notifies(extras) ? notifications_.find(operation.rank, *extras->notify) : nullptr;
+    const bool for_nic = state_.fast_path.nic_atomics && operation.accumulates();
+    const std::optional<Path> path = fast_path().direct_member(operation.rank) && !for_nic
+                                         ? std::nullopt
+                                         : perform_with_lock(operation, extras);
+    if (!path) {
+        if (counter) __builtin_prefetch(counter, 1);
+        perform_directly(operation, state_.members[operation.rank], engine_);
+        if (counter) counter->fetch_add(1);
+        if (operation.origin.type) fast_path().note_store();
+        if (extras && operation.result.type) give_way_sometimes();
+    }
+    if (operation.size != 0 || notifies(extras)) {
+        engine_.tally().count(kind, path.value_or(Path::load_store), operation.size);
+    }
+}
+
+/// Returns nothing if the operation is still to be done, by load and store.
+std::optional<Path> RdmaWindow::perform_with_lock(const Operation& operation, Extras* extras) {
+    const auto guard = engine_.lock();
+    const Member& member = state_.members[operation.rank];
+    if (member.reach.load(std::memory_order_relaxed) == Reach::closed) epochs_.open(operation.rank);
+
+    if (state_.fast_path.nic_atomics && operation.accumulates()) [[unlikely]] {
+        Conversation& conversation = state_.conversation(operation.rank);
+        if (conversation.rdma.try_atomics(operation)) {
+            if (notifies(extras)) conversation.origin.notify(*extras->notify);
+            epochs_.flusher().note(conversation);
+            return Path::rdma;
+        }
+    }
+    if (member.mapped) return std::nullopt;
+    if (operation.rank != state_.rank) return perform_remotely(operation, extras);
+
+    if (!for_each_run(operation, SIZE_MAX,
+                      [&](const Run& run) { return state_.regions.cover(run); })) {
+        state_.refuse(Status::out_of_range,
+                      "the operation reaches memory that isn't attached to the window.");
+    }
+    return std::nullopt;
+}
+
+Path RdmaWindow::perform_remotely(const Operation& operation, Extras* extras) {
+    Conversation& conversation = state_.conversation(operation.rank);
+    return with_request(conversation, extras, [&](Request* request) {
+        return conversation.issue(operation, extras ? extras->notify : std::nullopt, request);
+    });
 }
 
 }  // namespace farside::osc

@@ -8,7 +8,12 @@
 namespace farside::osc {
 
 WindowState::WindowState(Engine& engine, const WindowConfig& config, int rank, int size)
-    : engine(engine), config(config), rank(rank), members(size) {
+    : engine(engine),
+      config(config),
+      rank(rank),
+      members(size),
+      fast_path(members, engine.tally(), best_reducers,
+                config.flavor == Flavor::shared || engine.config().thread_multiple) {
     const auto guard = engine.lock();
     name = engine.enrol(*this);
 }

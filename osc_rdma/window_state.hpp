@@ -7,40 +7,11 @@
 #include <vector>
 
 #include "osc_rdma/block.hpp"
-#include "osc_rdma/control_block.hpp"
 #include "osc_rdma/engine.hpp"
+#include "osc_rdma/fast_path.hpp"
 #include "osc_rdma/regions.hpp"
 
 namespace farside::osc {
-
-class Conversation;
-
-/// How an operation gets to a rank at the moment.
-enum class Reach : std::uint8_t {
-    closed,    ///< there is no epoch, or the rank hasn't been touched in it
-    direct,    ///< by load and store
-    indirect,  ///< through a Conversation
-};
-
-/// What this rank holds of another's lock.
-enum class Hold : std::uint8_t { none, acquiring, shared, exclusive, unchecked };
-
-/// All that a window keeps for a rank until the two exchange messages.
-struct Member {
-    std::byte* memory = nullptr;  ///< as mapped here
-    std::uint64_t size = 0;
-    ControlBlock* control = nullptr;  ///< null unless it can be mapped
-    Link* link = nullptr;             ///< null for this rank itself, unless the NIC does atomics
-    Conversation* conversation = nullptr;
-    std::uint32_t displacement_unit = 1;
-    std::uint32_t window = 0;  ///< the rank's own name for the window
-    std::atomic<Reach> reach{Reach::closed};
-    bool mapped = false;  ///< `memory` and `control` both
-    Hold hold = Hold::none;
-    bool in_access_group = false;
-    bool post_parity = false;  ///< as of the last MPI_Win_complete
-};
-static_assert(sizeof(Member) <= 56, "a window may cost 64 bytes per peer, all told");
 
 /// What the parts of a window share, and where its messages arrive. It must be created and
 /// destroyed without the engine's lock; what changes after creation is guarded by that lock.
@@ -114,6 +85,7 @@ public:
     const WindowConfig config;
     const int rank;
     std::vector<Member> members;
+    FastPath fast_path;
     std::uint32_t name = 0;
     SharedMemory* arena = nullptr;  ///< null if no other rank may map this one's memory
     Block control_block;
@@ -121,7 +93,6 @@ public:
     Block counter_block;
     std::span<Counter> counters;  ///< for notified access
     Regions regions;
-    bool nic_atomics = false;
     /// Other ranks may be using this one's memory.
     bool in_use = false;
 

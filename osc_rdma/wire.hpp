@@ -117,7 +117,7 @@ constexpr std::size_t data_factor(Action action, Op op) noexcept {
     }
 }
 
-[[noreturn]] inline void malformed(const char* what) {
+[[noreturn, gnu::cold, gnu::noinline]] inline void malformed(const char* what) {
     fail(Status::transport_failed, "a malformed message arrived (", what,
          "). Do all ranks run the same version of Farside?");
 }
