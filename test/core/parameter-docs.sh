@@ -15,8 +15,10 @@ declared() {
 }
 expect "every parameter that the code declares is listed" 0 "" declared
 
+performance_variables='^osc_farside_(KIND_PATH_.*|errors|wait_seconds)$'
 mentioned() {
     grep -rhoP --include='*.md' --include='*.1' \
-        '(--mca |OMPI_MCA_|`)\K((osc|mpool)_farside|btl_(sm|verbs|uct|ofi))_\w*[a-z0-9]\b(?![*.])' "$top" | unlisted
+        '(--mca |OMPI_MCA_|`)\K((osc|mpool)_farside|btl_(sm|verbs|uct|ofi))_\w*[a-z0-9]\b(?![*.])' "$top" |
+        { grep -Ev "$performance_variables" || true; } | unlisted
 }
 expect "every parameter that the manual mentions exists" 0 "" mentioned
