@@ -66,7 +66,7 @@ std::vector<Candidate> allowed_networks(const ComponentList& list) {
 ComponentList::ComponentList(std::string_view text) : excludes_(trim(text).starts_with('^')) {
     const std::string_view names = trim(text).substr(excludes_ ? 1 : 0);
     if (names.find('^') != std::string_view::npos) {
-        fail(Status::bad_argument, "\"", text, "\" is not a list of components: \"^\" may only ",
+        fail(Status::bad_argument, "\"", text, R"(" is not a list of components: "^" may only )",
              "come first, where it excludes them all, as in \"^a,b\"");
     }
     names_ = parse_list(names);
