@@ -4,15 +4,15 @@
 source "$(dirname "$0")/../expect.sh"
 farside=${1:-$build/farside}
 
-cat >"$scratch/ssh" <<'END'
+cat >"$scratch/agent" <<'END'
 #!/bin/sh
 exec env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/nonexistent /run/launch "$@"
 END
-chmod +x "$scratch/ssh"
+chmod +x "$scratch/agent"
 mpicc -O2 -o "$scratch/hash_table" "$top/examples/hash_table.c"
 
 on_two_nodes() {
-    LEFT_BEHIND=yes timeout 120 "$top/test/lab/two-nodes" env OMPI_MCA_plm_rsh_agent="$scratch/ssh" \
+    LEFT_BEHIND=yes timeout 120 "$top/test/lab/two-nodes" env OMPI_MCA_plm_rsh_agent="$scratch/agent" \
         "$farside" mpirun "$@"
 }
 
