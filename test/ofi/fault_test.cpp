@@ -26,7 +26,26 @@ Ref<btl::Device> find_device() {
     return load_component("ofi").discover({.single_node = true}).at(0);
 }
 
-/// A process that opens a context and a region, and answers a message that holds an address.
+/// Opens a context and a region, and answers a message that holds an address.
+[[noreturn]] void serve(int parent) noexcept {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    Station station(*find_device(), 99);
+    const Ref<btl::Region> region = station->allocate_region(4096);
+    for (const Bytes& part : {station->address(), region->key}) {
+        if (write(parent, part.data(), part.size()) < 0) _exit(1);
+    }
+    for (bool answered = false;;) {
+        if (station->progress() == 0) sched_yield();
+        if (!answered && !station.inbox.empty()) {
+            Endpoint& peer = station->connect(station.inbox[0].payload);
+            answered = station.send(peer, {}) != Posted::try_again;
+        }
+        char request = 0;
+        if (recv(parent, &request, 1, MSG_DONTWAIT) == 1) raise(SIGSTOP);
+    }
+}
+
+/// Runs serve() in a new image of this program: an RDMA device can't be used across a fork.
 class OtherProcess {
 public:
     OtherProcess() {
@@ -34,8 +53,14 @@ public:
         EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
         line_ = Descriptor(ends[0]);
         Descriptor theirs(ends[1]);
+        const std::string provider = *mca::user_setting("btl_ofi_provider_include");
+        const std::string descriptor = std::to_string(theirs.get());
         id_ = fork();
-        if (id_ == 0) serve(theirs.get());
+        if (id_ == 0) {
+            execl("/proc/self/exe", "ofi-test", "--serve", provider.c_str(), descriptor.c_str(),
+                  nullptr);
+            _exit(127);
+        }
         theirs = {};
         for (Bytes* part : {&address, &key}) {
             part->resize(1024);
@@ -76,24 +101,6 @@ public:
     Bytes key;
 
 private:
-    [[noreturn]] static void serve(int parent) noexcept {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        Station station(*find_device(), 99);
-        const Ref<btl::Region> region = station->allocate_region(4096);
-        for (const Bytes& part : {station->address(), region->key}) {
-            if (write(parent, part.data(), part.size()) < 0) _exit(1);
-        }
-        for (bool answered = false;;) {
-            if (station->progress() == 0) sched_yield();
-            if (!answered && !station.inbox.empty()) {
-                Endpoint& peer = station->connect(station.inbox[0].payload);
-                answered = station.send(peer, {}) != Posted::try_again;
-            }
-            char request = 0;
-            if (recv(parent, &request, 1, MSG_DONTWAIT) == 1) raise(SIGSTOP);
-        }
-    }
-
     Descriptor line_;
     pid_t id_;
     bool stopped_ = false;
@@ -365,6 +372,10 @@ INSTANTIATE_TEST_SUITE_P(, Faults, testing::ValuesIn(providers),
 }  // namespace farside::btl::ofi::test
 
 int main(int argc, char** argv) {
+    if (argc == 4 && std::string_view(argv[1]) == "--serve") {
+        farside::mca::set_parameter("btl_ofi_provider_include", argv[2]);
+        farside::btl::ofi::test::serve(std::stoi(argv[3]));
+    }
     for (const char* argument : std::span(argv, argc).subspan(1)) {
         if (argument[0] != '-') farside::btl::ofi::test::providers.emplace_back(argument);
     }
