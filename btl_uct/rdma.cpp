@@ -8,6 +8,7 @@
 #include <atomic>
 
 #include "btl_uct/context.hpp"
+#include "opal/backoff.hpp"
 
 namespace farside::btl::uct {
 namespace {
@@ -167,7 +168,7 @@ Posted Context::transfer(Endpoint& peer, Step direction, LocalSpan local, Remote
     }
     if (fragment->next == Step::none && fragment->pending.count == 1) {
         // The processor made the copy. Whatever the caller does next must not overtake it.
-        std::atomic_thread_fence(std::memory_order_seq_cst);
+        memory_fence(std::memory_order_seq_cst);
         user_fragments_.put(*fragment);
         return Posted::done;
     }

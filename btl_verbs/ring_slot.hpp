@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "btl_verbs/wire.hpp"
+#include "opal/backoff.hpp"
 
 namespace farside::btl::verbs {
 
@@ -46,7 +47,7 @@ inline std::optional<ByteView> sealed_frame(const std::byte* slot, std::uint32_t
         prefix.seal != seal_of(prefix, slot, secret)) {
         return std::nullopt;
     }
-    std::atomic_thread_fence(std::memory_order_acquire);
+    memory_fence(std::memory_order_acquire);
     return ByteView(slot + sizeof prefix, prefix.frame_size);
 }
 
