@@ -355,16 +355,17 @@ TEST_P(Engine, ANotificationFollowsItsDataWithNoFurtherCall) {
 
 TEST_P(Engine, AFloodTakesNoMoreMemoryForBeingLonger) {
     run(2, [](Rank& rank, Flavor flavor) {
-        Words window(rank, flavor, 3);
+        constexpr int most_rounds = 200'000;
+        Words window(rank, flavor, 2 + most_rounds);
         const Word one = 1;
-        Word sink = 0;
+        std::vector<Word> sinks(most_rounds);
         const auto peak_of_flood = [&](int rounds) {
             std::int64_t peak = 0;
             window->lock_all({});
             for (int round = 0; round < rounds && rank.rank() == 0; ++round) {
                 window->accumulate(window.of(one), window.at(1, 0), Op::sum, nullptr);
-                window->put(window.of(one), window.at(1, 1), nullptr);
-                window->get(window.of(sink), window.at(1, 2), nullptr);
+                window->put(window.of(one), window.at(1, 2 + round), nullptr);
+                window->get(window.of(sinks[round]), window.at(1, 1), nullptr);
                 if (round % 1000 == 0) peak = std::max(peak, heap_in_use());
             }
             window->unlock_all();
@@ -373,7 +374,7 @@ TEST_P(Engine, AFloodTakesNoMoreMemoryForBeingLonger) {
         };
         // Pools may still grow to their limits; 8 bytes kept for each operation would be 4.8 MB.
         const std::int64_t short_flood = peak_of_flood(20'000);
-        EXPECT_LT(peak_of_flood(200'000) - short_flood, 4'000'000);
+        EXPECT_LT(peak_of_flood(most_rounds) - short_flood, 4'000'000);
         EXPECT_EQ(window.mine()[0], rank.rank() == 1 ? 220'000 : 0);
         window->close();
     });

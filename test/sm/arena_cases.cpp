@@ -238,6 +238,9 @@ TEST(Arena, MappingADeadOwnersMemoryFails) {
 }
 
 TEST(Arena, ForkedChildLeavesItsParentsBlocksAlone) {
+#ifdef __SANITIZE_THREAD__
+    GTEST_SKIP() << "ThreadSanitizer can't follow a thread that starts after a threaded fork";
+#endif
     in_child([] {
         const Block kept(kib, 1);
         Child child([&](const Line& parent) {
