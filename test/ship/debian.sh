@@ -11,7 +11,7 @@ cd "$sources"
 # would put it.
 needed "dpkg-buildpackage" env DEB_BUILD_OPTIONS="nocheck noautodbgsym" DEB_CPPFLAGS_SET= \
     DEB_CFLAGS_SET="$WERROR $CFLAGS" DEB_CXXFLAGS_SET="$WERROR $CXXFLAGS" \
-    dpkg-buildpackage --build=binary --no-sign
+    FARSIDE_CONFIGURE_OPTIONS=--enable-dependency-tracking dpkg-buildpackage --build=binary --no-sign
 cd /
 rm -r "$sources"
 
