@@ -10,7 +10,7 @@ void AccumulateLock::wait(std::chrono::seconds patience) {
     constexpr Clock::duration longest_nap = std::chrono::milliseconds(100);
     Clock::duration waited{};
     Backoff backoff;
-    while (version() % 2 != 0 || !try_lock()) {
+    while (held_.load(std::memory_order_relaxed) || !try_lock()) {
         if (!backoff.sleeping()) {
             backoff.pause();
             continue;

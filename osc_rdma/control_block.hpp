@@ -24,19 +24,24 @@ public:
             wait(patience);
     }
     [[nodiscard]] bool try_lock() noexcept {
-        return (version_.fetch_or(1, std::memory_order_acquire) & 1U) == 0;
+        return !held_.exchange(true, std::memory_order_acquire);
     }
     void unlock() noexcept {
         version_.store(version_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+        held_.store(false, std::memory_order_release);
     }
 
-    /// Odd while the lock is held. What was read between two equal, even values saw no accumulate.
+    /// What was read between version() and a true unchanged_since() saw no accumulate.
     [[nodiscard]] std::uint32_t version() const noexcept { return version_.load(); }
+    [[nodiscard]] bool unchanged_since(std::uint32_t earlier) const noexcept {
+        return !held_.load() && version() == earlier;
+    }
 
 private:
     void wait(std::chrono::seconds patience);
 
-    std::atomic<std::uint32_t> version_{0};
+    std::atomic<bool> held_{false};
+    alignas(sizeof(std::uint64_t)) std::atomic<std::uint32_t> version_{0};  ///< counts releases
 };
 
 /// One rank's synchronisation state for one window. Ranks that can map it act on it themselves;

@@ -29,11 +29,11 @@ bool Conversation::try_snapshot(const Operation& operation) {
         window_.fast_path.nic_atomics)
         return false;
     const std::uint32_t version = control->accumulate_lock.version();
-    if (version % 2 != 0 || !rdma.try_transfer(operation, nullptr)) return false;
+    if (!rdma.try_transfer(operation, nullptr)) return false;
     rdma.wait_for_all();
     if (rdma.failure) raise_first_error();
     memory_fence(std::memory_order_acquire);
-    return control->accumulate_lock.version() == version;
+    return control->accumulate_lock.unchanged_since(version);
 }
 
 void Conversation::receive(ByteView message) {
