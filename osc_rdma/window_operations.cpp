@@ -144,7 +144,6 @@ void RdmaWindow::open_if_mapped(const Target& target) {
         Counter* counter =
             notifies(extras) ? notifications_.find(target.rank, *extras->notify) : nullptr;
         open_if_mapped(target);
-        if (counter) __builtin_prefetch(counter, 1);
         if (fast_path().try_put(origin.address, target)) {
             if (counter) counter->fetch_add(1);
             return;
@@ -203,7 +202,6 @@ void RdmaWindow::perform(Kind kind, const Operation& operation, Extras* extras) 
                                          ? std::nullopt
                                          : perform_with_lock(operation, extras);
     if (!path) {
-        if (counter) __builtin_prefetch(counter, 1);
         perform_directly(operation, state_.members[operation.rank], engine_);
         if (counter) counter->fetch_add(1);
         if (operation.origin.type) fast_path().note_store();
