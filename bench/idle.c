@@ -23,7 +23,8 @@ static void measure(const char* state, int polls, int rank) {
         int found = 0;
         if (polls) MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
     }
-    if (rank == 0) printf("%s %.2f\n", state, 100 * (other_threads_seconds() - before) / seconds);
+    const double used = other_threads_seconds() - before; /* two clocks: it may be just below 0 */
+    if (rank == 0) printf("%s %.2f\n", state, used > 0 ? 100 * used / seconds : 0);
 }
 
 int main(int argc, char** argv) {
