@@ -4,7 +4,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/../expect.sh"
 unset MAKEFLAGS MAKELEVEL MFLAGS srcdir
 
-jobs=-j$(nproc)
+jobs=-j$(env -u OMP_NUM_THREADS nproc)
 version=$(./farside --version | cut -d' ' -f2)
 tarball=$build/farside-$version.tar.gz
 sources=$scratch/farside-$version
