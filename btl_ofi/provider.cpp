@@ -102,6 +102,14 @@ std::vector<Handle<fi_info>> find_endpoints(std::string_view provider_name) {
         improve(FI_MULTI_RECV, request.registration_modes);
     // Native sockets have no atomics, whatever they claim.
     if (!native_sockets) improve(FI_ATOMIC, request.registration_modes);
+
+    // Providers also grant what they weren't asked for, and a granted feature would be used.
+    const std::uint64_t unwanted = (FI_MULTI_RECV | FI_ATOMIC) & ~request.features;
+    for (const Handle<fi_info>& entry : entries) {
+        entry->caps &= ~unwanted;
+        entry->rx_attr->caps &= ~unwanted;
+        entry->tx_attr->caps &= ~unwanted;
+    }
     return entries;
 }
 
