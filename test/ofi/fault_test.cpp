@@ -318,8 +318,8 @@ TEST_P(Faults, AStoppedPeerHasNotFailed) {
 TEST_P(Faults, APeerThatDiedBeforeFirstContactFails) {
     ONLY_IF(medium != Medium::verbs);  // where it looks like a busy one
     OtherProcess other;
+    const Station& station = open();  // now, or it might be given the dead peer's port
     other.end();
-    const Station& station = open();
     expect_failure(station, station->connect(other.address));
 }
 
