@@ -124,6 +124,10 @@ public:
     virtual void close() = 0;
 };
 
+/// Creating a window starts with an allgather of this many bytes from each rank, so a host can add
+/// its own to them, and can stand in for an engine that won't start.
+inline constexpr std::size_t introduction_size = 144;
+
 /// One process's engine. It must outlive its windows; destroying it joins its thread.
 class FARSIDE_API Module : public Object {
     OBJ_CLASS(Module, Object);

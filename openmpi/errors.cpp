@@ -1,6 +1,8 @@
 #include "openmpi/errors.hpp"
 
+#include <mutex>
 #include <new>
+#include <set>
 
 #include "opal/log.hpp"
 #include "openmpi/engine.hpp"
@@ -34,6 +36,13 @@ void warn_as_rank(std::string_view message) noexcept try {
     warn(concat("rank ", farside_world_rank(), " (", farside_node_name(), "): ", message));
 } catch (const std::bad_alloc&) {
     warn(message);
+}
+
+void warn_once(const std::string& message) {
+    static std::mutex mutex;
+    static std::set<std::string> said;
+    const std::lock_guard guard(mutex);
+    if (said.insert(message).second) warn_as_rank(message);
 }
 
 void explain_error(MPI_Win win, std::string_view cause) noexcept {

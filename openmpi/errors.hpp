@@ -32,6 +32,9 @@ int error_class(Status status) noexcept;
 
 /// Writes a message that begins with this rank and its node.
 void warn_as_rank(std::string_view message) noexcept;
+/// The same, unless it has been said: programs make windows by the thousand, all with the same
+/// info.
+void warn_once(const std::string& message);
 
 /// Open MPI names only an error's class as it aborts, so this gives the cause if the window's
 /// handler is the fatal one, or if the user asked for verbosity.

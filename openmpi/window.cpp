@@ -1,26 +1,14 @@
 #include "openmpi/window.hpp"
 
-#include <array>
-#include <cstring>
-#include <mutex>
-#include <set>
-
 #include "opal/log.hpp"
 #include "openmpi/communicator.hpp"
 #include "openmpi/engine.hpp"
 #include "openmpi/entries.h"
 #include "openmpi/errors.hpp"
+#include "openmpi/roll_call.hpp"
 
 namespace farside::openmpi {
 namespace {
-
-/// Programs make windows by the thousand, all with the same info.
-void warn_once(const std::string& message) {
-    static std::mutex mutex;
-    static std::set<std::string> said;
-    const std::lock_guard guard(mutex);
-    if (said.insert(message).second) warn_as_rank(message);
-}
 
 /// A negative MPI_Aint arrives as a huge size.
 void check_extent(const void* base, std::size_t size) {
@@ -45,8 +33,7 @@ osc::Flavor flavor_of(int mpi_flavor) {
 struct Preparation {
     osc::Module* module = nullptr;
     Ref<Window> window;  ///< null after a failure
-    std::string failure;
-    std::string complaints;  ///< about info values
+    Findings findings;
 };
 
 Preparation prepare(MPI_Win win, const osc::WindowConfig& config, opal_info_t* info) {
@@ -58,23 +45,11 @@ Preparation prepare(MPI_Win win, const osc::WindowConfig& config, opal_info_t* i
         }
         preparation.module = &engine::start();
         Hints::declare();
-        preparation.window = make<Window>(win, Hints(info, preparation.complaints));
+        preparation.window = make<Window>(win, Hints(info, preparation.findings.complaints));
     } catch (const std::exception& error) {
-        preparation.failure = error.what();
+        preparation.findings.failure = error.what();
     }
     return preparation;
-}
-
-/// Whether all ranks are prepared. The lowest with something to say speaks for the rest.
-bool agree(Communicator& communicator, const Preparation& mine) {
-    const std::uint64_t precedence = communicator.size() - communicator.rank();
-    std::array<std::uint64_t, 2> speakers{mine.window ? 0 : precedence,
-                                          mine.complaints.empty() ? 0 : precedence};
-    communicator.allreduce_max(speakers);
-    const auto [of_failure, of_complaints] = speakers;
-    if (of_complaints == precedence) warn_once(mine.complaints);
-    if (of_failure == precedence) warn_as_rank(concat("cannot make a window: ", mine.failure));
-    return of_failure == 0;
 }
 
 /// Collective. Null on all ranks or on none, and then the user has been told why.
@@ -82,12 +57,14 @@ Ref<Window> create(MPI_Win win, MPI_Comm comm, const osc::WindowConfig& config, 
     ProgramCommunicator communicator(comm);
     Preparation preparation = prepare(win, config, info);
     try {
-        if (agree(communicator, preparation)) {
-            preparation.window->open(*preparation.module, communicator, config);
+        RollCall roll_call(communicator, preparation.findings);
+        if (preparation.window) {
+            preparation.window->open(*preparation.module, roll_call, config);
             return std::move(preparation.window);
         }
+        roll_call.answer_without_engine();
     } catch (const Error& error) {
-        explain(Topic::osc, error.what());  // one rank's engine has told the user
+        explain(Topic::osc, error.what());  // one rank has told the user
     }
     communicator.barrier();  // or a rank might abort the job before the reason is out
     return {};

@@ -34,6 +34,7 @@ private:
         bool single_intrinsic;
         bool aligned;  ///< its memory starts at a multiple of 8
     };
+    static_assert(sizeof(Card) == introduction_size);
 
     /// What the ranks then agree on. Each is the greatest of any rank's.
     struct Verdict {
