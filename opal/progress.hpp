@@ -42,6 +42,7 @@ public:
 
     void lock() noexcept { lock_.lock(); }
     [[nodiscard]] bool try_lock() noexcept { return lock_.try_lock(); }
+    [[nodiscard]] bool try_lock_at_once() noexcept { return lock_.try_lock_at_once(); }
     void unlock() noexcept {
         if (resting_ && stirred_) [[unlikely]]
             wake_thread();

@@ -13,15 +13,18 @@ class Queue {
 public:
     [[nodiscard]] bool empty() const noexcept { return popped_ == pushed_; }
     [[nodiscard]] std::size_t size() const noexcept { return pushed_ - popped_; }
+    /// Whether the next push() allocates.
+    [[nodiscard]] bool full() const noexcept { return size() == mask_ + 1; }
     /// How many items there have ever been, and how many of those have left.
     [[nodiscard]] std::size_t pushed() const noexcept { return pushed_; }
     [[nodiscard]] std::size_t popped() const noexcept { return popped_; }
 
     [[nodiscard]] T& front() noexcept { return slots_[popped_ & mask_]; }
+    [[nodiscard]] T& back() noexcept { return slots_[(pushed_ - 1) & mask_]; }
 
     /// After this, the next push() can't fail.
     void reserve_one() {
-        if (size() == mask_ + 1) [[unlikely]]
+        if (full()) [[unlikely]]
             grow();
     }
 

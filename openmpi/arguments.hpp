@@ -6,6 +6,7 @@
 #include <mpi.h>
 
 #include <cstddef>
+#include <optional>
 
 #include "mca/osc.hpp"
 #include "openmpi/datatype.hpp"
@@ -18,11 +19,16 @@ namespace farside::openmpi {
 /// Throws for a null or user-defined operation.
 Op uncommon_op(MPI_Op op);
 
-inline Op op_of(MPI_Op op) {
+inline std::optional<Op> common_op(MPI_Op op) noexcept {
     if (op == MPI_SUM) return Op::sum;
     if (op == MPI_REPLACE) return Op::replace;
     if (op == MPI_NO_OP) return Op::no_op;
-    return uncommon_op(op);
+    return std::nullopt;
+}
+
+inline Op op_of(MPI_Op op) {
+    const std::optional<Op> common = common_op(op);
+    return common ? *common : uncommon_op(op);
 }
 
 struct LocalData {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mpi.h>
+
 #include <atomic>
 #include <cstdint>
 
@@ -18,12 +20,13 @@ public:
     void on_epoch(bool by_lock) noexcept {
         applies_.store(enabled_ && by_lock, std::memory_order_relaxed);
     }
-    /// Whether a get of MPI_BYTE into `result` must complete at once.
-    [[nodiscard]] bool applies(const void* result) const noexcept {
+    /// Whether a get into `result` must complete at once.
+    [[nodiscard]] bool applies(const void* result, MPI_Datatype type) const noexcept {
         constexpr std::uintptr_t top_of_stack = std::uintptr_t{64} << 10U;
-        const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
-        return applies_.load(std::memory_order_relaxed) &&
-               reinterpret_cast<std::uintptr_t>(result) - here < top_of_stack;
+        const char here = 0;
+        return type == MPI_BYTE && applies_.load(std::memory_order_relaxed) &&
+               reinterpret_cast<std::uintptr_t>(result) - reinterpret_cast<std::uintptr_t>(&here) <
+                   top_of_stack;
     }
 
 private:

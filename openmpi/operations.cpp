@@ -52,8 +52,7 @@ int general::get(void* result, int result_count, MPI_Datatype result_type, int r
     return guarded(win, [&] {
         openmpi::get(win, {result, result_count, result_type}, {rank, displacement, count, type},
                      nullptr);
-        if (result_type == MPI_BYTE && Window::of(win).coarray_workaround().applies(result))
-            [[unlikely]] {
+        if (Window::of(win).coarray_workaround().applies(result, result_type)) [[unlikely]] {
             engine_window(win).flush_local(rank);
         }
     });

@@ -1,12 +1,12 @@
-// The entries for which a few nanoseconds matter. Each has the engine's fast path inline, and
+// The entries for which a few nanoseconds matter. Each has the engine's shortcuts inline, and
 // otherwise jumps to its general form.
 
 #include "openmpi/shortcuts.hpp"
 
-#include "openmpi/datatype.hpp"
+#include "openmpi/arguments.hpp"
 #include "openmpi/entries.h"
 #include "openmpi/window.hpp"
-#include "osc_rdma/fast_path.hpp"
+#include "osc_rdma/batch_path.hpp"
 
 namespace farside::openmpi {
 namespace {
@@ -24,12 +24,11 @@ template <class Attempt>
 template <class Attempt>
 [[gnu::always_inline]] inline bool quickly(MPI_Win win, int rank, MPI_Aint displacement, int count,
                                            MPI_Datatype type, MPI_Op op, Attempt attempt) noexcept {
-    if (op != MPI_SUM && op != MPI_REPLACE && op != MPI_NO_OP) return false;
-    const Op ours = op == MPI_SUM ? Op::sum : op == MPI_REPLACE ? Op::replace : Op::no_op;
-    return quickly(win, rank, displacement, count, type,
-                   [&](osc::FastPath& path, const osc::Target& target) {
-                       return attempt(path, target, ours);
-                   });
+    const std::optional<Op> ours = common_op(op);
+    return ours && quickly(win, rank, displacement, count, type,
+                           [&](osc::FastPath& path, const osc::Target& target) {
+                               return attempt(path, target, *ours);
+                           });
 }
 
 }  // namespace
@@ -37,6 +36,7 @@ template <class Attempt>
 
 using namespace farside;
 using namespace farside::openmpi;
+using osc::BatchPath;
 using osc::FastPath;
 using osc::Target;
 
@@ -44,7 +44,7 @@ using osc::Target;
                                  int rank, MPI_Aint displacement, int count, MPI_Datatype type,
                                  MPI_Win win) {
     const auto put = [&](FastPath& path, const Target& target) {
-        return path.try_put(origin, target);
+        return path.try_put(origin, target) || BatchPath(path).try_put(origin, target);
     };
     if (origin_type == type && origin_count == count &&
         quickly(win, rank, displacement, count, type, put)) {
@@ -56,7 +56,9 @@ using osc::Target;
 [[gnu::flatten]] int farside_get(void* result, int result_count, MPI_Datatype result_type, int rank,
                                  MPI_Aint displacement, int count, MPI_Datatype type, MPI_Win win) {
     const auto get = [&](FastPath& path, const Target& target) {
-        return path.try_get(result, target);
+        return path.try_get(result, target) ||
+               (!Window::of(win).coarray_workaround().applies(result, type) &&
+                BatchPath(path).try_get(result, target));
     };
     if (result_type == type && result_count == count &&
         quickly(win, rank, displacement, count, type, get)) {
@@ -84,7 +86,8 @@ using osc::Target;
                                         MPI_Datatype origin_type, int rank, MPI_Aint displacement,
                                         int count, MPI_Datatype type, MPI_Op op, MPI_Win win) {
     const auto accumulate = [&](FastPath& path, const Target& target, Op ours) {
-        return path.try_accumulate(origin, target, ours);
+        return path.try_accumulate(origin, target, ours) ||
+               BatchPath(path).try_accumulate(origin, target, ours);
     };
     if (origin_type == type && origin_count == count &&
         quickly(win, rank, displacement, count, type, op, accumulate)) {

@@ -7,12 +7,20 @@
 #include <memory>
 
 #include "mca/shared_memory.hpp"
+#include "opal/backoff.hpp"
 #include "opal/bytes.hpp"
 #include "osc_rdma/window_lock.hpp"
 
 namespace farside::osc {
 
 using Counter = std::atomic<std::uint64_t>;
+
+/// ThreadSanitizer can't know that a read which raced is thrown away.
+#ifdef __SANITIZE_THREAD__
+inline constexpr bool optimistic_reads = false;
+#else
+inline constexpr bool optimistic_reads = true;
+#endif
 
 /// Makes every accumulate on one rank's memory atomic with every other, whoever applies it.
 /// Holders do a bounded amount of arithmetic, and nothing else.
@@ -24,7 +32,9 @@ public:
             wait(patience);
     }
     [[nodiscard]] bool try_lock() noexcept {
-        return !held_.exchange(true, std::memory_order_acquire);
+        const bool taken = !held_.exchange(true, std::memory_order_acquire);
+        memory_fence(std::memory_order_release);  // who sees the holder's stores sees it held
+        return taken;
     }
     void unlock() noexcept {
         version_.store(version_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
@@ -34,6 +44,7 @@ public:
     /// What was read between version() and a true unchanged_since() saw no accumulate.
     [[nodiscard]] std::uint32_t version() const noexcept { return version_.load(); }
     [[nodiscard]] bool unchanged_since(std::uint32_t earlier) const noexcept {
+        memory_fence(std::memory_order_acquire);
         return !held_.load() && version() == earlier;
     }
 

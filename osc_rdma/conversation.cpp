@@ -4,13 +4,6 @@ namespace farside::osc {
 
 using wire::Subject;
 
-/// ThreadSanitizer can't know that a read which raced is thrown away.
-#ifdef __SANITIZE_THREAD__
-constexpr bool optimistic_reads = false;
-#else
-constexpr bool optimistic_reads = true;
-#endif
-
 /// The target can't see RDMA, so a message follows it. That is worth it only for a large transfer.
 bool Conversation::transfer_and_notify(const Operation& operation, int index) {
     if (operation.size <= channel.body_size() || !rdma.try_transfer(operation, nullptr))
@@ -32,7 +25,6 @@ bool Conversation::try_snapshot(const Operation& operation) {
     if (!rdma.try_transfer(operation, nullptr)) return false;
     rdma.wait_for_all();
     if (rdma.failure) raise_first_error();
-    memory_fence(std::memory_order_acquire);
     return control->accumulate_lock.unchanged_since(version);
 }
 

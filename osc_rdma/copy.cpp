@@ -40,8 +40,11 @@ template <std::size_t Width>
 
 template <std::size_t Width>
 void move_words(Blocks blocks) noexcept {
+    // Stores miss the cache one after another, whereas prefetches overlap.
+    const auto ahead = static_cast<std::int64_t>(8 * static_cast<std::uint64_t>(blocks.to_stride));
 #pragma GCC unroll 4
     for (; blocks.count != 0; --blocks.count) {
+        if (blocks.count > 8) __builtin_prefetch(displaced(blocks.to, ahead), 1);
         move_word<Width>(blocks.to, blocks.from);
         blocks.to = displaced(blocks.to, blocks.to_stride);
         blocks.from = displaced(blocks.from, blocks.from_stride);

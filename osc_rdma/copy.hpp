@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "opal/bytes.hpp"
 #include "osc_rdma/cursor.hpp"
 
 namespace farside::osc {
@@ -24,12 +25,14 @@ template <std::size_t Width>
 
 /// memmove, inline for the small sizes whose cost would otherwise be the call.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) noexcept {
-    if (size - 8 <= 8) {
-        copy_ends<8>(to, from, size);
+    if (size == 8) {
+        store(to, load<std::uint64_t>(from));
     } else if (size > 32) {
         std::memmove(to, from, size);
     } else if (size > 16) {
         copy_ends<16>(to, from, size);
+    } else if (size > 8) {
+        copy_ends<8>(to, from, size);
     } else if (size >= 4) {
         copy_ends<4>(to, from, size);
     } else if (size >= 2) {

@@ -11,6 +11,7 @@ struct Decoded {
     bool continues;
     Run run;
     const std::byte* data;
+    std::size_t data_size;   ///< with its padding
     const Reducer* reducer;  ///< for accumulates
     std::size_t unit;        ///< the run may be cut at multiples of this
 };
@@ -21,6 +22,17 @@ inline Header decode_header(ByteView& message) {
     return header;
 }
 
+inline void take_data(ByteView& body, Decoded& record) {
+    if (record.data_size > body.size()) malformed("missing data");
+    record.data = body.data();
+    body = body.subspan(record.data_size);
+}
+
+/// Whether a body that is not empty starts with a record that claims to be strided.
+inline bool starts_strided(ByteView body) {
+    return (take<Record>(body).flags & Record::strided) != 0;
+}
+
 /// Takes the next record from the body of a message of requests.
 inline Decoded decode_record(ByteView& body) {
     const auto record = take<Record>(body);
@@ -29,6 +41,7 @@ inline Decoded decode_record(ByteView& body) {
                     (record.flags & Record::continues) != 0,
                     Run{record.offset, record.length},
                     nullptr,
+                    0,
                     nullptr,
                     1};
     if (record.action == Action::notify) return decoded;
@@ -55,12 +68,18 @@ inline Decoded decode_record(ByteView& body) {
         if (run.count != 1 || run.length > max_compare_bytes) malformed("comparison");
     }
 
-    const std::size_t data_size =
-        round_up(run.bytes() * data_factor(record.action, record.op), alignment);
-    if (data_size > body.size()) malformed("missing data");
-    decoded.data = body.data();
-    body = body.subspan(data_size);
+    decoded.data_size = round_up(run.bytes() * data_factor(record.action, record.op), alignment);
+    take_data(body, decoded);
     return decoded;
+}
+
+/// If a Repeat of `record` comes next in the body, takes it, and makes `record` that operation.
+inline bool decode_repeat(ByteView& body, Decoded& record) {
+    if (body.empty() || load<Action>(body.data()) != Action::repeat) return false;
+    record.run.offset = take<Repeat>(body).offset();
+    record.continues = false;
+    take_data(body, record);
+    return true;
 }
 
 }  // namespace farside::osc::wire

@@ -72,6 +72,7 @@ public:
 
     // These need no lock.
     [[nodiscard]] std::lock_guard<Progress> lock() noexcept { return std::lock_guard(progress_); }
+    Progress& mutex() noexcept { return progress_; }
     [[nodiscard]] const HostConfig& config() const noexcept { return config_; }
     [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
     [[nodiscard]] const Identity& identity() const noexcept { return identity_; }

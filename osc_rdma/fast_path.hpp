@@ -3,6 +3,7 @@
 #include <span>
 
 #include "opal/backoff.hpp"
+#include "opal/progress.hpp"
 #include "osc_rdma/copy.hpp"
 #include "osc_rdma/member.hpp"
 #include "osc_rdma/reduce.hpp"
@@ -36,15 +37,16 @@ inline void swap_if_equal(std::byte* target, const void* value, const void* expe
 /// its own entry points. Each `try_` returns false, having done nothing, for whatever is unusual or
 /// wrong.
 ///
-/// The budget: no lock of the engine's, no allocation and no system call. A put or get has no
-/// locked instruction, an accumulate one, and a flush one if anything was stored.
+/// The budget: no lock of the engine's, no allocation and no system call. A put, get or atomic
+/// read has no locked instruction, an accumulate one, and a flush one if anything was stored.
 class FastPath {
 public:
     /// `stores_unseen`: the program itself, or other threads, may store to other ranks' memory.
-    FastPath(std::span<const Member> members, Tally& tally, const ReducerTable& reducers,
-             bool stores_unseen) noexcept
+    FastPath(std::span<const Member> members, Progress& progress, Tally& tally,
+             const ReducerTable& reducers, bool stores_unseen) noexcept
         : members_(members.data()),
           size_(members.size()),
+          progress_(progress),
           tally_(tally),
           reducers_(reducers),
           stores_unseen_(stores_unseen) {}
@@ -78,6 +80,7 @@ public:
     [[nodiscard, gnu::always_inline]] bool try_get_accumulate(Kind kind, const void* origin,
                                                               void* result, const Target& target,
                                                               Op op) noexcept {
+        if (op == Op::no_op && try_snapshot(kind, result, target)) return true;
         return origin != result && try_atomically(kind, target, op, [&](const Place& at) {
                    copy_bytes(static_cast<std::byte*>(result), at.address, at.size);
                    if (op != Op::no_op) reduce(op, *target.type, at, origin);
@@ -156,6 +159,8 @@ public:
     std::atomic<bool> nothing_indirect{true};  ///< is left to complete or report
 
 private:
+    friend class BatchPath;
+
     static constexpr int skips_per_progress = 256;
 
     /// Target memory, or none if `size` is 0.
@@ -170,6 +175,21 @@ private:
         if (!member) return {};
         const Run run = locate(*member, target);
         return {member->memory + run.offset, run.length, member->control};
+    }
+
+    /// An atomic read that leaves the lock to others: it is good if no accumulate ran meanwhile.
+    /// If one did, `result` is to be fetched again.
+    [[gnu::always_inline]] bool try_snapshot(Kind kind, void* result,
+                                             const Target& target) noexcept {
+        if (!optimistic_reads || nic_atomics || !target.type->allows(Op::no_op)) return false;
+        const Place from = find(target);
+        if (from.size == 0) return false;
+        const AccumulateLock& lock = from.control->accumulate_lock;
+        const std::uint32_t version = lock.version();
+        copy_bytes(static_cast<std::byte*>(result), from.address, from.size);
+        if (!lock.unchanged_since(version)) return false;
+        tally_.count(kind, Path::load_store, from.size);
+        return true;
     }
 
     template <class Apply>
@@ -213,6 +233,7 @@ private:
 
     const Member* members_;
     const unsigned size_;
+    Progress& progress_;  ///< the engine's lock, for BatchPath
     Tally& tally_;
     const ReducerTable& reducers_;
     const bool stores_unseen_;

@@ -18,6 +18,7 @@ Fetches::Fetch& Fetches::next() {
 }
 
 void Fetches::advance(Fetch& fetch, std::size_t size, Status status) noexcept {
+    if (!fetch.layout) fetch.to += size;
     fetch.left -= size;
     if (fetch.left != 0) return;
     if (fetch.request) fetch.request->finish_child(status);
@@ -36,7 +37,6 @@ void Fetches::deliver(ByteView data) {
             unpack(fetch.to, fetch.layout->cursor, data.data(), size);
         } else {
             copy_bytes(fetch.to, data.data(), size);
-            fetch.to += size;
         }
         data = data.subspan(size);
         advance(fetch, size, Status::ok);

@@ -19,9 +19,15 @@ public:
     /// Makes the operation's result a child of `request`, if there is one.
     void expect(const Operation& operation, Request* request);
     void expect(void* result, std::size_t size, Request* request) {
+        if (!request && !pending_.empty() && pending_.back().is_continued_by(result)) {
+            pending_.back().left += size;
+            return;
+        }
         pending_.push({static_cast<std::byte*>(result), size, request, nullptr});
         if (request) request->add_child();
     }
+    /// Whether expect() may have to allocate.
+    [[nodiscard]] bool full() const noexcept { return pending_.full(); }
     void deliver(ByteView data);
     /// Skips `size` bytes. Returns false if there is no request to bear the error.
     [[nodiscard]] bool refuse(std::uint64_t size, Status status);
@@ -39,6 +45,11 @@ private:
         std::size_t left = 0;
         Request* request = nullptr;
         std::unique_ptr<Layout> layout;  ///< null if the result is dense
+
+        /// Results that fill a buffer in order, as a gather's do, are delivered by one copy.
+        [[nodiscard]] bool is_continued_by(const void* result) const noexcept {
+            return !request && !layout && to + left == result;
+        }
     };
 
     Fetch& next();

@@ -105,16 +105,18 @@ void Origin::write_runs(const Operation& operation, std::uint8_t flags) {
 inline std::byte* Origin::write_record(const Record& record, const Run& run,
                                        std::size_t data_size) {
     const bool strided = run.count != 1;
-    batch_.append(Record{
+    last_shape_ = Shape::none;
+    batch_.append<Record>(
         record.action, static_cast<std::uint8_t>(record.flags | (strided ? Record::strided : 0)),
-        record.op, record.element, static_cast<std::uint32_t>(run.length), run.offset});
-    if (strided) batch_.append(wire::Stride{run.count, run.stride});
+        record.op, record.element, static_cast<std::uint32_t>(run.length), run.offset);
+    if (strided) batch_.append<wire::Stride>(run.count, run.stride);
     return claim_data(data_size);
 }
 
 void Origin::write_notification(int index, std::uint8_t flags) {
     make_room(sizeof(Record));
-    batch_.append(Record{Action::notify, flags, Op::no_op, Element::mixed, 0, index});
+    last_shape_ = Shape::none;
+    batch_.append<Record>(Action::notify, flags, Op::no_op, Element::mixed, 0U, index);
 }
 
 void Origin::open_batch() {
@@ -129,6 +131,7 @@ void Origin::open_batch() {
     engine.limit_chores();
     engine.schedule(*this);
     channel_.open(batch_);
+    last_shape_ = Shape::none;
     return true;
 }
 

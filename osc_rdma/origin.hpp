@@ -33,6 +33,15 @@ public:
         write_short(operation, request);
         return true;
     }
+    /// The same without a request, if the open batch has room. Whoever opened it told the Flusher.
+    [[nodiscard, gnu::always_inline]] bool try_append(const ShortOperation& operation) noexcept {
+        if (writing_ || batch_.room() < space_for(operation) ||
+            (wire::fetches(operation.record.action) && fetches_.full())) {
+            return false;
+        }
+        write_short(operation, nullptr);
+        return true;
+    }
     /// Bumps the target's counter, for an operation that is already complete there.
     void notify(int index);
 
@@ -70,6 +79,18 @@ public:
 private:
     class Turn;
 
+    /// All of a short operation's record but its offset.
+    enum class Shape : std::uint64_t { none };
+    /// Beyond this a Repeat saves little, and lets one message ask for too long a reply.
+    static constexpr std::size_t max_repeat_bytes = 64;
+
+    static Shape shape_of(const wire::Record& record) noexcept {
+        return Shape{static_cast<std::uint64_t>(record.action) |
+                     static_cast<std::uint64_t>(record.op) << 16U |
+                     static_cast<std::uint64_t>(record.element) << 24U |
+                     std::uint64_t{record.length} << 32U};
+    }
+
     bool attend() noexcept override;
     [[nodiscard]] bool unsent() const noexcept { return batch_.is_open() || lock_flag_ != 0; }
 
@@ -85,7 +106,15 @@ private:
             fetches_.expect(operation.result, record.length, request);
             reply_size_ += record.length;
         }
-        batch_.append(record);
+        const Shape shape = shape_of(record);
+        if (shape == last_shape_ && record.length <= max_repeat_bytes &&
+            wire::Repeat::holds(record.offset)) {
+            batch_.append<wire::Repeat>(record.offset);
+        } else {
+            batch_.append<wire::Record>(record.action, record.flags, record.op, record.element,
+                                        record.length, record.offset);
+            last_shape_ = shape;
+        }
         const std::size_t size = data_size(record);
         if (size != 0)
             copy_bytes(claim_data(size), static_cast<const std::byte*>(operation.data), size);
@@ -112,7 +141,8 @@ private:
     Channel& channel_;
     WindowState& window_;
     Draft batch_;
-    std::size_t reply_size_ = 0;  ///< what the batch asks for
+    std::size_t reply_size_ = 0;      ///< what the batch asks for
+    Shape last_shape_ = Shape::none;  ///< of the batch's last record, if that may be repeated
     std::uint8_t lock_flag_ = 0;
     bool writing_ = false;  ///< some thread is in the middle of an operation
 

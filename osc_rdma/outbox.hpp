@@ -1,5 +1,6 @@
 #pragma once
 
+#include <new>
 #include <vector>
 
 #include "opal/progress.hpp"
@@ -42,9 +43,12 @@ public:
 
     /// The next `size` bytes of the body, for the caller to fill.
     std::byte* claim(std::size_t size) noexcept { return std::exchange(next_, next_ + size); }
-    template <class T>
-    void append(const T& value) noexcept {
-        store(claim(sizeof value), value);
+    /// Builds it in place: a copy would load in one piece what was just stored field by field, and
+    /// that stalls the CPU.
+    template <class T, class... Fields>
+    void append(Fields... fields) noexcept {
+        static_assert(sizeof(T) % wire::alignment == 0 && alignof(T) <= wire::alignment);
+        new (claim(sizeof(T))) T{fields...};
     }
 
 private:

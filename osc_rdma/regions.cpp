@@ -42,9 +42,13 @@ Regions::Region* Regions::find(std::int64_t offset) noexcept {
     return true;
 }
 
-[[gnu::noinline]] bool Regions::cover_each_block(Interval first, const Run& run) noexcept {
-    for (std::uint64_t block = 0; block < run.count; ++block) {
-        const std::int64_t shift = static_cast<std::int64_t>(block) * run.stride;
+[[gnu::noinline]] bool Regions::cover_blocks(Interval first, std::uint64_t count,
+                                             std::int64_t stride) noexcept {
+    const std::optional<Interval> span = repeat(first, count, stride);
+    if (!span) return false;
+    if (cover(*span)) return true;
+    for (std::uint64_t block = 0; block < count; ++block) {
+        const std::int64_t shift = static_cast<std::int64_t>(block) * stride;
         if (!cover(Interval{first.low + shift, first.high + shift})) return false;
     }
     return true;

@@ -53,13 +53,13 @@ public:
     [[nodiscard]] bool cover(const Run& run) noexcept {
         Interval first{run.offset, 0};
         if (__builtin_add_overflow(run.offset, run.length, &first.high)) return false;
-        const std::optional<Interval> span = repeat(first, run.count, run.stride);
-        return span && (recent_.holds(*span) || cover(*span) || cover_each_block(first, run));
+        if (run.count != 1) return cover_blocks(first, run.count, run.stride);
+        return recent_.holds(first) || cover(first);
     }
 
 private:
     bool cover(Interval wanted) noexcept;
-    bool cover_each_block(Interval first, const Run& run) noexcept;
+    bool cover_blocks(Interval first, std::uint64_t count, std::int64_t stride) noexcept;
 
     std::map<std::int64_t, Region> regions_;
     std::multiset<std::int64_t> empty_regions_;  ///< they overlap nothing, but can be detached

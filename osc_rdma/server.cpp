@@ -11,7 +11,16 @@ using wire::Action;
     }
     {
         AccumulateGuard guard(window_.control(), window_.engine);
-        while (!body.empty()) execute(wire::decode_record(body), guard);
+        while (!body.empty()) {
+            if (wire::starts_strided(body)) [[unlikely]] {
+                body = execute_strided(body, guard);
+            } else {
+                wire::Decoded record = wire::decode_record(body);
+                do {
+                    execute(record, guard);
+                } while (wire::decode_repeat(body, record));
+            }
+        }
     }
     synchronise(header);
     return true;
@@ -26,6 +35,14 @@ bool Server::acquire_lock(std::uint8_t flags) {
     claim_.reset();
     held_ = kind;
     return true;
+}
+
+/// Kept apart, so that the loop over a burst's one-block records runs in registers. Returns the
+/// rest of the body.
+[[gnu::noinline, gnu::flatten]] ByteView Server::execute_strided(ByteView body,
+                                                                 AccumulateGuard& guard) {
+    execute(wire::decode_record(body), guard);
+    return body;
 }
 
 inline void Server::execute(const wire::Decoded& record, AccumulateGuard& guard) {
@@ -69,8 +86,7 @@ void Server::fetch_to(std::byte* old, const wire::Decoded& record, AccumulateGua
     }
 }
 
-[[gnu::noinline]] void Server::fetch_in_pieces(const wire::Decoded& record,
-                                               AccumulateGuard& guard) {
+[[gnu::noinline]] void Server::fetch_in_pieces(wire::Decoded record, AccumulateGuard& guard) {
     Bytes whole(record.run.bytes());
     fetch_to(whole.data(), record, guard);
     for (ByteView rest = whole; !rest.empty();) {
@@ -81,8 +97,7 @@ void Server::fetch_to(std::byte* old, const wire::Decoded& record, AccumulateGua
     }
 }
 
-[[gnu::noinline, gnu::cold]] void Server::refuse(const wire::Decoded& record,
-                                                 AccumulateGuard& guard) {
+[[gnu::noinline, gnu::cold]] void Server::refuse(wire::Decoded record, AccumulateGuard& guard) {
     if (record.action == Action::probe) return;
     if (!wire::fetches(record.action)) {
         error_ = Status::out_of_range;

@@ -20,11 +20,12 @@ public:
 
 private:
     bool acquire_lock(std::uint8_t flags);
+    ByteView execute_strided(ByteView body, AccumulateGuard& guard);
     void execute(const wire::Decoded& record, AccumulateGuard& guard);
     void fetch(const wire::Decoded& record, AccumulateGuard& guard);
     void fetch_to(std::byte* old, const wire::Decoded& record, AccumulateGuard& guard);
-    void fetch_in_pieces(const wire::Decoded& record, AccumulateGuard& guard);
-    void refuse(const wire::Decoded& record, AccumulateGuard& guard);
+    void fetch_in_pieces(wire::Decoded record, AccumulateGuard& guard);
+    void refuse(wire::Decoded record, AccumulateGuard& guard);
     void notify(std::int64_t index) noexcept;
     void synchronise(const wire::Header& header);
 

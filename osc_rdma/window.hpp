@@ -67,12 +67,10 @@ private:
     auto with_request(Conversation& conversation, Extras* extras, Issue&& issue);
 
     void open_if_mapped(const Target& target);
+    void fetch_and_accumulate(Kind kind, const Buffer& origin, const Buffer& result,
+                              const Target& target, Op op, Extras* extras);
 
     // The general path.
-    void put_generally(const Buffer& origin, const Target& target, Extras* extras);
-    void get_generally(const Buffer& result, const Target& target, Extras* extras);
-    void accumulate_generally(Kind kind, const Buffer& origin, const Buffer* result,
-                              const Target& target, Op op, Extras* extras);
     void perform(Kind kind, const Operation& operation, Extras* extras);
     std::optional<Path> perform_with_lock(const Operation& operation, Extras* extras);
     Path perform_remotely(const Operation& operation, Extras* extras);

@@ -181,9 +181,8 @@ void WindowBuilder::settle_in() {
         member.link->in_use = true;
         if (member.link == &process.local) map(member, card);
     }
-    Member& self = state.members[rank_];
-    self.memory = base_;
-    self.mapped = !state.dynamic();
+    state.set_base(base_);
+    state.members[rank_].mapped = !state.dynamic();
     if (!state.dynamic()) register_memory();
     if (size_ > 1) engine_.serve_in_background();
 }

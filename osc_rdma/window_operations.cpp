@@ -69,32 +69,46 @@ template <class Issue>
     return issued;
 }
 
-[[gnu::flatten]] void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras) {
-    if (!alike(origin, target) || extras ||
-        !try_batch(Kind::put, Action::put, Op::no_op, target, origin.address, nullptr, nullptr)) {
-        put_generally(origin, target, extras);
+void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras) {
+    if (alike(origin, target)) {
+        Counter* counter =
+            notifies(extras) ? notifications_.find(target.rank, *extras->notify) : nullptr;
+        open_if_mapped(target);
+        if (fast_path().try_put(origin.address, target)) {
+            if (counter) counter->fetch_add(1);
+            return;
+        }
+        if (try_batch(Kind::put, Action::put, Op::no_op, target, origin.address, nullptr, extras))
+            return;
     }
+    perform(Kind::put, check_put(state_, origin, target), extras);
 }
 
-[[gnu::flatten]] void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
-    if (!alike(result, target) || extras ||
-        !try_batch(Kind::get, Action::get, Op::no_op, target, nullptr, result.address, nullptr)) {
-        get_generally(result, target, extras);
+void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
+    if (alike(result, target) && !notifies(extras)) {
+        open_if_mapped(target);
+        // Waiting for a finished request makes no progress, so a program that polls by them needs
+        // some.
+        if (fast_path().try_get(result.address, target)) return give_way_sometimes();
+        if (try_batch(Kind::get, Action::get, Op::no_op, target, nullptr, result.address, extras))
+            return;
     }
+    perform(Kind::get, check_get(state_, result, target), extras);
 }
 
-[[gnu::flatten]] void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op,
-                                             Extras* extras) {
-    if (!alike(origin, target) || extras || op == Op::no_op ||
-        !try_batch(Kind::accumulate, Action::accumulate, op, target, origin.address, nullptr,
-                   nullptr)) {
-        accumulate_generally(Kind::accumulate, origin, nullptr, target, op, extras);
+void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) {
+    if (alike(origin, target) && !notifies(extras) && op != Op::no_op &&
+        (fast_path().try_accumulate(origin.address, target, op) ||
+         try_batch(Kind::accumulate, Action::accumulate, op, target, origin.address, nullptr,
+                   extras))) {
+        return;
     }
+    perform(Kind::accumulate, check_accumulate(state_, origin, nullptr, target, op), extras);
 }
 
 void RdmaWindow::get_accumulate(const Buffer& origin, const Buffer& result, const Target& target,
                                 Op op, Extras* extras) {
-    accumulate_generally(Kind::get_accumulate, origin, &result, target, op, extras);
+    fetch_and_accumulate(Kind::get_accumulate, origin, result, target, op, extras);
 }
 
 void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& target, Op op) {
@@ -104,8 +118,7 @@ void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& ta
     // Programs do pass one buffer for both, although MPI forbids it.
     ElementBuffer operand;
     if (op != Op::no_op) copy_element(operand.data(), origin, type->true_ub());
-    const Buffer one_result{result, 1, type};
-    accumulate_generally(Kind::fetch_and_op, {operand.data(), 1, type}, &one_result,
+    fetch_and_accumulate(Kind::fetch_and_op, {operand.data(), 1, type}, {result, 1, type},
                          {target.rank, target.displacement, 1, type}, op, nullptr);
 }
 
@@ -138,55 +151,21 @@ void RdmaWindow::open_if_mapped(const Target& target) {
     if (member->reach.load(std::memory_order_relaxed) == Reach::closed) epochs_.open(target.rank);
 }
 
-[[gnu::noinline]] void RdmaWindow::put_generally(const Buffer& origin, const Target& target,
-                                                 Extras* extras) {
-    if (alike(origin, target)) {
-        Counter* counter =
-            notifies(extras) ? notifications_.find(target.rank, *extras->notify) : nullptr;
-        open_if_mapped(target);
-        if (fast_path().try_put(origin.address, target)) {
-            if (counter) counter->fetch_add(1);
-            return;
-        }
-        if (extras &&
-            try_batch(Kind::put, Action::put, Op::no_op, target, origin.address, nullptr, extras))
-            return;
-    }
-    perform(Kind::put, check_put(state_, origin, target), extras);
-}
-
-[[gnu::noinline]] void RdmaWindow::get_generally(const Buffer& result, const Target& target,
-                                                 Extras* extras) {
-    if (alike(result, target) && !notifies(extras)) {
-        open_if_mapped(target);
-        // Waiting for a finished request makes no progress, so a program that polls by them needs
-        // some.
-        if (fast_path().try_get(result.address, target)) return give_way_sometimes();
-        if (extras &&
-            try_batch(Kind::get, Action::get, Op::no_op, target, nullptr, result.address, extras))
-            return;
-    }
-    perform(Kind::get, check_get(state_, result, target), extras);
-}
-
-[[gnu::noinline]] void RdmaWindow::accumulate_generally(Kind kind, const Buffer& origin,
-                                                        const Buffer* result, const Target& target,
-                                                        Op op, Extras* extras) {
-    if (result && alike(*result, target) && (op == Op::no_op || alike(origin, target))) {
+void RdmaWindow::fetch_and_accumulate(Kind kind, const Buffer& origin, const Buffer& result,
+                                      const Target& target, Op op, Extras* extras) {
+    if (alike(result, target) && (op == Op::no_op || alike(origin, target))) {
         if (!extras &&
-            fast_path().try_get_accumulate(kind, origin.address, result->address, target, op))
+            fast_path().try_get_accumulate(kind, origin.address, result.address, target, op))
             return;
-        if (try_batch(kind, Action::get_accumulate, op, target, origin.address, result->address,
+        if (try_batch(kind, Action::get_accumulate, op, target, origin.address, result.address,
                       extras))
             return;
-    } else if (!result && alike(origin, target) && !notifies(extras)) {
-        if (fast_path().try_accumulate(origin.address, target, op)) return;
     }
-    const Operation operation = check_accumulate(state_, origin, result, target, op);
-    if (result && operation.size < operation.count * operation.type->size()) [[unlikely]] {
+    const Operation operation = check_accumulate(state_, origin, &result, target, op);
+    if (operation.size < operation.count * operation.type->size()) [[unlikely]] {
         // Fewer operands than elements: the result is still the whole target.
         if (notifies(extras)) notifications_.find(target.rank, *extras->notify);
-        perform(kind, check_accumulate(state_, origin, result, target, Op::no_op), nullptr);
+        perform(kind, check_accumulate(state_, origin, &result, target, Op::no_op), nullptr);
         const auto guard = engine_.lock();
         epochs_.flusher().complete_all(Completeness::local);
         epochs_.flusher().raise_errors();

@@ -12,7 +12,7 @@ WindowState::WindowState(Engine& engine, const WindowConfig& config, int rank, i
       config(config),
       rank(rank),
       members(size),
-      fast_path(members, engine.tally(), best_reducers,
+      fast_path(members, engine.mutex(), engine.tally(), best_reducers,
                 config.flavor == Flavor::shared || engine.config().thread_multiple) {
     const auto guard = engine.lock();
     name = engine.enrol(*this);

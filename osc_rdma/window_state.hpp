@@ -26,7 +26,8 @@ public:
     [[nodiscard]] bool dynamic() const noexcept { return config.flavor == Flavor::dynamic; }
     [[nodiscard]] ControlBlock& control() const noexcept { return *members[rank].control; }
     /// What this rank's offsets count from; null in a dynamic window.
-    [[nodiscard]] std::byte* base() const noexcept { return members[rank].memory; }
+    [[nodiscard]] std::byte* base() const noexcept { return base_; }
+    void set_base(std::byte* base) noexcept { members[rank].memory = base_ = base; }
 
     /// Refuses a rank that the window doesn't have.
     Member& member(int peer) {
@@ -105,6 +106,7 @@ private:
 
     Conversation& start_conversation(int peer);
 
+    std::byte* base_ = nullptr;
     std::vector<std::unique_ptr<Conversation>> conversations_;
     Status failure_ = Status::ok;
     std::string failure_text_;

@@ -6,6 +6,8 @@
 // Requests have one, which stalls while they wait for the window's lock. Answers and signals have
 // the other, which never stalls. Liveness checks use neither.
 
+#include <endian.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -72,7 +74,8 @@ enum class Action : std::uint8_t {
     /// Only checks its range. An operation on a dynamic window probes all its runs first, so that
     /// it is refused as a whole.
     probe,
-    notify,  ///< `offset` is the counter's index; keep last
+    notify,  ///< `offset` is the counter's index
+    repeat,  ///< starts a Repeat, not a Record; keep last
 };
 
 /// One run of one operation. It is followed by a Stride if it is strided, and then by its data,
@@ -94,6 +97,24 @@ struct Record {
 struct Stride {
     std::uint64_t count;
     std::int64_t stride;
+};
+
+/// Stands for the one-block Record before it again, as a new operation at another offset. Its data
+/// follows likewise. A burst of like operations is thus smaller, and is checked only once.
+class Repeat {
+public:
+    static constexpr bool holds(std::int64_t offset) noexcept { return offset >> 56U == 0; }
+
+    Repeat() noexcept = default;
+    explicit Repeat(std::int64_t offset) noexcept
+        : word_(htole64(static_cast<std::uint64_t>(offset) << 8U |
+                        static_cast<std::uint8_t>(Action::repeat))) {}
+    [[nodiscard]] std::int64_t offset() const noexcept {
+        return static_cast<std::int64_t>(le64toh(word_) >> 8U);
+    }
+
+private:
+    std::uint64_t word_;  ///< little-endian, so that its first byte is the action
 };
 
 inline constexpr std::size_t alignment = 8;

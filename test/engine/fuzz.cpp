@@ -192,8 +192,13 @@ Bytes plausible_message(Random& random, bool is_dynamic) {
         const bool strided = (record.flags & wire::Record::strided) != 0;
         if (strided) append(body, bytes_of(stride));
         const std::size_t size = record.length * (strided ? stride.count : 1);
-        append(body, random.bytes(round_up(size * wire::data_factor(record.action, record.op),
-                                           wire::alignment)));
+        const std::size_t data_size =
+            round_up(size * wire::data_factor(record.action, record.op), wire::alignment);
+        append(body, random.bytes(data_size));
+        while (random.one_in(3)) {
+            append(body, bytes_of(wire::Repeat(offset + random.between(-70, 70))));
+            append(body, random.bytes(data_size));
+        }
     }
     Bytes framed;
     append(framed, bytes_of(static_cast<std::uint16_t>(sizeof header + body.size())));

@@ -155,6 +155,40 @@ TEST_P(Engine, WideElementsAreNeverTorn) {
     });
 }
 
+TEST_P(Engine, AnAtomicReadSeesNoHalfOfAnAccumulate) {
+    std::atomic<bool> over = false;
+    run(3, [&](Rank& rank, Flavor flavor) {
+        // 32-byte elements, of which every other lies across two cache lines.
+        constexpr std::size_t elements = 64;
+        Words window(rank, flavor, 2 + 4 * elements);
+        const auto wide = Datatype::predefined(Element::complex_float128);
+        osc::Target target = window.at(0, 2, elements);
+        target.type = wide.get();
+        std::vector<Word> words(4 * elements);
+        const osc::Buffer buffer{words.data(), elements, wide.get()};
+        const auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+        int torn = 0;
+
+        window->lock_all({});
+        for (Word round = 1; rank.rank() == 0 && !over; ++round) {
+            std::fill(words.begin(), words.end(), round);
+            window->accumulate(buffer, target, Op::replace, nullptr);
+            window->flush(0);
+            over = std::chrono::steady_clock::now() > until;
+        }
+        while (!over) {
+            window->get_accumulate({}, buffer, target, Op::no_op, nullptr);
+            window->flush_local(0);
+            for (std::size_t word = 0; word < words.size(); word += 4)
+                torn += words[word] != words[word + 3] ? 1 : 0;
+        }
+        window->unlock_all();
+        EXPECT_EQ(torn, 0);
+        window->close();
+        over = false;
+    });
+}
+
 TEST_P(Engine, AccumulatesFromOneOriginKeepTheirOrder) {
     run(4, [](Rank& rank, Flavor flavor) {
         constexpr std::ptrdiff_t count = 10'000;
