@@ -3,6 +3,14 @@
 
 unset UCX_NET_DEVICES
 
+# The active ports, as in "mlx5_0:1".
+ports=()
+for state in /sys/class/infiniband/*/ports/*/state; do
+    [[ -r $state && $(<"$state") == *ACTIVE ]] || continue
+    IFS=/ read -r _ _ _ _ adapter _ number _ <<<"$state"
+    ports+=("$adapter:$number")
+done
+
 # packets [ADAPTER]: how many packets it has sent; by default, all adapters together.
 packets() {
     local file total=0

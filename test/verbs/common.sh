@@ -4,14 +4,6 @@ source "$(dirname "${BASH_SOURCE[0]}")/../expect.sh"
 source "$top/test/lab/rdma.sh"
 export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_hwloc_base_binding_policy=none
 
-# The active ports, as in "mlx5_0:1".
-ports=()
-for state in /sys/class/infiniband/*/ports/*/state; do
-    [[ -r $state && $(<"$state") == *ACTIVE ]] || continue
-    IFS=/ read -r _ _ _ _ adapter _ number _ <<<"$state"
-    ports+=("$adapter:$number")
-done
-
 # The BTLs that were built and can drive such a port.
 btls=()
 for btl in ${BTLS:-verbs uct ofi}; do
