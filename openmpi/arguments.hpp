@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns an operation's MPI arguments into the engine's. All of it is inline, so that between Open
+// Turns a call's MPI arguments into the engine's. All of it is inline, so that between Open
 // MPI's binding and the engine there is one function.
 
 #include <mpi.h>
@@ -29,6 +29,10 @@ inline std::optional<Op> common_op(MPI_Op op) noexcept {
 inline Op op_of(MPI_Op op) {
     const std::optional<Op> common = common_op(op);
     return common ? *common : uncommon_op(op);
+}
+
+inline osc::LockKind lock_kind_of(int kind) noexcept {
+    return kind == MPI_LOCK_EXCLUSIVE ? osc::LockKind::exclusive : osc::LockKind::shared;
 }
 
 struct LocalData {

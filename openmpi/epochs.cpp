@@ -1,5 +1,6 @@
 // The synchronisation calls.
 
+#include "openmpi/arguments.hpp"
 #include "openmpi/entries.h"
 #include "openmpi/errors.hpp"
 #include "openmpi/shortcuts.hpp"
@@ -69,17 +70,15 @@ int farside_test(MPI_Win win, int* flag) {
     });
 }
 
-int farside_lock(int kind, int rank, int assertions, MPI_Win win) {
+int general::lock(int kind, int rank, int assertions, MPI_Win win) {
     if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     return guarded(win, [&] {
-        locking(win).lock(
-            kind == MPI_LOCK_EXCLUSIVE ? osc::LockKind::exclusive : osc::LockKind::shared, rank,
-            assertions_of(assertions));
+        locking(win).lock(lock_kind_of(kind), rank, assertions_of(assertions));
         Window::of(win).coarray_workaround().on_epoch(true);
     });
 }
 
-int farside_unlock(int rank, MPI_Win win) {
+int general::unlock(int rank, MPI_Win win) {
     if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     return guarded(win, [&] { ending_epoch(win).unlock(rank); });
 }

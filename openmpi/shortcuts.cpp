@@ -7,6 +7,7 @@
 #include "openmpi/entries.h"
 #include "openmpi/window.hpp"
 #include "osc_rdma/batch_path.hpp"
+#include "osc_rdma/lock_path.hpp"
 
 namespace farside::openmpi {
 namespace {
@@ -38,6 +39,7 @@ using namespace farside;
 using namespace farside::openmpi;
 using osc::BatchPath;
 using osc::FastPath;
+using osc::LockPath;
 using osc::Target;
 
 [[gnu::flatten]] int farside_put(const void* origin, int origin_count, MPI_Datatype origin_type,
@@ -132,6 +134,22 @@ using osc::Target;
     };
     if (quickly(win, rank, displacement, 1, type, swap)) return MPI_SUCCESS;
     return general::compare_and_swap(origin, expected, result, type, rank, displacement, win);
+}
+
+[[gnu::flatten]] int farside_lock(int kind, int rank, int assertions, MPI_Win win) {
+    Window& window = Window::of(win);
+    if (assertions != 0 || window.no_locks() ||
+        !LockPath(fast_path(win)).try_lock(lock_kind_of(kind), rank)) {
+        return general::lock(kind, rank, assertions, win);
+    }
+    window.coarray_workaround().on_epoch(true);
+    return MPI_SUCCESS;
+}
+
+[[gnu::flatten]] int farside_unlock(int rank, MPI_Win win) {
+    if (!Window::of(win).needs_recovery() && LockPath(fast_path(win)).try_unlock(rank))
+        return MPI_SUCCESS;
+    return general::unlock(rank, win);
 }
 
 int farside_flush(int rank, MPI_Win win) {

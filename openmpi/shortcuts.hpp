@@ -20,6 +20,8 @@ int compare_and_swap(const void* origin, const void* expected, void* result, MPI
                      int rank, MPI_Aint displacement, MPI_Win win);
 int rget(void* result, int result_count, MPI_Datatype result_type, int rank, MPI_Aint displacement,
          int count, MPI_Datatype type, MPI_Win win, MPI_Request* request);
+int lock(int kind, int rank, int assertions, MPI_Win win);
+int unlock(int rank, MPI_Win win);
 int flush(int rank, MPI_Win win);
 int flush_all(MPI_Win win);
 int flush_local(int rank, MPI_Win win);

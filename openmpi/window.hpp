@@ -48,6 +48,7 @@ public:
         if (fortran_handle_) [[unlikely]]
             farside_window_restore_handle(win_, *std::exchange(fortran_handle_, std::nullopt));
     }
+    [[nodiscard]] bool needs_recovery() const { return fortran_handle_.has_value(); }
 
     /// As MPI_Win_set_info, for one key. Warns of a value that it doesn't take.
     bool take_hint(std::string_view key, std::string_view value);

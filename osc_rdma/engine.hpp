@@ -107,6 +107,7 @@ public:
     void note_lazy_lock(Recipient& window, int rank) noexcept {
         lazy_lock_ = {&window, rank, std::this_thread::get_id()};
     }
+    [[nodiscard]] bool has_lazy_lock() const noexcept { return lazy_lock_.window != nullptr; }
     void secure_lazy_lock() {
         if (lazy_lock_.window && lazy_lock_.thread == std::this_thread::get_id()) {
             std::exchange(lazy_lock_.window, nullptr)->secure_lock(lazy_lock_.rank);

@@ -12,7 +12,11 @@ namespace farside::osc {
 /// Calls need the engine's lock, and mean what Window's namesakes do.
 class Epochs {
 public:
-    explicit Epochs(WindowState& window) noexcept : window_(window), flusher_(window) {}
+    explicit Epochs(WindowState& window) noexcept : window_(window), flusher_(window) {
+        window.fast_path.epochs = this;
+    }
+    Epochs(const Epochs&) = delete;
+    Epochs& operator=(const Epochs&) = delete;
 
     /// Lets an operation through to `rank`, whose reach is `closed`, or refuses it.
     void open(int rank);
@@ -39,6 +43,8 @@ public:
     void close();
 
 private:
+    friend class LockPath;
+
     enum class Access : std::uint8_t { none, fence, start, locks, lock_all };
 
     void set_access(Access access) noexcept {
@@ -62,7 +68,23 @@ private:
     void acquire(int rank, LockKind kind);
     void queue_for_lock(int rank, LockKind kind);
     void begin_release(int rank);
-    void finish_release(int rank) noexcept;
+    static void finish_release(Member& member) noexcept {
+        if (member.control && is_locked(member.hold)) {
+            member.control->lock.release(member.hold == Hold::shared ? LockKind::shared
+                                                                     : LockKind::exclusive);
+        } else {
+            memory_fence(std::memory_order_seq_cst);
+        }
+        member.hold = Hold::none;
+        member.reach.store(Reach::closed, std::memory_order_relaxed);
+    }
+    void count_lock() noexcept {
+        set_access(Access::locks);
+        ++locks_held_;
+    }
+    void count_unlock() noexcept {
+        if (--locks_held_ == 0) set_access(Access::none);
+    }
 
     WindowState& window_;
     Flusher flusher_;

@@ -4,20 +4,15 @@
 #include "osc_rdma/epochs.hpp"
 
 namespace farside::osc {
-namespace {
-
-bool is_locked(Hold hold) noexcept { return hold == Hold::shared || hold == Hold::exclusive; }
-
-}  // namespace
 
 void Epochs::acquire(int rank, LockKind kind) {
     Member& member = window_.members[rank];
     window_.check_health();
     if (!member.control || !member.control->lock.try_acquire(kind)) queue_for_lock(rank, kind);
-    member.hold = kind == LockKind::shared ? Hold::shared : Hold::exclusive;
+    member.hold = hold_of(kind);
 }
 
-[[gnu::noinline]] void Epochs::queue_for_lock(int rank, LockKind kind) {
+void Epochs::queue_for_lock(int rank, LockKind kind) {
     Member& member = window_.members[rank];
     if (member.control) {
         WindowLock::Claim claim(member.control->lock, kind);
@@ -31,7 +26,7 @@ void Epochs::acquire(int rank, LockKind kind) {
 }
 
 /// Must be followed by remote completion, and then by finish_release().
-[[gnu::noinline]] void Epochs::begin_release(int rank) {
+void Epochs::begin_release(int rank) {
     const Member& member = window_.members[rank];
     if (member.control || !is_locked(member.hold)) return;
     Conversation& conversation = *member.conversation;
@@ -43,18 +38,6 @@ void Epochs::acquire(int rank, LockKind kind) {
     flusher_.note(conversation);
 }
 
-void Epochs::finish_release(int rank) noexcept {
-    Member& member = window_.members[rank];
-    if (member.control && is_locked(member.hold)) {
-        member.control->lock.release(member.hold == Hold::shared ? LockKind::shared
-                                                                 : LockKind::exclusive);
-    } else {
-        memory_fence(std::memory_order_seq_cst);
-    }
-    member.hold = Hold::none;
-    member.reach.store(Reach::closed, std::memory_order_relaxed);
-}
-
 void Epochs::lock(LockKind kind, int rank, Assertions assertions) {
     Member& member = window_.member(rank);
     if (!assertions.no_check) window_.engine.secure_lazy_lock();
@@ -64,8 +47,7 @@ void Epochs::lock(LockKind kind, int rank, Assertions assertions) {
                        " is already locked. Call MPI_Win_unlock first.");
     }
 
-    set_access(Access::locks);
-    ++locks_held_;
+    count_lock();
     if (assertions.no_check) {
         member.hold = Hold::unchecked;
     } else {
@@ -87,8 +69,8 @@ void Epochs::unlock(int rank) {
         begin_release(rank);
         flusher_.complete(*conversation, Completeness::remote);
     }
-    finish_release(rank);
-    if (--locks_held_ == 0) set_access(Access::none);
+    finish_release(member);
+    count_unlock();
     if (conversation) conversation->raise_error();
 }
 
@@ -109,7 +91,7 @@ void Epochs::unlock_all() {
     }
     for (const int rank : touched_) begin_release(rank);
     flusher_.complete_all(Completeness::remote);
-    for (const int rank : touched_) finish_release(rank);
+    for (const int rank : touched_) finish_release(window_.members[rank]);
     touched_.clear();
     set_access(Access::none);
     flusher_.raise_errors();

@@ -12,6 +12,8 @@
 
 namespace farside::osc {
 
+class Epochs;
+
 /// `result` may be where `value` or `expected` is.
 template <class Word>
 void swap_word_if_equal(std::byte* target, const void* value, const void* expected,
@@ -81,10 +83,11 @@ public:
                                                               void* result, const Target& target,
                                                               Op op) noexcept {
         if (op == Op::no_op && try_snapshot(kind, result, target)) return true;
-        return origin != result && try_atomically(kind, target, op, [&](const Place& at) {
-                   copy_bytes(static_cast<std::byte*>(result), at.address, at.size);
-                   if (op != Op::no_op) reduce(op, *target.type, at, origin);
-               });
+        const auto fetch_and_reduce = [&](const Place& at) __attribute__((always_inline)) {
+            copy_bytes(static_cast<std::byte*>(result), at.address, at.size);
+            if (op != Op::no_op) reduce(op, *target.type, at, origin);
+        };
+        return origin != result && try_atomically(kind, target, op, fetch_and_reduce);
     }
 
     [[nodiscard, gnu::always_inline]] bool try_compare_and_swap(const void* origin,
@@ -154,12 +157,14 @@ public:
         return {offset, static_cast<std::uint64_t>(size)};
     }
 
+    Epochs* epochs = nullptr;                  ///< for LockPath
     bool nic_atomics = false;                  ///< accumulates go through the NIC
     std::atomic<bool> passive{false};          ///< the epoch is one that allows flushes
     std::atomic<bool> nothing_indirect{true};  ///< is left to complete or report
 
 private:
     friend class BatchPath;
+    friend class LockPath;
 
     static constexpr int skips_per_progress = 256;
 
@@ -233,7 +238,7 @@ private:
 
     const Member* members_;
     const unsigned size_;
-    Progress& progress_;  ///< the engine's lock, for BatchPath
+    Progress& progress_;  ///< the engine's lock, for the friends
     Tally& tally_;
     const ReducerTable& reducers_;
     const bool stores_unseen_;

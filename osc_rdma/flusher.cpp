@@ -24,7 +24,7 @@ void Flusher::await(const Goal& goal) {
     });
 }
 
-[[gnu::noinline]] void Flusher::complete(Conversation& conversation, Completeness level) {
+void Flusher::complete(Conversation& conversation, Completeness level) {
     await(start(conversation, level));
 }
 

@@ -21,6 +21,13 @@ enum class Reach : std::uint8_t {
 /// What this rank holds of another's lock.
 enum class Hold : std::uint8_t { none, acquiring, shared, exclusive, unchecked };
 
+constexpr Hold hold_of(LockKind kind) noexcept {
+    return kind == LockKind::shared ? Hold::shared : Hold::exclusive;
+}
+constexpr bool is_locked(Hold hold) noexcept {
+    return hold == Hold::shared || hold == Hold::exclusive;
+}
+
 /// All that a window keeps for a rank until the two exchange messages.
 struct Member {
     std::byte* memory = nullptr;  ///< as mapped here

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "osc_rdma/lock_path.hpp"
+
 namespace farside::osc {
 namespace {
 
@@ -51,12 +53,14 @@ bool RdmaWindow::test() {
     return epochs_.test();
 }
 
-[[gnu::flatten]] void RdmaWindow::lock(LockKind kind, int rank, Assertions assertions) {
+void RdmaWindow::lock(LockKind kind, int rank, Assertions assertions) {
+    if (!assertions.no_check && LockPath(fast_path()).try_lock(kind, rank)) return;
     const auto guard = engine_.lock();
     epochs_.lock(kind, rank, assertions);
 }
 
-[[gnu::flatten]] void RdmaWindow::unlock(int rank) {
+void RdmaWindow::unlock(int rank) {
+    if (LockPath(fast_path()).try_unlock(rank)) return;
     {
         const auto guard = engine_.lock();
         epochs_.unlock(rank);
