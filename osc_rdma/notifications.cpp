@@ -5,19 +5,16 @@
 namespace farside::osc {
 
 void Notifications::set_count(int count, Epochs& epochs) {
-    if (count < 0)
-        window_.refuse(Status::bad_argument, "a window can't have ", count,
-                       " notification counters.");
     std::vector<Counters> ranks(window_.size());
 
     const auto guard = window_.engine.lock();
     epochs.quiesce();
-    std::exception_ptr shortage;
+    std::exception_ptr failure;
     try {
         replace_own(count);
     } catch (const Error&) {
         window_.engine.tally().count_error();
-        shortage = std::current_exception();  // but the others are waiting
+        failure = std::current_exception();  // but the others are waiting
     }
     epochs.quiesce();
 
@@ -33,10 +30,12 @@ void Notifications::set_count(int count, Epochs& epochs) {
         }
         ranks_[rank].count = control->notify_count;
     }
-    if (shortage) std::rethrow_exception(shortage);
+    if (failure) std::rethrow_exception(failure);
 }
 
 void Notifications::replace_own(int count) {
+    if (count < 0)
+        fail(Status::bad_argument, "a window can't have ", count, " notification counters.");
     Block block(window_.arena, count * sizeof(Counter));
     auto* counters = reinterpret_cast<Counter*>(block.data());
     std::uninitialized_value_construct_n(counters, count);

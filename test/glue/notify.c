@@ -190,6 +190,13 @@ static void within_fences_then_new_counters(const struct window* window) {
 
     MPI_Count value = 0;
     RAISES(MPIX_Win_set_num_notify(win, MPI_INFO_NULL, -1), MPI_ERR_ARG, win);
+    // One rank's mistake leaves it its counters, and keeps nobody waiting.
+    if (rank == 0) {
+        RAISES(MPIX_Win_set_num_notify(win, MPI_INFO_NULL, -1), MPI_ERR_ARG, win);
+    } else {
+        EQ(MPIX_Win_set_num_notify(win, MPI_INFO_NULL, 1), MPI_SUCCESS);
+    }
+    EQ(value_of(win, 0), rank == 0 ? 1 : 0);
     EQ(MPIX_Win_set_num_notify(win, MPI_INFO_NULL, 1), MPI_SUCCESS);
     EQ(value_of(win, 0), 0);
     RAISES(MPIX_Win_get_notify_value(win, 1, &value), MPI_ERR_ARG, win);
