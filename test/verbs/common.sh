@@ -4,6 +4,10 @@ source "$(dirname "${BASH_SOURCE[0]}")/../expect.sh"
 source "$top/test/lab/rdma.sh"
 export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_hwloc_base_binding_policy=none
 
+# The programs of test/mpi/cases that stress the engine rather than a transport.
+# shellcheck disable=SC2034
+stress_cases="atomicity_and_order lock_fairness progress_by_polling threads_make_windows"
+
 # The BTLs that were built and can drive such a port.
 btls=()
 for btl in ${BTLS:-verbs uct ofi}; do
