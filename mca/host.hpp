@@ -39,6 +39,9 @@ public:
     virtual HostRequest* create_request(void* window_handle) = 0;
     /// Must not call the engine.
     virtual void complete_request(HostRequest* request, Status status) noexcept = 0;
+    /// Says that the machine has turned out to have more ranks than CPUs, so that the host's own
+    /// waits should yield too.
+    virtual void on_crowding() noexcept {}
 
 protected:
     ~Host() = default;
@@ -48,6 +51,8 @@ struct HostConfig {
     int world_rank = 0;  ///< for messages and reports
     std::string node_name;
     std::uint64_t node = 0;        ///< equal for processes that share a node
+    std::uint32_t machine = 0;     ///< equal for nodes that share their CPUs
+    long machine_cpus = 0;         ///< 0 if unknown
     bool single_node = false;      ///< the whole job is on this node
     bool alone_on_node = false;    ///< no other rank of the job is
     bool thread_multiple = false;  ///< several threads may call the engine at once

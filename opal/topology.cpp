@@ -85,6 +85,8 @@ std::string host_name() {
 
 std::uint64_t node_id() { return stable_hash(boot_id() + host_name()); }
 
+std::uint32_t machine_id() { return static_cast<std::uint32_t>(stable_hash(boot_id())); }
+
 unsigned device_distance(std::string_view name) {
     static const Distances distances = measure_distances();
     const auto found = distances.find(name);

@@ -12,6 +12,9 @@ FARSIDE_API std::string host_name();
 
 /// Equal for exactly those processes that count as being on one node: same boot, same host name.
 FARSIDE_API std::uint64_t node_id();
+/// Equal for nodes that share a kernel and so its CPUs, as containers do; by rare chance for
+/// others.
+FARSIDE_API std::uint32_t machine_id();
 
 /// How far the network device `name` ("mlx5_0", "eth0") is from the cores that this process is
 /// bound to: 0 for the nearest. Loads hwloc's topology on first use, so ask only when there are

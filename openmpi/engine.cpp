@@ -38,6 +38,8 @@ HostConfig host_config(bool thread_multiple) {
         .world_rank = farside_world_rank(),
         .node_name = farside_node_name(),
         .node = node_id(),
+        .machine = machine_id(),
+        .machine_cpus = sysconf(_SC_NPROCESSORS_ONLN),
         .single_node = ranks_here == farside_group_size(farside_comm_group(MPI_COMM_WORLD)),
         .alone_on_node = ranks_here == 1,
         .thread_multiple = thread_multiple,
@@ -58,7 +60,9 @@ class RunningEngine final : Host {
 public:
     explicit RunningEngine(const HostConfig& config)
         : requests_(config.thread_multiple),
-          module_(osc::load_component("rdma").start(*this, config)) {}
+          module_(osc::load_component("rdma").start(*this, config)) {
+        if (config.oversubscribed) on_crowding();
+    }
 
     [[nodiscard]] osc::Module& module() const { return *module_; }
     RequestPool& requests() { return requests_; }
@@ -71,7 +75,11 @@ private:
     void complete_request(HostRequest* request, Status status) noexcept override {
         requests_.complete(*request, status);
     }
+    void on_crowding() noexcept override {
+        if (!user_chose_yielding_) farside_yield_when_idle();
+    }
 
+    const bool user_chose_yielding_ = mca::user_setting("mpi_yield_when_idle").has_value();
     Datatypes datatypes_;
     RequestPool requests_;
     Ref<osc::Module> module_;

@@ -80,6 +80,8 @@ void farside_progress_unregister(int (*callback)(void));
 
 int farside_ranks_on_node(void);
 bool farside_yields_when_idle(void);
+/// Makes Open MPI's own waits give up the core from now on.
+void farside_yield_when_idle(void);
 /// Whether MPI_Finalize has run the last of the program's callbacks.
 bool farside_program_is_over(void);
 

@@ -53,6 +53,8 @@ int farside_ranks_on_node(void) { return opal_process_info.num_local_peers + 1; 
 
 bool farside_yields_when_idle(void) { return ompi_mpi_yield_when_idle; }
 
+void farside_yield_when_idle(void) { opal_progress_set_yield_when_idle(true); }
+
 bool farside_program_is_over(void) {
     return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "opal/log.hpp"
 #include "osc_rdma/parameters.hpp"
 #include "osc_rdma/window_builder.hpp"
 
@@ -22,7 +23,12 @@ Settings read_settings() {
 }
 
 Identity make_identity(const HostConfig& config, const Settings& settings) {
-    Identity identity{random_word(), config.node, config.world_rank, settings.progress_thread, {}};
+    Identity identity{random_word(),
+                      config.node,
+                      config.machine,
+                      config.world_rank,
+                      settings.progress_thread,
+                      {}};
     config.node_name.copy(std::data(identity.node_name), sizeof identity.node_name);
     return identity;
 }
@@ -46,7 +52,7 @@ Engine::Engine(Host& host, const HostConfig& config)
       config_(config),
       settings_(read_settings()),
       identity_(make_identity(config, settings_)),
-      pauses_often_(config.thread_multiple || config.oversubscribed),
+      oversubscribed_(config.oversubscribed),
       tally_(config.thread_multiple),
       progress_(*this, config.thread_multiple),
       router_(config_, identity_.name, *this),
@@ -86,17 +92,27 @@ std::vector<Route> Engine::routes() {
 [[gnu::noinline]] void Engine::give_way() {
     const unsigned events = progress();
     host_.progress();
-    if (events == 0 && config_.oversubscribed) sched_yield();
+    if (events == 0 && oversubscribed()) sched_yield();
+}
+
+void Engine::note_ranks_on_machine(long ranks) {
+    if (config_.machine_cpus == 0 || ranks <= config_.machine_cpus ||
+        oversubscribed_.exchange(true)) {
+        return;
+    }
+    explain(Topic::osc, ranks, " ranks share this machine's ", config_.machine_cpus,
+            " CPUs, so waits yield the core");
+    host_.on_crowding();
 }
 
 void Engine::pause(unsigned polls, bool idle) {
     const bool polled_long = polls % polls_per_pause == 0;
     const bool others_need_core =
-        config_.oversubscribed || (polled_long && polls >= polls_before_yielding);
+        oversubscribed() || (polled_long && polls >= polls_before_yielding);
     const bool yields = progress_.contended() || (idle && others_need_core);
     requests_.deliver();
     const Unlocked unlocked(progress_);
-    if (polled_long || config_.oversubscribed) host_.progress();
+    if (polled_long || oversubscribed()) host_.progress();
     if (yields) sched_yield();
 }
 

@@ -80,6 +80,8 @@ public:
     /// For calls that return at once but that programs repeat until another rank acts: lets that
     /// rank's operations through, and the host's. Must be called without the lock.
     void give_way();
+    /// Takes note of how many of a window's ranks run on this machine, on whichever nodes.
+    void note_ranks_on_machine(long ranks);
 
     Router& router() noexcept { return router_; }
     Outbox& outbox() noexcept { return outbox_; }
@@ -125,7 +127,8 @@ public:
         for (unsigned polls = 1;; ++polls) {
             const bool idle = progress_.poll() == 0;
             if (done()) return;
-            if (polls % polls_per_pause == 0 || pauses_often_) pause(polls, idle);
+            if (polls % polls_per_pause == 0 || config_.thread_multiple || oversubscribed())
+                pause(polls, idle);
             if (polls % polls_per_delay == 0) on_delay();
         }
     }
@@ -174,6 +177,9 @@ private:
     void add_chore(Chore& chore);
     unsigned do_chores() noexcept;
     void tick_if_due() noexcept;
+    [[nodiscard]] bool oversubscribed() const noexcept {
+        return oversubscribed_.load(std::memory_order_relaxed);
+    }
     void pause(unsigned polls, bool idle);
     [[nodiscard]] bool sending() const noexcept;
 
@@ -181,7 +187,7 @@ private:
     const HostConfig config_;
     const Settings settings_;
     const Identity identity_;
-    const bool pauses_often_;
+    std::atomic<bool> oversubscribed_;
     Tally tally_;
     std::atomic<bool> time_waits_{false};
 

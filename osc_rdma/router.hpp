@@ -56,9 +56,10 @@ private:
 struct Identity {
     std::uint64_t name;  ///< random, and so unique among jobs that connect later too
     std::uint64_t node;
+    std::uint32_t machine;
     std::int32_t world_rank;
     bool always_answers;  ///< has a progress thread, so that silence means failure
-    char node_name[43];   // NOLINT(modernize-avoid-c-arrays)
+    char node_name[39];   // NOLINT(modernize-avoid-c-arrays)
 };
 
 struct Process {

@@ -133,6 +133,8 @@ void WindowBuilder::exchange_cards() {
     }
     if (error_) give_up(size_);
 
+    engine_.note_ranks_on_machine(std::ranges::count(
+        cards_, host.machine, [](const Card& other) { return other.identity.machine; }));
     contiguous_ = any([](const Card& other) { return !other.noncontiguous; });
     shares_memory_ = !any([](const Card& other) { return !other.shares_memory; });
     if (config_.flavor != Flavor::shared) {

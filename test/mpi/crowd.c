@@ -1,5 +1,5 @@
-// Many more ranks than cores take turns at a lock and pass values around a ring. They get the right
-// result, and Farside gives up the core while they wait.
+// More ranks than cores take turns at a lock and pass values around a ring. They get the right
+// result, and both Farside and Open MPI give up the core while they wait.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <sched.h>
@@ -9,14 +9,14 @@
 #include "test/mpi/cells.h"
 
 enum { COUNTER, TOKEN, CELLS, ROUNDS = 20 };
-static long farside_yields;
+static long farside_yields, openmpi_yields;
 
 // Stands in for the C library's, to see who calls it.
 __attribute__((visibility("default"))) int sched_yield(void) {
     Dl_info caller;
-    if (dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "farside_osc")) {
-        __atomic_fetch_add(&farside_yields, 1, __ATOMIC_RELAXED);
-    }
+    const bool ours =
+        dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "farside_osc");
+    __atomic_fetch_add(ours ? &farside_yields : &openmpi_yields, 1, __ATOMIC_RELAXED);
     return (int)syscall(SYS_sched_yield);
 }
 
@@ -39,6 +39,13 @@ static void pass_token(const Cells* cells, long round) {
     EQ(cells->mine[TOKEN], round * ranks + rank);
 }
 
+static bool openmpi_yields_when_idle(void) {
+    const long before = __atomic_load_n(&openmpi_yields, __ATOMIC_RELAXED);
+    for (int poll = 0, found = 0; poll < 100; poll++)
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    return __atomic_load_n(&openmpi_yields, __ATOMIC_RELAXED) > before;
+}
+
 int main(void) {
     start(ANY_RANKS, MPI_THREAD_SINGLE);
     for (flavor = 0; flavor < ALL_FLAVORS; flavor++) {
@@ -52,5 +59,6 @@ int main(void) {
     long yields = __atomic_load_n(&farside_yields, __ATOMIC_RELAXED);
     MPI_Allreduce(MPI_IN_PLACE, &yields, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
     EQ(yields > 0, true);
+    EQ(openmpi_yields_when_idle(), true);
     return finish();
 }

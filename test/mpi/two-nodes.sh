@@ -5,6 +5,9 @@ place=("$top/test/lab/two-nodes")
 
 succeeds "the cases" "${place[@]}" "$run_cases"
 passes "signals" 4 "$programs/good_neighbour"
+# Neither node has more ranks than CPUs, but they are the same CPUs.
+passes "more ranks than the nodes' one machine has cores" $(($(getconf _NPROCESSORS_ONLN) + 1)) \
+    "$programs/crowd"
 
 # Run by rank 1, in node2's network namespace. mpirun still reaches both nodes.
 cut_command="nft 'add table ip cut; add chain ip cut in { type filter hook input priority 0; };
