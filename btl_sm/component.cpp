@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "btl_sm/arena.hpp"
 #include "btl_sm/context.hpp"
 #include "btl_sm/parameters.hpp"
@@ -9,11 +11,26 @@ namespace {
 /// A copy is made during the call that asks for it, so this bounds the length of a call.
 constexpr std::size_t max_transfer = 16U << 20U;
 
-bool offers_single_copy() {
-    if (!parameters::single_copy.get()) return false;
-    if (can_attach_to_processes()) return true;
-    explain(Topic::btl, "sm: cross-memory attach is forbidden here, so large data is copied twice");
-    return false;
+/// A system call pays once the ring would take longer, and its cost varies fourfold by machine.
+/// The bounds keep a disturbed measurement from doing harm.
+std::size_t break_even_size(std::chrono::nanoseconds call) {
+    constexpr std::size_t ring_bytes_per_nanosecond = 6;
+    constexpr std::size_t kib = 1024;
+    const std::size_t size = static_cast<std::size_t>(call.count()) * ring_bytes_per_nanosecond;
+    return std::clamp<std::size_t>(size / kib, 4, 16) * kib;
+}
+
+/// The size from which a single copy is to be used, if it is on offer.
+std::optional<std::size_t> single_copy_threshold() {
+    if (!parameters::single_copy.get()) return std::nullopt;
+    const auto call = time_to_attach();
+    if (!call) {
+        explain(Topic::btl,
+                "sm: cross-memory attach is forbidden here, so large data is copied twice");
+        return std::nullopt;
+    }
+    const std::size_t chosen = parameters::rdma_threshold.get();
+    return chosen != 0 ? chosen : break_even_size(*call);
 }
 
 class MemoryDevice final : public Device {
@@ -24,10 +41,10 @@ public:
         name = "sm";
         capabilities.max_message = parameters::max_message.get();
         capabilities.node_local = true;
-        if (offers_single_copy()) {
+        if (const auto threshold = single_copy_threshold()) {
             capabilities.put = capabilities.get = Rdma::software;
             capabilities.max_transfer = max_transfer;
-            capabilities.rdma_threshold = parameters::rdma_threshold.get();
+            capabilities.rdma_threshold = *threshold;
             capabilities.registers_memory = true;
         }
     }

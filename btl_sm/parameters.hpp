@@ -20,7 +20,9 @@ inline constexpr mca::Flag single_copy{
     {"btl_sm_single_copy", "true",
      "Copy large data straight between processes, where the system allows cross-memory attach"}};
 inline constexpr mca::Number rdma_threshold{
-    {"btl_sm_rdma_threshold", "16k", "Bytes from which a single copy is preferred to messages"}, 1};
+    {"btl_sm_rdma_threshold", "0",
+     "Bytes from which a single copy is preferred to messages. 0 suits it to the machine, "
+     "between 4k and 16k."}};
 inline constexpr mca::Number assist_threshold{
     {"btl_sm_assist_threshold", "128k",
      "Bytes from which a target that is polling does part of a single copy; 0 for never"}};

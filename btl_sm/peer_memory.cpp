@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <ctime>
@@ -52,12 +53,21 @@ Failure failure_of(int error) noexcept {
 
 }  // namespace
 
-bool can_attach_to_processes() noexcept {
+std::optional<std::chrono::nanoseconds> time_to_attach() noexcept {
+    using Clock = std::chrono::steady_clock;
     std::array<std::byte, 1> here{};
     std::array<std::byte, 1> there{};
     const auto remote = reinterpret_cast<std::uintptr_t>(there.data());
-    return attach_and_copy(getpid(), Direction::to_peer, here, remote) == 0 &&
-           attach_and_copy(getpid(), Direction::from_peer, here, remote) == 0;
+    const pid_t self = getpid();
+    auto least = std::chrono::nanoseconds::max();
+    for (int round = 0; round < 4; ++round) {  // the first calls find the caches cold
+        for (const Direction direction : {Direction::to_peer, Direction::from_peer}) {
+            const Clock::time_point start = Clock::now();
+            if (attach_and_copy(self, direction, here, remote) != 0) return std::nullopt;
+            least = std::min<std::chrono::nanoseconds>(least, Clock::now() - start);
+        }
+    }
+    return least;
 }
 
 std::byte* PeerMemory::map(const Location& location, std::size_t size) const {

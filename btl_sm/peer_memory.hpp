@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "btl_sm/inbox.hpp"
@@ -24,8 +26,9 @@ struct Transfer {
     }
 };
 
-/// Whether this process may use cross-memory attach at all; a sandbox may forbid it.
-bool can_attach_to_processes() noexcept;
+/// What a cross-memory call costs before it has copied anything, by measurement. Nothing if this
+/// process may not make one; a sandbox may forbid it.
+std::optional<std::chrono::nanoseconds> time_to_attach() noexcept;
 
 /// The address space of a peer context's process.
 class PeerMemory {

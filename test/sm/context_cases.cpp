@@ -255,6 +255,21 @@ TEST(SingleCopy, IsNotOfferedInASandbox) {
     }
 }
 
+TEST(SingleCopy, ThresholdIsBoundedUnlessTheUserSetsIt) {
+    if (!system_allows_attach()) GTEST_SKIP() << "needs cross-memory attach";
+    const auto threshold = [] {
+        return load_component("sm").discover({}).front()->capabilities.rdma_threshold;
+    };
+    in_child([&] {
+        EXPECT_GE(threshold(), 4 * kib);
+        EXPECT_LE(threshold(), 16 * kib);
+    });
+    in_child([&] {
+        mca::set_parameter("btl_sm_rdma_threshold", "100");
+        EXPECT_EQ(threshold(), 100U);
+    });
+}
+
 TEST(SingleCopy, UndumpableTargetLeavesMessages) {
     if (!system_allows_attach()) GTEST_SKIP() << "needs cross-memory attach";
     in_pair(
