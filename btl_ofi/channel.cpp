@@ -92,8 +92,9 @@ Sleep Channel::prepare_to_sleep() noexcept {
     }
 }
 
-void Channel::stop() noexcept {
+bool Channel::stop() noexcept {
     if (fi_close(&endpoint_->fid) == 0) std::ignore = endpoint_.release();
+    return !endpoint_;
 }
 
 }  // namespace farside::btl::ofi

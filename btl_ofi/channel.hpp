@@ -26,8 +26,8 @@ public:
     [[nodiscard]] int wait_descriptor() const noexcept { return wait_descriptor_; }
 
     /// Closes the endpoint, so that the library lets go of every buffer. A provider that binds
-    /// regions to it may refuse; then it is closed with this object, after them.
-    void stop() noexcept;
+    /// regions to it may refuse; then it is closed with this object, after them, and this is false.
+    bool stop() noexcept;
 
 private:
     void open_queue(const Provider& provider);

@@ -46,7 +46,7 @@ Context::Context(Device& device, const ContextConfig& config)
       provider_(device.provider),
       receiver_(*config.receiver),
       name_(config.name),
-      reconnect_timeout_(std::chrono::seconds(parameters::reconnect_timeout.get())),
+      reconnect_timeout_(parameters::reconnect_timeout.get()),
       channel_(*device.info, provider_, longest_message(device)),
       inject_size_(channel_.info().tx_attr->inject_size),
       address_(address_of(device, channel_)),
@@ -74,7 +74,9 @@ Context::Context(Device& device, const ContextConfig& config)
     }
 }
 
-Context::~Context() { channel_.stop(); }
+Context::~Context() {
+    if (!stopped_) channel_.stop();
+}
 
 bool Context::reaches(ByteView address) const {
     const auto peer = Address::decode(address);
@@ -90,6 +92,8 @@ Endpoint& Context::connect(ByteView address) {
         fail(Status::unreachable, device_->name, " can't connect to a peer that has another ",
              "transport, provider or btl_ofi_max_message; give all ranks the same");
     }
+    if (stopped_)
+        fail(Status::transport_failed, device_->name, " was closed when a peer fell silent");
     const bool short_cut = provider_.medium == Provider::Medium::shared_memory &&
                            decoded->identity.process == address_.identity.process &&
                            shm_short_cut_is_broken();
@@ -114,6 +118,8 @@ void Context::release(btl::Fragment& fragment) noexcept {
 }
 
 Ref<btl::Region> Context::register_memory(std::byte* start, std::size_t size, Access access) {
+    if (stopped_)
+        fail(Status::transport_failed, device_->name, " was closed when a peer fell silent");
     return registrar_.register_memory(start, size, access);
 }
 

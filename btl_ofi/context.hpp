@@ -43,6 +43,8 @@ public:
     Posted atomic(Endpoint& peer, const Atomic& atomic, RemoteAddress word, std::uint64_t& result,
                   Completion& done) noexcept override;
 
+    void recall(Endpoint& endpoint) noexcept override;
+
     unsigned progress() noexcept override;
     [[nodiscard]] bool busy() const noexcept override {
         return in_flight_ != 0 || !unreported_.empty();
@@ -71,6 +73,7 @@ private:
     void watch_peers() noexcept;
     void give_up_on(Peer& peer, const Failure& failure) noexcept;
     [[gnu::cold]] unsigned report_failures() noexcept;
+    [[gnu::cold]] unsigned enforce_recall() noexcept;
 
     Ref<Device> device_;
     const Provider& provider_;
@@ -93,6 +96,8 @@ private:
     std::size_t atomics_in_flight_ = 0;
     bool library_refused_ = false;  ///< since prepare_to_sleep()
     Clock::time_point next_watch_;
+    std::optional<Clock::time_point> recall_deadline_;
+    bool stopped_ = false;  ///< the endpoint is closed, and every peer has failed
     Fifo<Operation> unconfirmed_;
     Fifo<Peer> unreported_;  ///< failed, which the Receiver has yet to hear
 };

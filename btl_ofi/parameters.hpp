@@ -27,12 +27,11 @@ inline constexpr mca::Number max_fragments{
     64,
     1U << 20U};
 
-inline constexpr mca::Number reconnect_timeout{
+inline constexpr mca::Duration reconnect_timeout{
     {"btl_ofi_reconnect_timeout", "2",
      "Seconds after which a peer has failed if ofi_rxm has lost its connection and can't make "
      "another."},
-    1,
-    86400};
+    std::chrono::seconds(1)};
 
 inline constexpr std::array<const mca::Parameter*, 5> all{
     &provider_include, &max_message, &rdma_threshold, &max_fragments, &reconnect_timeout};

@@ -1,5 +1,6 @@
 // Ending operations: completions, errors, dead peers, and sleep.
 
+#include <algorithm>
 #include <array>
 
 #include "btl_ofi/context.hpp"
@@ -10,17 +11,49 @@ namespace {
 
 constexpr std::size_t entries_per_read = 64;
 constexpr std::chrono::milliseconds watch_interval{100};
+/// What is in flight to a peer that has died fails by itself, and this is ample for that.
+constexpr std::chrono::seconds recall_grace{1};
 
 }  // namespace
 
 unsigned Context::progress() noexcept {
+    if (stopped_) [[unlikely]]
+        return report_failures();
     unsigned events = read_queue();
     if (inbox_.wants_buffers()) inbox_.replenish();
     if (!unconfirmed_.empty()) events += retry_confirmations();
     // Native sockets fail by themselves whatever is in flight to a dead peer.
     if (events == 0 && in_flight_ != 0 && !provider_.native_sockets()) watch_peers();
     if (!unreported_.empty()) events += report_failures();
+    if (recall_deadline_) [[unlikely]]
+        events += enforce_recall();
     return events;
+}
+
+void Context::recall(Endpoint& endpoint) noexcept {
+    give_up_on(static_cast<Peer&>(endpoint), failure_of(FI_ECANCELED));
+    recall_deadline_ = Clock::now() + recall_grace;
+}
+
+/// The library can't cancel a transfer, but closing the endpoint makes it let go of them all.
+unsigned Context::enforce_recall() noexcept {
+    if (Clock::now() < *recall_deadline_) return 0;
+    recall_deadline_.reset();
+    const auto is_stuck = [](const Operation* operation) {
+        return operation->peer && operation->peer->failure && operation->completion &&
+               !operation->fragment;
+    };
+    if (std::ranges::none_of(every_operation_, is_stuck) || !channel_.stop()) return 0;
+    stopped_ = true;
+    while (unconfirmed_.pop()) continue;
+    for (const auto& [address, peer] : peers_) give_up_on(*peer, failure_of(FI_ECANCELED));
+    for (Operation* operation : every_operation_) {
+        if (operation->peer == nullptr) continue;
+        operation->failure = operation->peer->failure;
+        operation->steps_left = 1;
+        finish_step(*operation);
+    }
+    return 1 + report_failures();
 }
 
 /// Reads once only: on sockets each read is a system call.
@@ -140,11 +173,12 @@ unsigned Context::report_failures() noexcept {
 
 Sleep Context::prepare_to_sleep() noexcept {
     if (!unreported_.empty()) return Sleep::not_now;
+    if (stopped_) return Sleep::until_woken;
     const Sleep sleep = channel_.prepare_to_sleep();
     if (sleep == Sleep::not_now) return sleep;
     // The library signals neither the end of a handshake nor the death of a peer.
     const bool unsignalled = std::exchange(library_refused_, false) || atomics_in_flight_ != 0 ||
-                             !unconfirmed_.empty() || inbox_.wants_buffers();
+                             !unconfirmed_.empty() || inbox_.wants_buffers() || recall_deadline_;
     return unsignalled ? Sleep::briefly : sleep;
 }
 

@@ -122,16 +122,12 @@ void HandoverServer::start(std::uint64_t arena) {
         listen(listener_.get(), SOMAXCONN) != 0) {
         error = errno;
     } else {
-        sigset_t all;
-        sigset_t before;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
+        const SignalBlock block;
         const auto run = [](void* server) -> void* {
             static_cast<const HandoverServer*>(server)->serve();
             return nullptr;
         };
         error = pthread_create(&thread_, nullptr, run, this);
-        pthread_sigmask(SIG_SETMASK, &before, nullptr);
     }
     if (error != 0) {
         disown();

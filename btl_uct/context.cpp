@@ -83,6 +83,15 @@ Posted Context::refusal(Endpoint& peer, ucs_status_t code) noexcept {
     return peer.failure ? refuse(peer.failure) : Posted::try_again;
 }
 
+void Context::recall(btl::Endpoint& endpoint) noexcept {
+    auto& peer = static_cast<Endpoint&>(endpoint);
+    // Only tcp's transfers wait for the peer's software.
+    if (family() != Family::sockets || !peer.ready) return;
+    endpoints_.fail(peer, UCS_ERR_CANCELED);
+    uct_ep_flush(peer.handle.get(), UCT_FLUSH_FLAG_CANCEL, nullptr);
+    peer.handle.reset();
+}
+
 unsigned Context::progress() noexcept {
     Inbox& inbox = interface_.inbox();
     // What prepare_to_sleep() found comes first, so that the inbox holds one poll's worth.

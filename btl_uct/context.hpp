@@ -19,6 +19,7 @@ public:
     [[nodiscard]] Bytes address() const override { return address_; }
     [[nodiscard]] bool reaches(ByteView address) const override;
     btl::Endpoint& connect(ByteView address) override { return endpoints_.request(address); }
+    void recall(btl::Endpoint& endpoint) noexcept override;
     unsigned progress() noexcept override;
     [[nodiscard]] bool busy() const noexcept override;
     [[nodiscard]] Sleep prepare_to_sleep() noexcept override;

@@ -76,7 +76,7 @@ Settings Settings::read() {
     settings.send_buffers = parameters::send_buffers.get();
     settings.eager_peers = parameters::eager_peers.get();
     settings.eager_threshold = parameters::eager_threshold.get();
-    settings.connect_timeout = std::chrono::seconds(parameters::connect_timeout.get());
+    settings.connect_timeout = parameters::connect_timeout.get();
     return settings;
 }
 

@@ -55,11 +55,9 @@ inline constexpr mca::Number ack_timeout{
      "The adapter waits 4 microseconds times 2 to this power for each of its 7 tries"},
     1,
     31};
-inline constexpr mca::Number connect_timeout{
+inline constexpr mca::Duration connect_timeout{
     {"btl_verbs_connect_timeout", "0",
-     "Seconds to wait for a new peer, which answers only when it makes progress; 0 for ever"},
-    0,
-    1U << 24U};
+     "Seconds to wait for a new peer, which answers only when it makes progress; 0 for ever"}};
 
 inline constexpr std::array<const mca::Parameter*, 15> all{
     &if_include,  &gid_index,       &service_level, &traffic_class,  &max_message,

@@ -37,5 +37,5 @@ OMPI_SYSCONFDIR=$("$farside_openmpi_prefix/bin/ompi_info" --path sysconfdir --pa
                   $SED -n 's/^path:sysconfdir://p')
 : "${OMPI_SYSCONFDIR:=$farside_openmpi_prefix/etc}"
 AC_MSG_RESULT([$OMPI_SYSCONFDIR])
-AC_SUBST([OMPI_SYSCONFDIR])
+AC_DEFINE_UNQUOTED([FARSIDE_OPENMPI_SYSCONFDIR], ["$OMPI_SYSCONFDIR"])
 ])

@@ -189,6 +189,11 @@ public:
     virtual Posted atomic(Endpoint& peer, const Atomic& operation, RemoteAddress word,
                           std::uint64_t& result, Completion& done) noexcept;
 
+    /// Gives up on a peer that may never answer. Its puts, gets and atomics are to complete, with a
+    /// failure, as soon as their buffers can be made safe, even if that makes other peers fail too.
+    /// A transport whose transfers always end by themselves needn't do anything.
+    virtual void recall(Endpoint& /*peer*/) noexcept {}
+
     /// Delivers what has arrived and completes what has finished, and returns how many of those
     /// there were. Never blocks, and does a bounded amount of work.
     virtual unsigned progress() noexcept = 0;

@@ -1,5 +1,7 @@
 #include "mca/datatype.hpp"
 
+#include <algorithm>
+
 #include "mca/datatype_builder.hpp"
 #include "opal/bytes.hpp"
 #include "opal/error.hpp"
@@ -22,7 +24,6 @@ std::uint16_t operations_of(Family family) {
         case Family::floating: return any | arithmetic | ordering;
         case Family::complex: return any | arithmetic;
         case Family::logical: return any | logical;
-        case Family::byte: return any | bitwise;
         case Family::pair: return any | bits(minloc, maxloc);
         case Family::text: break;
     }
@@ -48,13 +49,33 @@ std::size_t padded_size(Element element) {
 
 }  // namespace
 
+/// Nested layouts are released in a loop, because there may be more than the stack has room for.
+Datatype::~Datatype() {
+    static thread_local std::vector<Ref<const Datatype>>* doomed = nullptr;
+    if (bodies_.empty()) return;
+    if (doomed) {
+        try {
+            std::ranges::move(bodies_, std::back_inserter(*doomed));
+        } catch (const std::bad_alloc&) {
+            return;  // what is left goes by recursion
+        }
+        return;
+    }
+    doomed = &bodies_;
+    while (!bodies_.empty()) {
+        const Ref<const Datatype> last = std::move(bodies_.back());
+        bodies_.pop_back();
+    }
+    doomed = nullptr;
+}
+
 Ref<Datatype> Datatype::block_of(Element element, Family family) {
     auto type = Ref<Datatype>::adopt(new Datatype);
     type->element_ = element;
     type->allowed_ = operations_of(family);
     type->predefined_ = true;
-    type->comparable_ = family == Family::integer || family == Family::fortran_integer ||
-                        family == Family::logical || family == Family::byte;
+    type->comparable_ =
+        family == Family::integer || family == Family::fortran_integer || family == Family::logical;
     type->size_ = element_size(element);
     type->true_ub_ = static_cast<std::ptrdiff_t>(type->size_);
     type->extent_ = static_cast<std::ptrdiff_t>(padded_size(element));

@@ -99,7 +99,6 @@ enum class Family : std::uint8_t {
     floating,
     complex,
     logical,
-    byte,
     pair,
     text,  ///< can only be replaced and read
 };
@@ -134,6 +133,8 @@ public:
         const Datatype* type;
     };
     class Builder;
+
+    ~Datatype() override;
 
     /// In the family that C gives `element`, which must not be `mixed`.
     static Ref<const Datatype> predefined(Element element);

@@ -104,6 +104,8 @@ public:
     virtual void flush_local(int rank) = 0;
     virtual void flush_local_all() = 0;
     virtual void sync() = 0;
+    /// Waits, in any epoch, for the results of the operations so far on `rank`.
+    virtual void await_results(int rank) = 0;
 
     virtual void attach(void* base, std::size_t size) = 0;
     virtual void detach(const void* base) = 0;

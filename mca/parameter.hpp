@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -18,15 +19,28 @@ struct Parameter {
     std::string_view name;           ///< in full, as in "btl_ofi_provider_include"
     std::string_view default_value;  ///< as a user would type it
     std::string_view help;
+    /// Why `text` won't do, or empty if it will. Null for a kind that takes anything.
+    std::string (*objection)(const Parameter& self, std::string_view text) = nullptr;
 };
 
-// Reading takes the host's value if it set one, else OMPI_MCA_<name> from the environment, else
-// the default. A bad value earns one warning that names it, and gives the default. Reading is slow
-// and thread-safe: do it at set-up.
+/// The last member of a kind of parameter, which gives its base the kind's `objection_to`.
+template <class Kind>
+struct Judged {
+    constexpr explicit Judged(Parameter& base) noexcept {
+        base.objection = [](const Parameter& self, std::string_view text) {
+            return static_cast<const Kind&>(self).objection_to(text);
+        };
+    }
+};
+
+// Reading takes user_setting(), or else the default. A bad value earns one warning that names it,
+// and gives the default. Reading is slow and thread-safe: do it at set-up.
 
 /// true, yes, on, 1 and their opposites, in any case.
 struct FARSIDE_API Flag : Parameter {
     [[nodiscard]] bool get() const;
+    [[nodiscard]] std::string objection_to(std::string_view text) const;
+    Judged<Flag> judged{*this};
 };
 
 /// A count or a size: 65536, 64k, 64K, 64KiB, 1m, 2g.
@@ -34,6 +48,27 @@ struct FARSIDE_API Number : Parameter {
     std::uint64_t min = 0;
     std::uint64_t max = UINT64_MAX;
     [[nodiscard]] std::uint64_t get() const;
+    [[nodiscard]] std::string objection_to(std::string_view text) const;
+    Judged<Number> judged{*this};
+};
+
+/// Whole seconds: 600, 600s, 10m, 10 min, 1.5h, 1d.
+struct FARSIDE_API Duration : Parameter {
+    std::chrono::seconds min{};
+    [[nodiscard]] std::chrono::seconds get() const;
+    [[nodiscard]] std::string objection_to(std::string_view text) const;
+    Judged<Duration> judged{*this};
+};
+
+/// A flag, or else the name of a file to write.
+struct FARSIDE_API Output : Parameter {
+    struct Value {
+        bool wanted = false;
+        std::string file;  ///< empty for standard error
+    };
+    [[nodiscard]] Value get() const;
+    [[nodiscard]] std::string objection_to(std::string_view text) const;
+    Judged<Output> judged{*this};
 };
 
 struct FARSIDE_API Text : Parameter {
@@ -47,13 +82,15 @@ struct FARSIDE_API List : Parameter {
 
 using Parameters = std::span<const Parameter* const>;
 
-/// For the host, which also reads parameter files, and for tests. No value removes the setting.
+/// Overrides every other source: for tools and tests. No value removes the override.
 FARSIDE_API void set_parameter(std::string_view name, std::optional<std::string_view> value);
 
-/// What the user set `name` to, if anything. It needn't be one of ours ("btl_tcp_if_include").
+/// What the user set `name` to, if anything, without surrounding spaces and quotes or a comment.
+/// It needn't be one of ours ("btl_tcp_if_include"). The first of these counts, in capitals too:
+/// set_parameter(), OMPI_MCA_<name>, FARSIDE_MCA_<name>, and the files that the host has read.
 FARSIDE_API std::optional<std::string> user_setting(std::string_view name);
 
-/// Warns of each parameter in the environment that starts with `prefix` and is not in `known`.
+/// Warns of each parameter that the user set which starts with `prefix` and is not in `known`.
 FARSIDE_API void warn_of_unknown_parameters(std::string_view prefix, Parameters known);
 
 // The same spellings, for info values.

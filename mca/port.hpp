@@ -137,7 +137,8 @@ public:
                 std::uint64_t offset, std::uint64_t& result, Completion& done);
 
     /// Gives up on a peer: what is still in the backlog fails, as does every later operation, and
-    /// the listener hears of it. A transfer that a transport holds ends only when that lets go.
+    /// the listener hears of it. A transfer that a transport holds is recalled, and ends only when
+    /// that lets go.
     void abandon(Peer& peer, const Failure& failure) noexcept;
 
     unsigned progress() noexcept {

@@ -50,6 +50,9 @@ void Port::abandon(Peer& peer, const Failure& failure) noexcept {
     peer.failure_ = failure ? failure : Failure{Status::peer_failed, 0, "the peer was abandoned"};
     schedule(peer);
     untried_work_ = true;
+    if (peer.unfinished_transfers_ != 0) {
+        for (const auto& [context, endpoint] : peer.transfer_ends_) context->recall(*endpoint);
+    }
     if (std::exchange(lost_a_peer_, true)) return;
     // From now on every send is timed, for busy().
     last_send_ = std::chrono::steady_clock::now();

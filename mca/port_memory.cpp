@@ -32,6 +32,7 @@ Ref<RemoteMemory> Port::import(Peer& peer, ByteView key) {
         Context& context = link.rail->context();
         Endpoint& endpoint = context.connect(address->parts[link.far_rail].bytes);
         endpoint.owner = &peer;
+        peer.transfer_ends_.emplace(&context, &endpoint);
         return RemoteMemory::Lane{Ref(context),
                                   context.import_key(endpoint, keys->parts[link.far_rail].bytes),
                                   link.rail, &endpoint};

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "mca/btl.hpp"
@@ -54,6 +55,8 @@ private:
     IntrusiveQueue<Transfer> transfers_;
 
     std::size_t unfinished_transfers_ = 0;
+    std::set<std::pair<Context*, Endpoint*>>
+        transfer_ends_;  ///< of each link that has been given a key
     std::size_t bounce_buffers_ = 0;
 
     std::uint64_t name_ = 0;

@@ -38,22 +38,6 @@ void ask_for_short_slices() noexcept {
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-/// Blocks all signals in its scope, for a new thread to inherit.
-class SignalBlock {
-public:
-    SignalBlock() noexcept {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &earlier_);
-    }
-    SignalBlock(const SignalBlock&) = delete;
-    SignalBlock& operator=(const SignalBlock&) = delete;
-    ~SignalBlock() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
-
-private:
-    sigset_t earlier_{};
-};
-
 }  // namespace
 
 void Progress::start_thread() {

@@ -52,7 +52,7 @@ public:
 
     // These three need the lock.
 
-    /// Starts the thread, with all signals blocked, unless it is running.
+    /// Starts the thread, under a SignalBlock, unless it is running.
     void start_thread();
     /// Says that the work has changed, so that what the thread is waiting for may be out of date.
     void stir() noexcept { stirred_ = true; }

@@ -20,6 +20,10 @@ public:
     [[nodiscard]] std::size_t popped() const noexcept { return popped_; }
 
     [[nodiscard]] T& front() noexcept { return slots_[popped_ & mask_]; }
+    /// Counting from the oldest.
+    [[nodiscard]] T& operator[](std::size_t index) noexcept {
+        return slots_[(popped_ + index) & mask_];
+    }
     [[nodiscard]] T& back() noexcept { return slots_[(pushed_ - 1) & mask_]; }
 
     /// After this, the next push() can't fail.

@@ -53,15 +53,6 @@ private:
 
 constinit ApplicationHandlers application_handlers;
 
-sigset_t asynchronous_signals() {
-    sigset_t signals;
-    sigfillset(&signals);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT}) {
-        sigdelset(&signals, fault);
-    }
-    return signals;
-}
-
 }  // namespace
 
 std::uint64_t random_word() {
@@ -78,14 +69,23 @@ Descriptor::~Descriptor() {
     if (number_ >= 0) close(number_);
 }
 
+SignalBlock::SignalBlock() noexcept {
+    sigset_t signals;
+    sigfillset(&signals);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT}) {
+        sigdelset(&signals, fault);
+    }
+    pthread_sigmask(SIG_SETMASK, &signals, &earlier_);
+}
+
+SignalBlock::~SignalBlock() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
+
 struct SignalGuard::Saved {
-    sigset_t mask;
+    SignalBlock block;  ///< ends last, so that what arrived meanwhile finds the right handlers
     stack_t stack;
 };
 
 SignalGuard::SignalGuard() : saved_(std::make_unique<Saved>()) {
-    const sigset_t blocked = asynchronous_signals();
-    pthread_sigmask(SIG_BLOCK, &blocked, &saved_->mask);
     sigaltstack(nullptr, &saved_->stack);
     application_handlers.enter();
 }
@@ -93,8 +93,6 @@ SignalGuard::SignalGuard() : saved_(std::make_unique<Saved>()) {
 SignalGuard::~SignalGuard() {
     application_handlers.leave();
     sigaltstack(&saved_->stack, nullptr);
-    // Last, so that what arrived meanwhile goes to the application's handlers.
-    pthread_sigmask(SIG_SETMASK, &saved_->mask, nullptr);
 }
 
 }  // namespace farside

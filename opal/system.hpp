@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -30,10 +31,22 @@ private:
     int number_ = -1;
 };
 
+/// Blocks asynchronous signals in its scope, for a new thread to inherit, which then takes none of
+/// the application's. Faults stay open: the application may handle them, and blocked they kill.
+class FARSIDE_API SignalBlock {
+public:
+    SignalBlock() noexcept;
+    SignalBlock(const SignalBlock&) = delete;
+    SignalBlock& operator=(const SignalBlock&) = delete;
+    ~SignalBlock();
+
+private:
+    sigset_t earlier_{};
+};
+
 /// Gives the application back, at the end of the scope, every signal handler and the alternate
 /// stack that it had at the start. Network libraries seize them when loaded or first used.
-/// Within the scope the calling thread blocks asynchronous signals, so that threads which a
-/// library starts inherit a mask that keeps the application's signals away from them.
+/// It is a SignalBlock too, for the threads that a library starts.
 class FARSIDE_API SignalGuard {
 public:
     SignalGuard();

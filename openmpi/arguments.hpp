@@ -69,6 +69,8 @@ struct RemoteData {
                                        osc::Extras* extras) {
     const osc::Target target = remote.target();
     engine_window(win).get(remote.buffer(result, target), target, extras);
+    if (Window::of(win).eager_gets().covers(result.address, result.type))
+        engine_window(win).await_results(remote.rank);
 }
 
 [[gnu::always_inline]] inline void accumulate(MPI_Win win, LocalData origin, RemoteData remote,
@@ -86,6 +88,7 @@ struct RemoteData {
     const osc::Target target = remote.target();
     engine_window(win).get_accumulate(remote.buffer(origin, target), remote.buffer(result, target),
                                       target, op_of(op), extras);
+    if (Window::of(win).eager_gets().all()) engine_window(win).await_results(remote.rank);
 }
 
 /// Runs `operation(&extras)` as guarded() does, and gives the program its request if it wants one.

@@ -4,6 +4,7 @@
 #include <array>
 #include <memory_resource>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "mca/datatype_builder.hpp"
@@ -45,32 +46,29 @@ struct Envelope {
     int combiner = 0;
 };
 
-/// The arguments of the call that built a type. It owns the copies that MPI makes of their types.
-class Contents {
-    // Some programs build a type for every operation, and theirs are small.
-    std::array<std::byte, 512> buffer_;
-    std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};
-
-public:
-    Contents(MPI_Datatype type, const Envelope& envelope)
-        : integers(as_count(envelope.integers), &memory_),
-          addresses(as_count(envelope.addresses), &memory_),
-          types(as_count(envelope.types), &memory_) {
-        check(PMPI_Type_get_contents(type, envelope.integers, envelope.addresses, envelope.types,
-                                     integers.data(), addresses.data(), types.data()),
-              "MPI_Type_get_contents");
-    }
-    Contents(const Contents&) = delete;
-    Contents& operator=(const Contents&) = delete;
-    ~Contents() {
-        for (MPI_Datatype& type : types) {
-            if (!Envelope(type).predefined()) PMPI_Type_free(&type);
+/// The arguments of the call that built a type, and the layouts of as many of its types as are
+/// known.
+struct Contents {
+    Contents(MPI_Datatype built, const Envelope& envelope, std::pmr::memory_resource* memory)
+        : type(built),
+          combiner(envelope.combiner),
+          integers(as_count(envelope.integers), memory),
+          addresses(as_count(envelope.addresses), memory),
+          types(as_count(envelope.types), memory),
+          layouts(memory) {
+        layouts.reserve(types.size());
+        if (!farside_datatype_contents(type, envelope.integers, integers.data(), envelope.addresses,
+                                       addresses.data(), envelope.types, types.data())) {
+            fail(Status::bad_type, "MPI cannot say how a datatype was built");
         }
     }
 
+    MPI_Datatype type;
+    int combiner;
     std::pmr::vector<int> integers;
     std::pmr::vector<MPI_Aint> addresses;
     std::pmr::vector<MPI_Datatype> types;
+    std::pmr::vector<Layout> layouts;
 };
 
 /// The results of MPI_Type_create_f90_*, which Open MPI copies from C's types.
@@ -86,7 +84,7 @@ Layout decode_kind(MPI_Datatype type, int combiner) {
         fail(Status::bad_type, "no Fortran kind of ", size, " bytes is known");
     };
     if (combiner == MPI_COMBINER_F90_INTEGER) {
-        return of_size({int8, int16, int32, int64}, Family::fortran_integer);
+        return of_size({int8, int16, int32, int64}, Family::integer);
     }
     if (combiner == MPI_COMBINER_F90_REAL) {
         return of_size({float32, float64, long_double}, Family::floating);
@@ -163,14 +161,15 @@ void add_darray(Datatype::Builder& builder, const Layout& item, Integers integer
 
 void add_members(Datatype::Builder& builder, const Contents& contents) {
     for (std::size_t index = 0; index < contents.types.size(); ++index) {
-        builder.add(*decode(contents.types[index]), contents.addresses[index],
+        builder.add(*contents.layouts[index], contents.addresses[index],
                     as_count(contents.integers[1 + index]));
     }
 }
 
 /// Every combiner but the struct's repeats one type.
-void add_repeats(Datatype::Builder& builder, int combiner, const Contents& contents) {
-    const Layout layout = decode(contents.types.front());
+void add_repeats(Datatype::Builder& builder, const Contents& contents) {
+    const int combiner = contents.combiner;
+    const Layout& layout = contents.layouts.front();
     const Datatype& item = *layout;
     const Integers integers = contents.integers;
     const auto& addresses = contents.addresses;
@@ -206,26 +205,53 @@ void add_repeats(Datatype::Builder& builder, int combiner, const Contents& conte
     }
 }
 
-}  // namespace
-
-Ref<const Datatype> decode(MPI_Datatype type) {
-    const Envelope envelope(type);
-    if (envelope.combiner == MPI_COMBINER_NAMED) return Layout(layout_of(type));
-    if (envelope.predefined()) return decode_kind(type, envelope.combiner);
-
-    const Contents contents(type, envelope);
+Layout combine(const Contents& contents) {
     Datatype::Builder builder;
-    if (envelope.combiner == MPI_COMBINER_STRUCT) {
-        add_members(builder, contents);
-    } else {
-        add_repeats(builder, envelope.combiner, contents);
-    }
+    contents.combiner == MPI_COMBINER_STRUCT ? add_members(builder, contents)
+                                             : add_repeats(builder, contents);
+
     // Padding, and the markers that MPI_LB, MPI_UB and resizing leave, are Open MPI's to judge.
     MPI_Aint lb = 0;
     MPI_Aint extent = 0;
-    check(PMPI_Type_get_extent(type, &lb, &extent), "MPI_Type_get_extent");
+    check(PMPI_Type_get_extent(contents.type, &lb, &extent), "MPI_Type_get_extent");
     // Those of a type that is only a marker are senseless, and no empty type's place any data.
     return builder.empty() ? builder.finish(0, 0) : builder.finish(lb, extent);
+}
+
+}  // namespace
+
+/// Keeps its own stack, since types nest to any depth, and decodes a part once however often it is
+/// used.
+Ref<const Datatype> decode(MPI_Datatype type) {
+    // Some programs build a type for every operation, and theirs are small.
+    std::array<std::byte, 2048> buffer;
+    std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
+    std::pmr::vector<Contents> unfinished(&memory);
+    std::pmr::unordered_map<MPI_Datatype, Layout> parts(&memory);
+
+    // Null if the type has parts, which now come first.
+    const auto visit = [&](MPI_Datatype part) -> Layout {
+        const Envelope envelope(part);
+        if (envelope.combiner == MPI_COMBINER_NAMED) return Layout(layout_of(part));
+        if (envelope.predefined()) return decode_kind(part, envelope.combiner);
+        if (const auto known = parts.find(part); known != parts.end()) return known->second;
+        unfinished.emplace_back(part, envelope, &memory);
+        return {};
+    };
+
+    Layout layout = visit(type);
+    while (!unfinished.empty()) {
+        Contents& contents = unfinished.back();
+        if (layout) contents.layouts.push_back(std::exchange(layout, {}));
+        if (contents.layouts.size() < contents.types.size()) {
+            layout = visit(contents.types[contents.layouts.size()]);
+            continue;
+        }
+        layout = combine(contents);
+        if (unfinished.size() > 1) parts.emplace(contents.type, layout);
+        unfinished.pop_back();
+    }
+    return layout;
 }
 
 }  // namespace farside::openmpi

@@ -9,3 +9,10 @@ _Static_assert(sizeof(((ompi_datatype_t*)0)->d_f_to_c_index) == 4, "the number h
 const size_t farside_datatype_number_offset = offsetof(ompi_datatype_t, d_f_to_c_index);
 
 bool farside_datatype_is_committed(MPI_Datatype type) { return ompi_datatype_is_committed(type); }
+
+bool farside_datatype_contents(MPI_Datatype type, int integer_count, int* integers,
+                               int address_count, MPI_Aint* addresses, int type_count,
+                               MPI_Datatype* types) {
+    return ompi_datatype_get_args(type, 1, &integer_count, integers, &address_count, addresses,
+                                  &type_count, types, NULL) == MPI_SUCCESS;
+}

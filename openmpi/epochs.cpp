@@ -36,7 +36,6 @@ osc::Window& locking(MPI_Win win) {
 int farside_fence(int assertions, MPI_Win win) {
     return guarded(win, [&] {
         ending_epoch(win).fence(assertions_of(assertions));
-        Window::of(win).coarray_workaround().on_epoch(false);
     });
 }
 
@@ -51,7 +50,6 @@ int farside_start(MPI_Group group, int assertions, MPI_Win win) {
     return guarded(win, [&] {
         const WindowRanks targets(group, Window::of(win).ranks());
         engine_window(win).start(targets.get(), assertions_of(assertions));
-        Window::of(win).coarray_workaround().on_epoch(false);
     });
 }
 
@@ -74,7 +72,6 @@ int general::lock(int kind, int rank, int assertions, MPI_Win win) {
     if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     return guarded(win, [&] {
         locking(win).lock(lock_kind_of(kind), rank, assertions_of(assertions));
-        Window::of(win).coarray_workaround().on_epoch(true);
     });
 }
 
@@ -86,7 +83,6 @@ int general::unlock(int rank, MPI_Win win) {
 int farside_lock_all(int assertions, MPI_Win win) {
     return guarded(win, [&] {
         locking(win).lock_all(assertions_of(assertions));
-        Window::of(win).coarray_workaround().on_epoch(false);
     });
 }
 

@@ -13,11 +13,7 @@ namespace farside::openmpi {
 namespace {
 
 std::vector<std::string> lower_case_words(std::string_view text) {
-    std::string lower(text);
-    for (char& letter : lower) {
-        letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    }
-    return mca::parse_list(lower);
+    return mca::parse_list(lower_case(text));
 }
 
 std::optional<std::string> normalize_flag(std::string_view text) {

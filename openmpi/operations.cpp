@@ -52,9 +52,6 @@ int general::get(void* result, int result_count, MPI_Datatype result_type, int r
     return guarded(win, [&] {
         openmpi::get(win, {result, result_count, result_type}, {rank, displacement, count, type},
                      nullptr);
-        if (Window::of(win).coarray_workaround().applies(result, result_type)) [[unlikely]] {
-            engine_window(win).flush_local(rank);
-        }
     });
 }
 
@@ -83,6 +80,7 @@ int general::fetch_and_op(const void* origin, void* result, MPI_Datatype type, i
     return guarded(win, [&] {
         engine_window(win).fetch_and_op(origin, result, {rank, displacement, 1, &layout_of(type)},
                                         op_of(op));
+        if (Window::of(win).eager_gets().all()) engine_window(win).await_results(rank);
     });
 }
 
@@ -91,6 +89,7 @@ int general::compare_and_swap(const void* origin, const void* expected, void* re
     return guarded(win, [&] {
         engine_window(win).compare_and_swap(origin, expected, result,
                                             {rank, displacement, 1, &layout_of(type)});
+        if (Window::of(win).eager_gets().all()) engine_window(win).await_results(rank);
     });
 }
 

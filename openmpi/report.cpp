@@ -76,8 +76,7 @@ int write_file(const std::string& path, const std::string& text) {
 }
 
 void deliver(const Summary& summary) {
-    const std::string destination = parameters::report.get();
-    if (!mca::parse_flag(destination)) {
+    if (const std::string destination = parameters::report.get().file; !destination.empty()) {
         const int error = write_file(destination, as_json(summary));
         if (error == 0) return;
         warn(concat("cannot write the report to \"", destination,
@@ -99,8 +98,7 @@ int report_at_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*
 }  // namespace
 
 void schedule_report() {
-    const std::string destination = parameters::report.get();
-    if (destination.empty() || mca::parse_flag(destination) == false) return;
+    if (!parameters::report.get().wanted) return;
     engine::want_wait_times(true);
 
     // MPI_Finalize deletes MPI_COMM_SELF's attributes last to first, so this one comes after any

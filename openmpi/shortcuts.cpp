@@ -59,7 +59,7 @@ using osc::Target;
                                  MPI_Aint displacement, int count, MPI_Datatype type, MPI_Win win) {
     const auto get = [&](FastPath& path, const Target& target) {
         return path.try_get(result, target) ||
-               (!Window::of(win).coarray_workaround().applies(result, type) &&
+               (!Window::of(win).eager_gets().covers(result, type) &&
                 BatchPath(path).try_get(result, target));
     };
     if (result_type == type && result_count == count &&
@@ -142,7 +142,6 @@ using osc::Target;
         !LockPath(fast_path(win)).try_lock(lock_kind_of(kind), rank)) {
         return general::lock(kind, rank, assertions, win);
     }
-    window.coarray_workaround().on_epoch(true);
     return MPI_SUCCESS;
 }
 

@@ -5,8 +5,6 @@
 #include <opal/constants.h>
 #include <opal/mca/base/mca_base_var.h>
 #include <opal/mca/base/mca_base_vari.h>
-#include <opal/util/argv.h>
-#include <opal/util/keyval_parse.h>
 #include <opal/util/proc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,27 +80,6 @@ int farside_variable_verbosity(const char* framework) {
                          &mca_base_var_enum_verbose, &level);
     if (index >= 0) mca_base_var_deregister(index);
     return level;
-}
-
-// The parser's callback takes no context.
-static farside_text_visitor name_visitor;
-static void* name_visitor_context;
-
-static void visit_name(const char* name, const char* value) {
-    (void)value;
-    name_visitor(name, name_visitor_context);
-}
-
-void farside_variable_names_in_files(farside_text_visitor visit, void* context) {
-    const char* const* list = NULL;
-    const int index = mca_base_var_find(NULL, "mca", "base", "param_files");
-    if (mca_base_var_get_value(index, &list, NULL, NULL) != OPAL_SUCCESS || !*list) return;
-
-    name_visitor = visit;
-    name_visitor_context = context;
-    char** files = opal_argv_split(*list, ',');
-    for (char** file = files; file && *file; ++file) opal_util_keyval_parse(*file, visit_name);
-    opal_argv_free(files);
 }
 
 int farside_world_rank(void) { return (int)OPAL_PROC_MY_NAME.vpid; }

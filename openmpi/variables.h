@@ -25,9 +25,6 @@ void farside_variable_read(const char* framework, const char* component, const c
 /// FRAMEWORK_base_verbose, even when the framework isn't open.
 int farside_variable_verbosity(const char* framework);
 
-/// Visits each name that a parameter file sets. Not thread-safe.
-void farside_variable_names_in_files(farside_text_visitor visit, void* context);
-
 /// This process's rank in its job, and its node. Known once components are being opened.
 int farside_world_rank(void);
 const char* farside_node_name(void);

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "mca/osc.hpp"
-#include "openmpi/coarray_workaround.hpp"
+#include "openmpi/eager_gets.hpp"
 #include "openmpi/groups.hpp"
 #include "openmpi/hints.hpp"
 #include "openmpi/internals.h"
@@ -55,13 +55,13 @@ public:
     /// The engine isn't told of this hint, because MPI_Win_set_info may take it back.
     [[nodiscard]] bool no_locks() const { return no_locks_; }
     RankFinder& ranks() { return ranks_; }
-    CoarrayWorkaround& coarray_workaround() { return coarray_workaround_; }
+    EagerGets& eager_gets() { return eager_gets_; }
 
 private:
     MPI_Win win_;
     Hints hints_;
     RankFinder ranks_;
-    CoarrayWorkaround coarray_workaround_;
+    EagerGets eager_gets_;
     WindowRequests requests_;
     farside_module_head* head_;
     bool no_locks_;

@@ -18,8 +18,9 @@ public:
     [[nodiscard]] int peer() const noexcept { return peer_; }
     [[nodiscard]] Link& link() const noexcept { return *member_.link; }
 
-    /// Opens a draft with the largest body that is worth sending at once.
-    void open(Draft& draft) { draft.open(link(), body_size()); }
+    /// Opens a draft with room for `size` bytes at least.
+    void open(Draft& draft, std::size_t size) { draft.open(link(), size, body_size()); }
+    /// The largest body that is worth sending at once.
     std::size_t body_size() {
         return body_size_ != 0 ? body_size_ : (body_size_ = choose_body_size());
     }
@@ -39,7 +40,7 @@ public:
     /// Sends a short message whose body is `first`, then `second`.
     void tell(const wire::Header& header, ByteView first = {}, ByteView second = {}) {
         Draft draft;
-        draft.open(link(), first.size() + second.size());
+        draft.open(link(), first.size() + second.size(), first.size() + second.size());
         std::copy(first.begin(), first.end(), draft.claim(first.size()));
         std::copy(second.begin(), second.end(), draft.claim(second.size()));
         send(draft, header);

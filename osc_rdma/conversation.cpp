@@ -106,12 +106,12 @@ int Conversation::ask_notify_count() {
 }
 
 void Conversation::tick(bool lock_contended) {
-    const bool needed = std::exchange(watched_, false) || origin.awaits_reply() || rdma.busy() ||
-                        (lock_contended && server_.holds_lock());
+    const bool awaited = std::exchange(watched_, false) || origin.awaits_reply() ||
+                         (lock_contended && server_.holds_lock());
+    const bool needed = rdma.busy() || (awaited && !window_.failed());
     if (std::exchange(heard_, false) || !needed) silent_ticks_ = 0;
-    if (!needed || window_.failed()) return;
-
     Process& process = channel.link().process();
+    if (!needed || process.failed) return;
     if (silent_ticks_ < Engine::ticks_per_timeout) {
         ++silent_ticks_;
         channel.tell({.subject = Subject::ping});
@@ -126,7 +126,7 @@ void Conversation::tick(bool lock_contended) {
 
 bool Conversation::break_off(Status status) noexcept {
     const bool fetches_failed = origin.break_off(status);
-    const bool transfers_failed = rdma.break_off(status);
+    const bool transfers_failed = rdma.break_off();
     try {
         if (!channel.link().process().failed)
             channel.tell({.subject = Subject::pong, .status = status});

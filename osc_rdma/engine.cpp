@@ -18,7 +18,7 @@ constexpr unsigned polls_per_clock_reading = 512;
 constexpr unsigned polls_before_yielding = 2048;
 
 Settings read_settings() {
-    return {parameters::progress_thread.get(), std::chrono::seconds(parameters::peer_timeout.get()),
+    return {parameters::progress_thread.get(), parameters::peer_timeout.get(),
             parameters::max_in_flight.get(), parameters::rdma.get()};
 }
 

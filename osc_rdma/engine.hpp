@@ -104,14 +104,13 @@ public:
             do_chores();
     }
 
-    /// Locks across a network are requested lazily, but a thread must get them in the order in
-    /// which it asked, or programs that avoid deadlock by that order would deadlock.
-    void note_lazy_lock(Recipient& window, int rank) noexcept {
-        lazy_lock_ = {&window, rank, std::this_thread::get_id()};
-    }
+    /// Locks across a network are requested lazily, unless threads call at once. They must be got
+    /// in
+    /// the order of asking, or programs that avoid deadlock by that order would deadlock.
+    void note_lazy_lock(Recipient& window, int rank) noexcept { lazy_lock_ = {&window, rank}; }
     [[nodiscard]] bool has_lazy_lock() const noexcept { return lazy_lock_.window != nullptr; }
     void secure_lazy_lock() {
-        if (lazy_lock_.window && lazy_lock_.thread == std::this_thread::get_id()) {
+        if (lazy_lock_.window) {
             std::exchange(lazy_lock_.window, nullptr)->secure_lock(lazy_lock_.rank);
         }
     }
@@ -166,7 +165,6 @@ private:
     struct LazyLock {
         Recipient* window = nullptr;
         int rank = 0;
-        std::thread::id thread;
     };
 
     void on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept override;

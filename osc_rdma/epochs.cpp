@@ -80,8 +80,7 @@ void Epochs::signal(int rank, wire::Flag what, std::uint8_t round) {
             .fetch_add(1);
         return;
     }
-    // Only the target of a dynamic window can have errors to report.
-    const bool confirms = behind_messages && window_.dynamic();
+    const bool confirms = behind_messages && (what == wire::barrier || window_.dynamic());
     window_.conversation(rank).origin.send(confirms ? what | wire::confirm : what, round);
 }
 

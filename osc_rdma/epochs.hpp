@@ -66,12 +66,11 @@ private:
     void watch_exposure_group();
 
     void acquire(int rank, LockKind kind);
-    void queue_for_lock(int rank, LockKind kind);
+    void await_grant(int rank);
     void begin_release(int rank);
     static void finish_release(Member& member) noexcept {
         if (member.control && is_locked(member.hold)) {
-            member.control->lock.release(member.hold == Hold::shared ? LockKind::shared
-                                                                     : LockKind::exclusive);
+            member.control->lock.release(member.grant());
         } else {
             memory_fence(std::memory_order_seq_cst);
         }

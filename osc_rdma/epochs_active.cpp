@@ -1,7 +1,6 @@
-// Fence, and post, start, complete and wait. Closing such an epoch completes its operations at the
-// origin, and at each target by the time that the target's own call returns. So a signal that
-// travels behind the data needs no confirmation, unless a third rank relies on it or the target
-// may have errors to report.
+// Fence, and post, start, complete and wait. A closing signal follows the arrival of its sender's
+// results, which may lie in a window that the receiver reads next. It travels behind the sender's
+// data, so it needn't wait for that to be confirmed unless a third rank relies on it.
 
 #include "osc_rdma/epochs.hpp"
 
@@ -18,12 +17,9 @@ void Epochs::fence(Assertions assertions) {
     if (window_.size() > 2) {
         quiesce();
     } else {
-        for (const int rank : touched_) {
-            if (Conversation* conversation = window_.members[rank].conversation)
-                conversation->rdma.wait_for_all();
-        }
+        flusher_.complete_all(Completeness::local);
         barrier();
-        flusher_.complete_all(window_.dynamic() ? Completeness::remote : Completeness::local);
+        flusher_.complete_all(Completeness::remote);
     }
     close_touched();
     set_access(assertions.no_succeed ? Access::none : Access::fence);
@@ -74,15 +70,16 @@ void Epochs::complete() {
     if (access_ != Access::start)
         window_.refuse(Status::wrong_epoch, "MPI_Win_complete needs MPI_Win_start first.");
 
+    flusher_.complete_all(Completeness::local);
     for (const int rank : access_group_) {
         Member& member = window_.members[rank];
         await_post(rank);
-        if (member.conversation) member.conversation->rdma.wait_for_all();
         signal(rank, wire::complete);
         member.post_parity ^= !unchecked_;
         member.in_access_group = false;
     }
-    flusher_.complete_all(window_.dynamic() ? Completeness::remote : Completeness::local);
+    // Only the target of a dynamic window can have errors to report.
+    if (window_.dynamic()) flusher_.complete_all(Completeness::remote);
     close_touched();
     set_access(Access::none);
     flusher_.raise_errors();

@@ -8,21 +8,26 @@ namespace farside::osc {
 void Epochs::acquire(int rank, LockKind kind) {
     Member& member = window_.members[rank];
     window_.check_health();
-    if (!member.control || !member.control->lock.try_acquire(kind)) queue_for_lock(rank, kind);
-    member.hold = hold_of(kind);
-}
-
-void Epochs::queue_for_lock(int rank, LockKind kind) {
-    Member& member = window_.members[rank];
     if (member.control) {
         WindowLock::Claim claim(member.control->lock, kind);
         member.hold = Hold::acquiring;
         window_.wait_for(rank, [&] { return claim.granted(); });
+        member.take(claim.grant());
     } else {
         Conversation& conversation = window_.conversation(rank);
         conversation.origin.request_lock(kind);
         flusher_.note(conversation);
+        member.hold = hold_of(kind);
     }
+}
+
+/// Where threads run at once, a lock that is only requested would hold up the others' flushes, and
+/// could be granted after one that another thread asks for later.
+void Epochs::await_grant(int rank) {
+    Member& member = window_.members[rank];
+    const Hold hold = std::exchange(member.hold, Hold::acquiring);
+    member.conversation->origin.pass_gate();
+    member.hold = hold;
 }
 
 /// Must be followed by remote completion, and then by finish_release().
@@ -52,7 +57,9 @@ void Epochs::lock(LockKind kind, int rank, Assertions assertions) {
         member.hold = Hold::unchecked;
     } else {
         acquire(rank, kind);
-        if (!member.control) window_.note_lazy_lock(rank);
+        if (!member.control)
+            window_.engine.config().thread_multiple ? await_grant(rank)
+                                                    : window_.note_lazy_lock(rank);
     }
     admit(member);
 }

@@ -31,7 +31,11 @@ void Flusher::complete(Conversation& conversation, Completeness level) {
 void Flusher::complete_all(Completeness level) {
     std::vector<Goal> goals = std::move(spare_goals_);
     goals.clear();
-    for (Conversation* conversation : listed_) goals.push_back(start(*conversation, level));
+    for (Conversation* conversation : listed_) {
+        // Another thread is waiting for that rank's lock, so no operation is behind it.
+        if (window_.members[conversation->channel.peer()].hold == Hold::acquiring) continue;
+        goals.push_back(start(*conversation, level));
+    }
     for (const Goal& goal : goals) await(goal);
     spare_goals_ = std::move(goals);
 }

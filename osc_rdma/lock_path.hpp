@@ -23,10 +23,12 @@ public:
         Member& member = window.members[rank];
         if ((epochs_.access_ != Access::none && epochs_.access_ != Access::locks) ||
             !member.mapped || member.hold != Hold::none || window.failed() ||
-            window.engine.has_lazy_lock() || !member.control->lock.try_acquire(kind)) {
+            window.engine.has_lazy_lock()) {
             return false;
         }
-        member.hold = hold_of(kind);
+        const auto grant = member.control->lock.try_acquire(kind);
+        if (!grant) return false;
+        member.take(*grant);
         epochs_.count_lock();
         member.reach.store(Reach::direct, std::memory_order_release);
         return true;

@@ -42,6 +42,15 @@ struct Member {
     Hold hold = Hold::none;
     bool in_access_group = false;
     bool post_parity = false;  ///< as of the last MPI_Win_complete
+    WindowLock::Phase lock_phase = 0;
+
+    void take(WindowLock::Grant grant) noexcept {
+        hold = hold_of(grant.kind);
+        lock_phase = grant.phase;
+    }
+    [[nodiscard]] WindowLock::Grant grant() const noexcept {
+        return {hold == Hold::shared ? LockKind::shared : LockKind::exclusive, lock_phase};
+    }
 };
 static_assert(sizeof(Member) <= 56, "a window may cost 64 bytes per peer, all told");
 

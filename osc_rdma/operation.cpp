@@ -97,7 +97,7 @@ Operation check_get(WindowState& window, const Buffer& result, const Target& tar
 
 Operation check_accumulate(WindowState& window, const Buffer& origin, const Buffer* result,
                            const Target& target, Op op) {
-    check_reduction(window, *target.type, op);
+    if (target.count != 0) check_reduction(window, *target.type, op);
     const Datatype& type = target.type->by_element();
     const std::size_t room = size_of(window, type, target.count);
     Operation operation{.action = result ? wire::Action::get_accumulate : wire::Action::accumulate,

@@ -86,6 +86,9 @@ void Origin::write_runs(const Operation& operation, std::uint8_t flags) {
 
     for (std::size_t left = operation.size; left != 0;) {
         make_room(largest_prefix + least_data);
+        if (origin)
+            batch_.widen(largest_prefix + round_up(std::min(left, longest), wire::alignment),
+                         channel_.body_size());
         const std::size_t room =
             origin ? std::min(longest, batch_.room() - largest_prefix) : longest;
         Run run = target.next(left <= room ? left : room - room % unit);
@@ -119,18 +122,19 @@ void Origin::write_notification(int index, std::uint8_t flags) {
     batch_.append<Record>(Action::notify, flags, Op::no_op, Element::mixed, 0U, index);
 }
 
-void Origin::open_batch() {
-    if (!try_open_batch()) window_.wait_for(channel_.peer(), [&] { return try_open_batch(); });
-}
-
-/// Sends the batch, if any, and opens another if there is credit for it.
-[[gnu::noinline]] bool Origin::try_open_batch() {
+/// Widens the batch, or else sends it and opens another if there is credit for that.
+[[gnu::noinline]] bool Origin::try_extend(std::size_t size) {
     Engine& engine = window_.engine;
-    if (batch_.is_open()) send(0);
+    if (batch_.is_open()) {
+        if (batch_.widen(size, channel_.body_size())) return true;
+        // Whoever has filled one batch will fill the next.
+        size = channel_.body_size();
+        send(0);
+    }
     if (window_.failed() || sent_ - confirmed_ >= engine.settings().max_in_flight) return false;
     engine.limit_chores();
     engine.schedule(*this);
-    channel_.open(batch_);
+    channel_.open(batch_, size);
     last_shape_ = Shape::none;
     return true;
 }
@@ -144,9 +148,9 @@ void Origin::send(std::uint8_t flags, std::uint8_t round) {
     window_.check_health();
     try {
         const bool changes_target = unsent() || flags == (wire::unlock | wire::confirm);
-        if (!batch_.is_open()) batch_.open(channel_.link(), 0);
+        if (!batch_.is_open()) channel_.open(batch_, 0);
         if (changes_target) sent_ += std::max(least_cost, batch_.size() + reply_size_);
-        if (lock_flag_ != 0 || (flags & wire::barrier) != 0) gate_ = sent_;
+        if (std::exchange(batch_gates_, false) || lock_flag_ != 0) gate_ = sent_;
         if (reply_size_ != 0) fetched_ = sent_;
         if (reply_size_ != 0 || sent_ - asked_ >= window_.engine.settings().max_in_flight / 4) {
             flags |= wire::confirm;
@@ -181,6 +185,7 @@ Origin::Mark Origin::mark_remote_completion() {
 
 Origin::Mark Origin::mark_local_completion() {
     if (reply_size_ != 0) send(0);
+    keep_order();
     return fetched_;
 }
 
@@ -209,6 +214,7 @@ void Origin::note_error(Status status) noexcept {
 bool Origin::break_off(Status status) noexcept {
     batch_.discard();
     lock_flag_ = 0;
+    batch_gates_ = false;
     return fetches_.fail_all(status);
 }
 

@@ -29,7 +29,7 @@ public:
     /// The same, unless it would have to wait.
     [[nodiscard, gnu::always_inline]] bool try_issue(const ShortOperation& operation,
                                                      Request* request) {
-        if (writing_ || (batch_.room() < space_for(operation) && !try_open_batch())) return false;
+        if (writing_ || !try_make_room(space_for(operation))) return false;
         write_short(operation, request);
         return true;
     }
@@ -55,7 +55,7 @@ public:
 
     /// Once reached, all that was issued is complete at the target.
     [[nodiscard]] Mark mark_remote_completion();
-    /// Once reached, all results have arrived.
+    /// Once reached, all results have arrived. Implies keep_order().
     [[nodiscard]] Mark mark_local_completion();
     [[nodiscard]] bool reached(Mark mark) const noexcept { return confirmed_ >= mark; }
 
@@ -64,8 +64,15 @@ public:
     [[nodiscard]] bool awaits_reply() const noexcept { return !asked_at_.empty(); }
     [[nodiscard]] bool has_batch() const noexcept { return batch_.is_open(); }
 
-    /// RDMA bypasses the lane, so it has to wait for the lock, and for the epoch before.
-    [[nodiscard]] bool gate_open() const noexcept { return lock_flag_ == 0 && reached(gate_); }
+    /// Lets no later RDMA overtake what has been issued, which the program may take for done.
+    void keep_order() noexcept {
+        gate_ = sent_;
+        batch_gates_ = batch_.is_open();
+    }
+    /// RDMA bypasses the lane, so it has to wait for the lock, and for keep_order().
+    [[nodiscard]] bool gate_open() const noexcept {
+        return lock_flag_ == 0 && !batch_gates_ && reached(gate_);
+    }
     void pass_gate();
 
     void on_reply(const wire::Header& header, ByteView data);
@@ -132,10 +139,11 @@ private:
     std::byte* write_record(const wire::Record& record, const Run& run, std::size_t data_size);
     void write_notification(int index, std::uint8_t flags);
     void make_room(std::size_t size) {
-        if (batch_.room() < size) open_batch();
+        if (batch_.room() < size)
+            window_.wait_for(channel_.peer(), [&] { return try_make_room(size); });
     }
-    void open_batch();
-    bool try_open_batch();
+    bool try_make_room(std::size_t size) { return batch_.room() >= size || try_extend(size); }
+    bool try_extend(std::size_t size);
     void note_error(Status status) noexcept;
 
     Channel& channel_;
@@ -144,7 +152,8 @@ private:
     std::size_t reply_size_ = 0;      ///< what the batch asks for
     Shape last_shape_ = Shape::none;  ///< of the batch's last record, if that may be repeated
     std::uint8_t lock_flag_ = 0;
-    bool writing_ = false;  ///< some thread is in the middle of an operation
+    bool batch_gates_ = false;  ///< the gate moves behind the batch when that is sent
+    bool writing_ = false;      ///< some thread is in the middle of an operation
 
     Mark sent_ = 0;
     Mark asked_ = 0;  ///< the last message that asked for confirmation

@@ -2,6 +2,20 @@
 
 namespace farside::osc {
 
+bool Draft::widen(std::size_t more, std::size_t most) {
+    const std::size_t used = size() - header_size;
+    if (room() >= more || used + room() >= most) return room() >= more;
+    Draft wider;
+    wider.open(*link_, std::min(std::max(used + more, 4 * used), most), most);
+    std::memcpy(wider.claim(used), start_ + header_size, used);
+    std::swap(next_, wider.next_);
+    std::swap(end_, wider.end_);
+    std::swap(start_, wider.start_);
+    std::swap(fragment_, wider.fragment_);
+    std::swap(spare_, wider.spare_);
+    return room() >= more;
+}
+
 Link* Outbox::retry() noexcept {
     Link* hopeless = nullptr;
     const btl::Port* exhausted = nullptr;

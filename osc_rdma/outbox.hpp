@@ -19,17 +19,22 @@ public:
     Draft& operator=(const Draft&) = delete;
     ~Draft() { discard(); }
 
-    /// Makes room for a body of `size` bytes.
-    void open(Link& link, std::size_t size) {
-        size += sizeof(wire::Header);
+    /// Makes room for a body of `size` bytes, and for up to `most` where that costs nothing more.
+    void open(Link& link, std::size_t size, std::size_t most) {
         link_ = &link;
-        fragment_ = link.port().allocate(link.peer(), size);
+        fragment_ = link.port().allocate(link.peer(), header_size + size);
         if (!fragment_) [[unlikely]]
-            spare_.resize(size);
+            spare_.resize(header_size + size);
         start_ = fragment_ ? fragment_->payload : spare_.data();
-        next_ = start_ + sizeof(wire::Header);
-        end_ = start_ + size;
+        next_ = start_ + header_size;
+        const std::size_t given = fragment_ ? fragment_->capacity - header_size : size;
+        end_ = next_ + std::min(given / wire::alignment * wire::alignment, most);
+        end_ = std::max(end_, next_ + size);
     }
+
+    /// Moves to a larger buffer if need be, with a body of `most` bytes at the most. Returns
+    /// whether there is room for `more`. So a message costs memory in proportion to what it holds.
+    bool widen(std::size_t more, std::size_t most);
 
     void discard() noexcept {
         if (fragment_) link_->port().release(link_->peer(), *fragment_);
@@ -53,6 +58,8 @@ public:
 
 private:
     friend class Outbox;
+
+    static constexpr std::size_t header_size = sizeof(wire::Header);
 
     void forget() noexcept {
         fragment_ = nullptr;

@@ -9,11 +9,9 @@ namespace farside::osc::parameters {
 inline constexpr mca::Flag progress_thread{
     {"osc_farside_progress_thread", "true",
      "Serve other ranks from a sleeping thread while this rank computes"}};
-inline constexpr mca::Number peer_timeout{
-    {"osc_farside_peer_timeout", "120",
-     "Seconds after which a peer that is needed and answers nothing counts as failed; 0 for never"},
-    0,
-    1U << 24U};
+inline constexpr mca::Duration peer_timeout{{"osc_farside_peer_timeout", "120",
+                                             "Seconds after which a peer that is needed and "
+                                             "answers nothing counts as failed; 0 for never"}};
 inline constexpr mca::Number max_in_flight{
     {"osc_farside_max_in_flight", "1m",
      "Bytes of active messages and their replies that may be unconfirmed, per window and target"},

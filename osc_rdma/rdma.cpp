@@ -29,9 +29,10 @@ bool Rdma::is_worthwhile(const Operation& operation) {
     const btl::Rdma offer = operation.action == wire::Action::put ? transport.put : transport.get;
     if (offer == btl::Rdma::none) return false;
     if (operation.size >= transport.rdma_threshold) return true;
-    // A message that is going anyway carries a small operation for free.
-    return offer == btl::Rdma::hardware && origin_.gate_open() && !origin_.has_batch() &&
-           small_transfers_++ < small_transfers_before_burst;
+    // A message that is going anyway carries a small operation for free. Within a node a transfer
+    // is a system call, and never the cheaper.
+    return offer == btl::Rdma::hardware && !transport.node_local && origin_.gate_open() &&
+           !origin_.has_batch() && small_transfers_++ < small_transfers_before_burst;
 }
 
 bool Rdma::consider_transfer(const Operation& operation, Request* request) {
@@ -49,15 +50,21 @@ bool Rdma::consider_transfer(const Operation& operation, Request* request) {
         leases_.borrow({offset, offset + static_cast<std::int64_t>(operation.size)});
     if (!lease || !lease->memory) return false;
 
-    post(*lease, request, [&](Transfer& transfer) {
+    const auto start = [&](Transfer& transfer) {
         Link& link = channel_.link();
         std::byte* local = displaced(static_cast<std::byte*>(buffer.address), *local_start);
         const std::uint64_t remote = offset - lease->bounds.low;
         is_put
             ? link.port().put(link.peer(), local, operation.size, *lease->memory, remote, transfer)
             : link.port().get(link.peer(), local, operation.size, *lease->memory, remote, transfer);
-    });
-    return true;
+    };
+    if (!channel_.link().is_local()) {
+        post(*lease, request, start);
+        return true;
+    }
+    // The copy is made in this call. The kernel refuses a page that its owner has protected, to
+    // learn of writes, whereas a message raises the fault that the owner is waiting for.
+    return !post_and_wait(*lease, start).failure;
 }
 
 void Rdma::wait_for_all() {
@@ -76,19 +83,27 @@ void Rdma::on_transfer_done(Transfer& transfer, const btl::Failure& outcome) noe
     while (!in_flight_.empty() && in_flight_.front()->done) in_flight_.pop()->recycle();
 }
 
-bool Rdma::break_off(Status status) noexcept {
+bool Rdma::break_off() noexcept {
     bool any_request = false;
-    while (!in_flight_.empty()) {
-        Transfer& transfer = *in_flight_.pop();
-        if (transfer.done) {
-            transfer.recycle();
-            continue;
-        }
-        transfer.owner = nullptr;
-        if (transfer.request) transfer.request->finish_child(status);
-        any_request |= transfer.request != nullptr;
+    for (std::size_t index = 0; index < in_flight_.size(); ++index) {
+        Transfer& transfer = *in_flight_[index];
+        transfer.outcome = nullptr;
+        any_request |= !transfer.done && transfer.request;
     }
     return any_request;
+}
+
+/// Transfers are left only if the program never closed the window, and is ending.
+Rdma::~Rdma() {
+    while (!in_flight_.empty()) {
+        Transfer& transfer = *in_flight_.pop();
+        transfer.owner = nullptr;
+        if (transfer.done) {
+            transfer.recycle();
+        } else if (transfer.request) {
+            transfer.request->finish_child(Status::wrong_epoch);
+        }
+    }
 }
 
 }  // namespace farside::osc

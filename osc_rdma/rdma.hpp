@@ -15,7 +15,7 @@ public:
         : channel_(channel), window_(channel.window()), origin_(origin), leases_(leases) {}
     Rdma(const Rdma&) = delete;
     Rdma& operator=(const Rdma&) = delete;
-    ~Rdma() { break_off(Status::wrong_epoch); }
+    ~Rdma();
 
     /// Starts a put or get, or returns false if messages would do better or RDMA can't do it.
     [[nodiscard]] bool try_transfer(const Operation& operation, Request* request) {
@@ -38,8 +38,10 @@ public:
     [[nodiscard]] bool busy() const noexcept { return !in_flight_.empty(); }
     void wait_for_all();
 
-    /// Returns whether any request failed.
-    bool break_off(Status status) noexcept;
+    /// For a window that has failed. Transfers go on until their transport lets go of their
+    /// buffers,
+    /// and their requests with them. Returns whether there is any such request.
+    bool break_off() noexcept;
 
     /// The first failure since the last synchronisation that no request has reported.
     btl::Failure failure;
@@ -47,6 +49,8 @@ public:
 private:
     bool consider_transfer(const Operation& operation, Request* request);
     bool is_worthwhile(const Operation& operation);
+    template <class Post>
+    Transfer::Outcome post_and_wait(const Leases::Lease& lease, Post&& post);
     template <class Post>
     void post(const Leases::Lease& lease, Request* request, Post&& post);
     void on_transfer_done(Transfer& transfer, const btl::Failure& outcome) noexcept override;
@@ -84,6 +88,22 @@ void Rdma::post(const Leases::Lease& lease, Request* request, Post&& post) {
     transfer.request = request;
     if (request) request->add_child();
     in_flight_.push(&transfer);
+}
+
+template <class Post>
+Transfer::Outcome Rdma::post_and_wait(const Leases::Lease& lease, Post&& post) {
+    Transfer::Outcome outcome;
+    this->post(lease, nullptr, [&](Transfer& transfer) {
+        transfer.outcome = &outcome;
+        post(transfer);
+    });
+    try {
+        window_.wait_for(channel_.peer(), [&] { return outcome.known; });
+    } catch (...) {
+        window_.break_down_on_exception();  // which makes the transfer forget `outcome`
+        throw;
+    }
+    return outcome;
 }
 
 }  // namespace farside::osc

@@ -80,19 +80,11 @@ Word Rdma::atomic(std::int64_t offset, const btl::Atomic& atomic) {
     const Leases::Lease* lease = lease_for_word(offset);
     if (!lease) window_.refuse(Status::out_of_range, "the target detached memory that was in use.");
 
-    Transfer::Outcome outcome;
-    post(*lease, nullptr, [&](Transfer& transfer) {
+    const Transfer::Outcome outcome = post_and_wait(*lease, [&](Transfer& transfer) {
         Link& link = channel_.link();
-        transfer.outcome = &outcome;
         link.port().atomic(link.peer(), atomic, *lease->memory, offset - lease->bounds.low,
                            transfer.fetched, transfer);
     });
-    try {
-        window_.wait_for(channel_.peer(), [&] { return outcome.known; });
-    } catch (...) {
-        window_.break_down_on_exception();  // which makes the transfer forget `outcome`
-        throw;
-    }
     if (outcome.failure) {
         window_.refuse(outcome.failure.status, "an atomic operation on ",
                        channel_.link().process().describe(), " failed: ", outcome.failure.text);

@@ -10,7 +10,7 @@ namespace farside::osc {
 
 std::string Link::describe() const {
     const std::string& name = transport_->candidate->name;
-    return transport_->index == 0 ? name : concat(name, " (", port().devices(address_), ")");
+    return is_local() ? name : concat(name, " (", port().devices(address_), ")");
 }
 
 void Link::abandon(const btl::Failure& failure) noexcept {
@@ -38,13 +38,14 @@ Router::Router(const HostConfig& config, std::uint64_t name, btl::PortListener& 
 
 SharedMemory* Router::arena() {
     Transport& transport = shared_memory();
-    if (arena_ || !transport.excuse.empty() || !transport.candidate->load) return arena_;
+    if (arena_) return *arena_;
+    arena_ = nullptr;
     try {
-        arena_ = transport.candidate->load().shared_memory();
+        if (transport.candidate->load) arena_ = transport.candidate->load().shared_memory();
     } catch (const Error& error) {
         transport.excuse = error.what();
     }
-    return arena_;
+    return *arena_;
 }
 
 std::span<Transport> Router::networks(bool single_node) noexcept {

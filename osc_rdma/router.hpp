@@ -33,6 +33,8 @@ public:
     explicit operator bool() const noexcept { return transport_ != nullptr; }
     [[nodiscard]] Process& process() const noexcept { return process_; }
     [[nodiscard]] Transport& transport() const noexcept { return *transport_; }
+    /// Whether it is over shared memory.
+    [[nodiscard]] bool is_local() const noexcept { return transport_->index == 0; }
     [[nodiscard]] btl::Port& port() const noexcept { return *transport_->port; }
     btl::Peer& peer() { return peer_ ? *peer_ : *(peer_ = &port().connect(address_)); }
     const btl::Capabilities& capabilities() { return port().capabilities(peer()); }
@@ -107,7 +109,7 @@ private:
     std::vector<Transport> transports_;
     std::vector<btl::Port*> ports_;
     std::unordered_map<std::uint64_t, Process> processes_;
-    SharedMemory* arena_ = nullptr;
+    std::optional<SharedMemory*> arena_;  ///< once it has been sought
 };
 
 }  // namespace farside::osc

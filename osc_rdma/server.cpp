@@ -32,8 +32,8 @@ bool Server::acquire_lock(std::uint8_t flags) {
         (flags & wire::lock_exclusive) != 0 ? LockKind::exclusive : LockKind::shared;
     if (!claim_) claim_.emplace(window_.control().lock, kind);
     if (!claim_->granted()) return false;
+    held_ = claim_->grant();
     claim_.reset();
-    held_ = kind;
     return true;
 }
 
@@ -136,14 +136,18 @@ void Server::synchronise(const wire::Header& header) {
 std::byte* Server::reserve_reply(std::size_t size, AccumulateGuard& guard) {
     if (reply_.room() < size) {
         guard.drop();  // a transport may make system calls
-        if (reply_.is_open()) send_reply(0);
-        channel_.open(reply_);
+        if (!reply_.is_open()) {
+            channel_.open(reply_, size);
+        } else if (!reply_.widen(size, channel_.body_size())) {
+            send_reply(0);
+            channel_.open(reply_, channel_.body_size());
+        }
     }
     return reply_.claim(size);
 }
 
 [[gnu::noinline]] void Server::send_reply(std::uint8_t flags) {
-    if (!reply_.is_open()) reply_.open(channel_.link(), 0);
+    if (!reply_.is_open()) channel_.open(reply_, 0);
     const Status status = flags != 0 ? std::exchange(error_, Status::ok) : Status::ok;
     channel_.send(reply_, {.subject = wire::Subject::reply, .flags = flags, .status = status});
 }

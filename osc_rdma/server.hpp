@@ -37,7 +37,7 @@ private:
     WindowState& window_;
     Draft reply_;
     std::optional<WindowLock::Claim> claim_;
-    std::optional<LockKind> held_;
+    std::optional<WindowLock::Grant> held_;
     bool refusing_ = false;      ///< the current operation is out of range
     Status error_ = Status::ok;  ///< for the next confirmation
 };

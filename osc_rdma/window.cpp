@@ -23,8 +23,7 @@ RdmaWindow::RdmaWindow(Engine& engine, const WindowConfig& config, int rank, int
     : engine_(engine), state_(engine, config, rank, size) {}
 
 void RdmaWindow::fence(Assertions assertions) {
-    const auto guard = engine_.lock();
-    epochs_.fence(assertions);
+    state_.locked([&] { epochs_.fence(assertions); });
 }
 
 void RdmaWindow::post(std::span<const int> ranks, Assertions assertions) {
@@ -38,8 +37,7 @@ void RdmaWindow::start(std::span<const int> ranks, Assertions assertions) {
 }
 
 void RdmaWindow::complete() {
-    const auto guard = engine_.lock();
-    epochs_.complete();
+    state_.locked([&] { epochs_.complete(); });
 }
 
 void RdmaWindow::wait() {
@@ -61,10 +59,7 @@ void RdmaWindow::lock(LockKind kind, int rank, Assertions assertions) {
 
 void RdmaWindow::unlock(int rank) {
     if (LockPath(fast_path()).try_unlock(rank)) return;
-    {
-        const auto guard = engine_.lock();
-        epochs_.unlock(rank);
-    }
+    state_.locked([&] { epochs_.unlock(rank); });
     give_way_sometimes();
 }
 
@@ -74,10 +69,7 @@ void RdmaWindow::lock_all(Assertions assertions) {
 }
 
 void RdmaWindow::unlock_all() {
-    {
-        const auto guard = engine_.lock();
-        epochs_.unlock_all();
-    }
+    state_.locked([&] { epochs_.unlock_all(); });
     give_way_sometimes();
 }
 
@@ -98,10 +90,7 @@ void RdmaWindow::flush_local_all() {
 }
 
 void RdmaWindow::flush_generally(std::optional<int> rank, Completeness level) {
-    {
-        const auto guard = engine_.lock();
-        rank ? epochs_.flush(*rank, level) : epochs_.flush_all(level);
-    }
+    state_.locked([&] { rank ? epochs_.flush(*rank, level) : epochs_.flush_all(level); });
     fast_path().fence_stores();
     give_way_sometimes();
 }
@@ -110,6 +99,13 @@ void RdmaWindow::sync() {
     engine_.progress();
     memory_fence(std::memory_order_seq_cst);
     give_way_sometimes();
+}
+
+void RdmaWindow::await_results(int rank) {
+    state_.locked([&] {
+        if (Conversation* conversation = state_.member(rank).conversation)
+            epochs_.flusher().complete(*conversation, Completeness::local);
+    });
 }
 
 void RdmaWindow::attach(void* base, std::size_t size) {
@@ -181,8 +177,7 @@ void RdmaWindow::wait_notify(int index, std::uint64_t threshold) {
 }
 
 void RdmaWindow::close() {
-    const auto guard = engine_.lock();
-    epochs_.close();
+    state_.locked([&] { epochs_.close(); });
 }
 
 }  // namespace farside::osc

@@ -46,6 +46,7 @@ public:
     void flush_local(int rank) override;
     void flush_local_all() override;
     void sync() override;
+    void await_results(int rank) override;
 
     void attach(void* base, std::size_t size) override;
     void detach(const void* base) override;

@@ -72,7 +72,10 @@ void WindowBuilder::prepare(Card& card) {
     window_ = make<RdmaWindow>(engine_, config_, rank_, size_);
     WindowState& state = window_->state();
     // Shared memory is often scarce, so it isn't spent where nobody could map it.
-    const bool has_neighbours = !engine_.config().alone_on_node || config_.flavor == Flavor::shared;
+    // A job of one rank has company only from other jobs, which it has probably spawned here.
+    const HostConfig& host = engine_.config();
+    const bool has_neighbours =
+        !host.alone_on_node || host.single_node || config_.flavor == Flavor::shared;
     if (size_ > 1 && card.shares_memory && has_neighbours) {
         const auto guard = engine_.lock();
         state.arena = engine_.router().arena();

@@ -12,12 +12,21 @@ namespace farside::osc {
 /// that a target can queue for it on a remote origin's behalf.
 ///
 /// It is phase-fair: exclusive claims take turns with each other and with batches of shared ones.
-/// But MPI_Win_lock_all takes its locks lazily and in any order, and two such holders could wait
-/// for each other behind exclusive claims. So shared claims that have waited long beside shared
-/// holders overtake; their patience doubles each time, which still bounds the exclusive claim's
-/// wait.
+/// But a shared holder may be waiting for other shared claims, as two of MPI_Win_lock_all may for
+/// each other. So shared claims that have waited long beside shared holders overtake, and while any
+/// of those holders, the elders, remains, later ones don't wait at all. Patience doubles with each
+/// overtaking, which bounds the exclusive claim's wait.
 class WindowLock {
 public:
+    /// Moves on whenever the waiting sharers are let in, and wraps around.
+    using Phase = std::uint16_t;
+
+    /// What a holder gives back.
+    struct Grant {
+        LockKind kind;
+        Phase phase;
+    };
+
     /// A place in the queue. It can't be withdrawn.
     class Claim {
     public:
@@ -29,6 +38,8 @@ public:
                    (granted_ = kind_ == LockKind::shared ? poll_shared() : poll_exclusive());
         }
 
+        [[nodiscard]] Grant grant() const noexcept { return {kind_, phase_}; }
+
     private:
         bool poll_shared() noexcept;
         bool poll_exclusive() noexcept;
@@ -36,23 +47,30 @@ public:
         WindowLock* lock_;
         LockKind kind_;
         bool granted_ = false;
-        std::uint32_t turn_ = 0;  ///< the phase to outlast, or the ticket
+        Phase phase_ = 0;  ///< in which a shared claim is, or will be, granted
+        std::uint32_t ticket_ = 0;
         std::chrono::steady_clock::time_point since_;
     };
 
     /// Takes the lock if that needs no place in the queue.
-    [[nodiscard]] bool try_acquire(LockKind kind) noexcept {
+    [[nodiscard]] std::optional<Grant> try_acquire(LockKind kind) noexcept {
         const bool exclusive = kind == LockKind::exclusive;
-        if (exclusive && next_ticket_.load() != serving_.load()) return false;
+        if (exclusive && next_ticket_.load() != serving_.load()) return std::nullopt;
         const State obstacles = held | held_next | (exclusive ? sharers : 0);
         State state = state_.load(std::memory_order_relaxed);
-        return (state & obstacles) == 0 &&
-               state_.compare_exchange_strong(state, state + (exclusive ? held : one_sharer));
+        if ((state & obstacles) != 0 ||
+            !state_.compare_exchange_strong(state, state + (exclusive ? held : one_sharer)))
+            return std::nullopt;
+        return Grant{kind, phase_of(state)};
     }
 
-    void release(LockKind kind) noexcept {
-        if (kind == LockKind::shared) {
-            state_.fetch_sub(one_sharer);
+    void release(Grant grant) noexcept {
+        if (grant.kind == LockKind::shared) {
+            // Each overtaking since the grant has counted this holder among the elders.
+            const Phase overtakings =
+                phase_of(state_.fetch_sub(one_sharer) - grant.phase * one_phase);
+            if (overtakings != 0) [[unlikely]]
+                elders_.fetch_sub(overtakings);
             return;
         }
         State state = state_.load(std::memory_order_relaxed);
@@ -64,8 +82,7 @@ public:
     [[nodiscard]] bool contended() const noexcept;
 
 private:
-    /// From the lowest bit: sharers, waiting sharers, two flags, and a phase that moves on whenever
-    /// the waiting sharers are let in.
+    /// From the lowest bit: sharers, waiting sharers, two flags, and the phase.
     using State = std::uint64_t;
     static constexpr unsigned count_bits = 24;
     static constexpr State one_sharer = 1;
@@ -76,7 +93,7 @@ private:
     static constexpr State sharers = one_waiter - one_sharer;
     static constexpr State waiters = held - one_waiter;
 
-    static constexpr std::uint32_t phase_of(State state) noexcept { return state / one_phase; }
+    static constexpr Phase phase_of(State state) noexcept { return state / one_phase; }
     static constexpr State admitting_waiters(State state) noexcept {
         return (state & ~waiters) + (state & waiters) / one_waiter + one_phase;
     }
@@ -85,6 +102,7 @@ private:
     std::atomic<std::uint32_t> next_ticket_{0};
     std::atomic<std::uint32_t> serving_{0};
     std::atomic<std::uint32_t> overtakings_{0};  ///< of the exclusive claim that is next
+    std::atomic<std::int32_t> elders_{0};  ///< below the truth for a moment after an overtaking
 };
 
 }  // namespace farside::osc

@@ -34,6 +34,7 @@ template <class Issue>
         epochs_.flusher().note(conversation);
         if (request) {
             conversation.origin.fetch_if_idle();
+            conversation.origin.keep_order();
             extras->request = engine_.requests().publish(*request, state_.config.handle);
         }
         return outcome;
@@ -166,9 +167,10 @@ void RdmaWindow::fetch_and_accumulate(Kind kind, const Buffer& origin, const Buf
         // Fewer operands than elements: the result is still the whole target.
         if (notifies(extras)) notifications_.find(target.rank, *extras->notify);
         perform(kind, check_accumulate(state_, origin, &result, target, Op::no_op), nullptr);
-        const auto guard = engine_.lock();
-        epochs_.flusher().complete_all(Completeness::local);
-        epochs_.flusher().raise_errors();
+        state_.locked([&] {
+            epochs_.flusher().complete_all(Completeness::local);
+            epochs_.flusher().raise_errors();
+        });
     }
     perform(kind, operation, extras);
 }
@@ -177,9 +179,10 @@ void RdmaWindow::perform(Kind kind, const Operation& operation, Extras* extras) 
     Counter* counter =
         notifies(extras) ? notifications_.find(operation.rank, *extras->notify) : nullptr;
     const bool for_nic = state_.fast_path.nic_atomics && operation.accumulates();
-    const std::optional<Path> path = fast_path().direct_member(operation.rank) && !for_nic
-                                         ? std::nullopt
-                                         : perform_with_lock(operation, extras);
+    const std::optional<Path> path =
+        fast_path().direct_member(operation.rank) && !for_nic
+            ? std::nullopt
+            : state_.locked([&] { return perform_with_lock(operation, extras); });
     if (!path) {
         perform_directly(operation, state_.members[operation.rank], engine_);
         if (counter) counter->fetch_add(1);
@@ -193,7 +196,6 @@ void RdmaWindow::perform(Kind kind, const Operation& operation, Extras* extras) 
 
 /// Returns nothing if the operation is still to be done, by load and store.
 std::optional<Path> RdmaWindow::perform_with_lock(const Operation& operation, Extras* extras) {
-    const auto guard = engine_.lock();
     const Member& member = state_.members[operation.rank];
     if (member.reach.load(std::memory_order_relaxed) == Reach::closed) epochs_.open(operation.rank);
 

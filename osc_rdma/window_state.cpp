@@ -82,10 +82,10 @@ void WindowState::on_process_failed(const Process& process, Status status,
 }
 
 void WindowState::tick() noexcept {
-    if (!in_use || failed()) return;
+    if (!in_use) return;
     try {
         // The lock doesn't say which of the ranks that can map it are holding it.
-        const bool lock_contended = control().lock.contended();
+        const bool lock_contended = !failed() && control().lock.contended();
         for (int peer = 0; lock_contended && peer < size(); ++peer) {
             if (members[peer].control) watch(peer);
         }
@@ -108,6 +108,14 @@ void WindowState::break_down(Status status, std::string_view why) noexcept {
         failed_requests |= conversation->break_off(status);
     // A request carries only a status, so the reason has no other way to the user.
     if (failed_requests) warn(failure_text_);
+}
+
+void WindowState::await_transports() {
+    const auto idle = [this] {
+        return std::ranges::none_of(conversations_,
+                                    [](const auto& one) { return one->rdma.busy(); });
+    };
+    engine.wait_until(idle, [] {});
 }
 
 void WindowState::break_down_on_exception() noexcept {

@@ -68,6 +68,19 @@ public:
     void break_down(Status status, std::string_view why) noexcept;
     /// The same, for the exception being handled.
     void break_down_on_exception() noexcept;
+    /// Runs `call` with the engine's lock. If the window has failed, the error is held back until
+    /// no
+    /// transport can touch the program's buffers, which the program may then free.
+    template <class Call>
+    [[gnu::always_inline]] auto locked(Call&& call) {
+        const auto guard = engine.lock();
+        try {
+            return call();
+        } catch (...) {
+            if (failed()) await_transports();
+            throw;
+        }
+    }
     [[nodiscard]] bool failed() const noexcept { return failure_ != Status::ok; }
     [[nodiscard]] Status failure() const noexcept { return failure_; }
     void check_health() {
@@ -105,6 +118,7 @@ private:
     void secure_lock(int peer) override;
 
     Conversation& start_conversation(int peer);
+    [[gnu::cold]] void await_transports();
 
     std::byte* base_ = nullptr;
     std::vector<std::unique_ptr<Conversation>> conversations_;

@@ -13,8 +13,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "mca/parameter_files.hpp"
 #include "opal/text.hpp"
-#include "tools/parameter_files.hpp"
 
 namespace farside::tools {
 namespace {
@@ -79,7 +79,7 @@ std::string from_environment(std::string_view parameter) {
 }
 
 /// The path that Open MPI would search without us, if it is not the default one.
-std::string configured_path(const FileSettings& files) {
+std::string configured_path(const mca::FileSettings& files) {
     const auto names = {"mca_base_component_path", "mca_component_path"};
     for (const char* name : names) {
         if (std::string path = from_environment(name); !path.empty()) return path;
@@ -92,7 +92,7 @@ std::string configured_path(const FileSettings& files) {
 
 /// Ours come first, because the first file of a name wins. Open MPI expands the capitalised words
 /// itself, on each node, and ignores everything after a folder that doesn't exist.
-std::string component_path(const FileSettings& files) {
+std::string component_path(const mca::FileSettings& files) {
     const std::string ours = component_folder();
     const std::string configured = configured_path(files);
     std::vector<std::string_view> folders = split(configured, ':');
@@ -112,7 +112,7 @@ std::string component_path(const FileSettings& files) {
 }
 
 /// The installation's file doesn't count: distributions set `osc` there for everyone.
-std::optional<std::string> osc_setting(const FileSettings& files) {
+std::optional<std::string> osc_setting(const mca::FileSettings& files) {
     if (std::string chosen = from_environment("osc"); !chosen.empty()) return chosen;
     const auto found = files.find("osc");
     const bool in_own_file =
@@ -122,7 +122,7 @@ std::optional<std::string> osc_setting(const FileSettings& files) {
 }
 
 std::vector<Variable> variables() {
-    const FileSettings files = read_parameter_files();
+    const mca::FileSettings files = mca::read_parameter_files(FARSIDE_OPENMPI_SYSCONFDIR);
     std::vector<Variable> all{{"OMPI_MCA_mca_base_component_path", component_path(files)}};
     if (const auto osc = osc_setting(files)) all.push_back({"OMPI_MCA_osc", *osc});
     return all;

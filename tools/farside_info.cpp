@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <span>
 
+#include "mca/settings.hpp"
 #include "opal/log.hpp"
 #include "tools/report.hpp"
 
@@ -64,7 +65,7 @@ Options parse(std::span<char*> arguments) {
             options.several_nodes = true;
         } else if (option == "--mca" || option == "-mca") {
             if (i + 2 >= arguments.size()) reject("--mca needs a name and a value");
-            setenv(concat("OMPI_MCA_", arguments[i + 1]).c_str(), arguments[i + 2], 1);
+            setenv(concat("OMPI_MCA_", lower_case(arguments[i + 1])).c_str(), arguments[i + 2], 1);
             i += 2;
         } else {
             reject(concat("unknown option ", option));
@@ -74,25 +75,17 @@ Options parse(std::span<char*> arguments) {
     return options;
 }
 
-/// Applies, and returns, the settings in files that the environment doesn't override.
-FileSettings apply_parameter_files() {
-    FileSettings files = read_parameter_files();
-    std::erase_if(files, [](const auto& entry) { return mca::user_setting(entry.first); });
-    for (const auto& [name, setting] : files) mca::set_parameter(name, setting.value);
-    return files;
-}
-
 std::string output_for(const Options& options) {
     if (options.help) return std::string(usage);
     if (options.version) return "farside-info " PACKAGE_VERSION "\n";
 
-    const FileSettings files = apply_parameter_files();
+    mca::add_file_settings(mca::read_parameter_files(FARSIDE_OPENMPI_SYSCONFDIR));
     if (options.parsable) return parsable_parameter_report();
     std::string text = "Farside " PACKAGE_VERSION "\n";
     if (options.components || !options.parameters) {
         text += "\n" + component_report({.single_node = !options.several_nodes});
     }
-    if (options.parameters || !options.components) text += "\n" + parameter_report(files);
+    if (options.parameters || !options.components) text += "\n" + parameter_report();
     return text;
 }
 

@@ -9,6 +9,7 @@
 #include "btl_verbs/parameters.hpp"
 #include "mca/parameters.hpp"
 #include "mca/selection.hpp"
+#include "mca/settings.hpp"
 #include "openmpi/mpool_parameters.hpp"
 #include "openmpi/osc_parameters.hpp"
 #include "osc_rdma/parameters.hpp"
@@ -124,15 +125,21 @@ void check_spellings(mca::Parameters known) {
     }
 }
 
-std::string value_of(const mca::Parameter& parameter) {
-    return mca::user_setting(parameter.name).value_or(std::string(parameter.default_value));
-}
+struct InForce {
+    std::string value;
+    std::string origin;
+};
 
-std::string origin_of(const mca::Parameter& parameter, const FileSettings& files) {
-    if (!mca::user_setting(parameter.name)) return "default";
-    const auto found = files.find(parameter.name);
-    return concat(found == files.end() ? "set" : "set in " + found->second.file,
-                  "; the default is \"", parameter.default_value, "\"");
+InForce in_force(const mca::Parameter& parameter) {
+    const std::string fallback(parameter.default_value);
+    const std::optional<std::string> given = mca::user_setting(parameter.name);
+    if (!given) return {fallback, "default"};
+    const std::string file = mca::file_of_setting(parameter.name);
+    const std::string place = file.empty() ? "" : " in " + file;
+    const std::string objection = parameter.objection ? parameter.objection(parameter, *given) : "";
+    if (!objection.empty())
+        return {fallback, concat("default; \"", *given, "\"", place, " is ignored: ", objection)};
+    return {*given, concat("set", place, "; the default is \"", fallback, "\"")};
 }
 
 }  // namespace
@@ -158,13 +165,14 @@ std::string component_report(const btl::Query& query) {
     return text;
 }
 
-std::string parameter_report(const FileSettings& files) {
+std::string parameter_report() {
     const std::vector<const mca::Parameter*> parameters = all_parameters();
     check_spellings(parameters);
     std::string text = "Parameters:\n";
     for (const mca::Parameter* parameter : parameters) {
-        text += concat("  ", parameter->name, " = \"", value_of(*parameter), "\" (",
-                       origin_of(*parameter, files), ")\n", paragraph(6, parameter->help));
+        const auto [value, origin] = in_force(*parameter);
+        text += concat("  ", parameter->name, " = \"", value, "\" (", origin, ")\n",
+                       paragraph(6, parameter->help));
     }
     return text;
 }
@@ -172,8 +180,8 @@ std::string parameter_report(const FileSettings& files) {
 std::string parsable_parameter_report() {
     std::string text;
     for (const mca::Parameter* parameter : all_parameters()) {
-        text += concat(parameter->name, "\t", value_of(*parameter), "\t", parameter->default_value,
-                       "\t", parameter->help, "\n");
+        text += concat(parameter->name, "\t", in_force(*parameter).value, "\t",
+                       parameter->default_value, "\t", parameter->help, "\n");
     }
     return text;
 }

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "mca/btl.hpp"
-#include "tools/parameter_files.hpp"
 
 namespace farside::tools {
 
@@ -13,8 +12,8 @@ namespace farside::tools {
 /// Opens no context, so nothing is sent.
 std::string component_report(const btl::Query& query);
 
-/// Each parameter with its value, and where that comes from. `files` holds the values in force.
-std::string parameter_report(const FileSettings& files);
+/// Each parameter with its value, and where that comes from.
+std::string parameter_report();
 
 /// A line for each parameter: its name, value, default and help, with tabs between.
 std::string parsable_parameter_report();

@@ -2,6 +2,7 @@
 // among the origin's. Unless calm, each progress() takes a random part of each, in random order.
 
 #include <algorithm>
+#include <set>
 #include <cerrno>
 
 #include "test/btl/chaos_network.hpp"
@@ -27,7 +28,8 @@ class ChaosEndpoint final : public Endpoint {
 public:
     std::shared_ptr<Channel> channel = std::make_shared<Channel>();
     bool greeted = false;
-    std::size_t unfinished = 0;  ///< transfers
+    std::multiset<Completion*> unfinished;  ///< transfers
+    bool recalled = false;
     Failure failure;
 };
 
@@ -183,6 +185,11 @@ public:
                         word, operation, done);
     }
 
+    void recall(Endpoint& peer) noexcept override {
+        static_cast<ChaosEndpoint&>(peer).recalled = true;
+        recalled_.push_back(static_cast<ChaosEndpoint*>(&peer));
+    }
+
     unsigned progress() noexcept override {
         if (std::exchange(in_progress_, true)) {
             violation("progress() within progress()");
@@ -193,6 +200,11 @@ public:
         unsigned events = 0;
         for (Packet& packet : some_of(outbox_)) events += depart(std::move(packet));
         for (Packet& packet : some_of(arrivals_)) events += arrive(std::move(packet));
+        for (ChaosEndpoint* endpoint : std::exchange(recalled_, {})) {
+            unfinished_ -= endpoint->unfinished.size();
+            for (Completion* done : std::exchange(endpoint->unfinished, {}))
+                done->complete(injected);
+        }
         in_progress_ = false;
         return events;
     }
@@ -308,7 +320,8 @@ private:
             }
         }
         if (endpoint.failure) return refuse(endpoint.failure);
-        if (!ready(endpoint) || endpoint.unfinished >= max_unfinished) return Posted::try_again;
+        if (!ready(endpoint) || endpoint.unfinished.size() >= max_unfinished)
+            return Posted::try_again;
         if (network_->fails(Step::transfer_post)) return refuse(injected);
         if (kind == Kind::atomic) {
             network_->count(&Counts::atomics);
@@ -328,7 +341,7 @@ private:
             const Failure failure = execute(*endpoint.channel->target, packet, packet.local);
             return failure ? refuse(failure) : Posted::done;
         }
-        ++endpoint.unfinished;
+        endpoint.unfinished.insert(&done);
         return enqueue(std::move(packet));
     }
 
@@ -368,6 +381,7 @@ private:
             if (done) done->complete(failure);
             return 1;
         }
+        if (static_cast<ChaosEndpoint*>(packet.endpoint)->recalled) return 0;
         if (packet.failure) return finish_transfer(packet, packet.failure);
         if (goes_directly(packet))
             return finish_transfer(packet, execute(target, packet, packet.local));
@@ -378,7 +392,8 @@ private:
 
     unsigned finish_transfer(const Packet& packet, const Failure& failure) {
         --unfinished_;
-        --static_cast<ChaosEndpoint*>(packet.endpoint)->unfinished;
+        auto& unfinished = static_cast<ChaosEndpoint*>(packet.endpoint)->unfinished;
+        unfinished.erase(unfinished.find(packet.done));
         packet.done->complete(failure);
         return 1;
     }
@@ -404,6 +419,7 @@ private:
                 packet.kind = Kind::reply;
                 break;
             case Kind::reply:
+                if (static_cast<ChaosEndpoint*>(packet.endpoint)->recalled) return 0;
                 std::copy(packet.data.begin(), packet.data.end(), packet.local);
                 return finish_transfer(packet, packet.failure);
         }
@@ -421,6 +437,7 @@ private:
 
     FreeList<ChaosFragment> fragments_;
     std::unordered_map<const Adapter*, Ref<ChaosEndpoint>> endpoints_;
+    std::vector<ChaosEndpoint*> recalled_;
     std::vector<Packet> outbox_;
     std::vector<Packet> arrivals_;
     std::size_t unfinished_ = 0;

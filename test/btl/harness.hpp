@@ -14,7 +14,7 @@
 
 /// Cases apply by capability; the caller's `expect=` keeps an absence from hiding.
 #define ONLY_IF(condition) \
-    if (!(condition)) GTEST_SKIP() << "needs " #condition
+    if (!(condition)) GTEST_SKIP() << "applies only if " #condition
 
 namespace farside::btl::test {
 

@@ -334,8 +334,10 @@ TEST_F(PortFaults, ASilentPeerKeepsNobodyBusyOnceAbandoned) {
     EXPECT_TRUE(a->port.congested(*peer) && a->port.busy() && b->inbox.empty());
 
     a->may_fail = true;
+    held.may_fail = true;
     a->port.abandon(*peer, {Status::peer_failed, 0, "silent"});
     until("busy() to end", [&] { return !a->port.busy(); });
+    EXPECT_TRUE(held.failure);
     EXPECT_FALSE(a->port.congested(*peer));
 }
 

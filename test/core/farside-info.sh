@@ -32,5 +32,9 @@ shows "a value from a file" "btl_plugin_width = \"8k\" (set in $scratch/file; th
 shows "--mca over a file" 'osc_farside_rdma = "yes" (set; '
 shows "a misspelt parameter" "ignoring osc_farside_rmda"
 
+expect "a rejected value is not in force" 0 \
+    '*osc_farside_peer_timeout = "120" (default; "soon" is ignored: it must be*' \
+    "$info" --parameters --mca osc_farside_peer_timeout soon
+
 expect "--parsable" 0 $'*\nbtl_plugin_width\t8k\t4k\tThe longest message*' "$info" --parsable
 expect "--parameters shows no components" 0 "!(*available*)" "$info" --parameters

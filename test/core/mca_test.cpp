@@ -10,6 +10,7 @@
 
 #include "mca/btl.hpp"
 #include "mca/selection.hpp"
+#include "mca/settings.hpp"
 
 namespace farside::mca {
 namespace {
@@ -60,6 +61,55 @@ TEST(Spelling, OfFlags) {
 TEST(Spelling, OfLists) {
     EXPECT_EQ(parse_list("a, b ,\tc;d,,"), (Words{"a", "b", "c;d"}));
     EXPECT_EQ(parse_list(" "), Words{});
+}
+
+TEST(Spelling, OfDurations) {
+    constexpr Duration timeout{{"test_timeout", "120", ""}};
+    const auto seconds = [&](const char* text) {
+        set_parameter(timeout.name, text);
+        return timeout.get().count();
+    };
+    for (const char* text :
+         {"600", "600s", "600 sec", "600 Seconds", "10m", "10 min", "10mins", "600000ms"}) {
+        EXPECT_EQ(seconds(text), 600) << text;
+    }
+    EXPECT_EQ(seconds("1.5h"), 5400);
+    EXPECT_EQ(seconds("2 hrs"), 7200);
+    EXPECT_EQ(seconds("1d"), 86400);
+    EXPECT_EQ(seconds("0"), 0);
+    for (const char* text : {"", "1k", "-1", "0.5", "10ms", "nan", "inf", "1e9", "10:00"}) {
+        EXPECT_CONTAINS(timeout.objection_to(text), "whole number of seconds") << text;
+    }
+}
+
+TEST(Spelling, OfOutputs) {
+    constexpr Output report{{"test_report", "0", ""}};
+    const auto read = [&](const char* text) {
+        set_parameter(report.name, text);
+        return std::pair(report.get().wanted, report.get().file);
+    };
+    for (const char* text : {"1", "\"1\"", "'yes' # why", "1 # comment", "TRUE\r"}) {
+        EXPECT_EQ(read(text), std::pair(true, std::string())) << text;
+    }
+    EXPECT_EQ(read("off"), std::pair(false, std::string()));
+    EXPECT_EQ(read("run.json\r").second, "run.json");
+    EXPECT_EQ(read("\"run #2.json\"").second, "run #2.json");
+    for (const char* name : {"report", "out", "res", "run#2", "./ture"})
+        EXPECT_EQ(read(name).second, name);
+    for (const char* slip : {"ture", "tru", "flase", "Fales", "yse", "offf", "2"}) {
+        EXPECT_CONTAINS(report.objection_to(slip), concat("write ./", slip));
+    }
+}
+
+TEST(Parameter, IsFoundInCapitalsAndUnderEitherPrefix) {
+    constexpr Text colour{{"paint_colour", "red", ""}};
+    add_file_settings({{"paint_colour", {"grey", "a file"}}});
+    EXPECT_EQ(colour.get(), "grey");
+    for (const char* name : {"FARSIDE_MCA_PAINT_COLOUR", "FARSIDE_MCA_paint_colour",
+                             "OMPI_MCA_PAINT_COLOUR", "OMPI_MCA_paint_colour"}) {
+        setenv(name, name, 1);
+        EXPECT_EQ(colour.get(), name);
+    }
 }
 
 TEST(Parameter, TakesTheHostsValueThenTheEnvironmentsThenTheDefault) {

@@ -178,7 +178,7 @@ void expect_type(MPI_Datatype type, Element element, Op allowed, Op refused) {
 void knows_the_predefined_types() {
     using enum Element;
     expect_type(MPI_CHAR, std::is_signed_v<char> ? int8 : uint8, Op::sum, Op::minloc);
-    expect_type(MPI_BYTE, uint8, Op::bxor, Op::sum);
+    expect_type(MPI_BYTE, uint8, Op::sum, Op::minloc);
     expect_type(MPI_UNSIGNED_SHORT, uint16, Op::lxor, Op::maxloc);
     expect_type(MPI_COUNT, int64, Op::max, Op::maxloc);
     expect_type(MPI_INTEGER, int32, Op::band, Op::land);
@@ -199,13 +199,49 @@ void knows_the_predefined_types() {
 #endif
     MPI_Datatype type = MPI_DATATYPE_NULL;
     MPI_Type_create_f90_integer(12, &type);
-    expect_type(type, int64, Op::sum, Op::land);
+    expect_type(type, int64, Op::land, Op::minloc);
     MPI_Type_create_f90_real(10, 100, &type);
     expect_type(type, float64, Op::sum, Op::band);
     MPI_Type_create_f90_complex(5, 10, &type);
     expect_type(type, complex_float32, Op::prod, Op::min);
     MPI_Type_match_size(MPI_TYPECLASS_INTEGER, 2, &type);
     expect_type(type, int16, Op::sum, Op::minloc);
+}
+
+/// Decodes, walks and frees very deep types on a small stack.
+void decodes_any_depth() {
+    constexpr int depth = 100'000;
+    std::vector<MPI_Datatype> types{MPI_INT};
+    for (int level = 1; level < depth; ++level) {
+        MPI_Datatype inner = types.back();
+        level % 2 == 0 ? MPI_Type_contiguous(1, inner, &types.emplace_back())
+                       : MPI_Type_create_resized(inner, 0, level, &types.emplace_back());
+    }
+    MPI_Type_commit(&types.back());
+
+    const auto work = [](void* type) -> void* {
+        // MPI itself needs quadratic memory for a type that grows a piece at a time.
+        Ref<const Datatype> irregular(layout_of(MPI_INT));
+        for (std::ptrdiff_t level = 1; level < depth; ++level) {
+            const std::array<Datatype::Member, 2> members{
+                {{0, 1, irregular.get()}, {4 * level * level, 1, &layout_of(MPI_INT)}}};
+            irregular = Datatype::structure(members);
+        }
+        osc::Cursor cursor(*irregular, 1);
+        for (std::size_t left = irregular->size(); left != 0;) left -= cursor.next(left).bytes();
+        const bool right = irregular->depth() > 10'000 &&
+                           layout_of(static_cast<MPI_Datatype>(type)).extent() == depth - 1;
+        return right ? type : nullptr;
+    };
+    pthread_attr_t small_stack;
+    pthread_attr_init(&small_stack);
+    pthread_attr_setstacksize(&small_stack, std::size_t{1} << 20U);
+    pthread_t thread{};
+    void* result = nullptr;
+    require(pthread_create(&thread, &small_stack, work, types.back()) == 0, "no thread");
+    pthread_join(thread, &result);
+    require(result != nullptr, "a deep type is misunderstood");
+    for (; types.size() > 1; types.pop_back()) MPI_Type_free(&types.back());
 }
 
 bool is_refused(MPI_Datatype type) {
@@ -280,6 +316,7 @@ int main(int argc, char** argv) try {
     const farside::Bytes memory = Random(0).bytes(std::size_t{128} << 20U);
     const std::uint64_t seeds = argc > 1 ? std::stoull(argv[1]) : 20'000;
     for (std::uint64_t seed = 0; seed < seeds; ++seed) packs_as_open_mpi_does(seed, memory);
+    decodes_any_depth();
     keeps_more_types_than_slots();
     threads_share_and_replace_types();
 

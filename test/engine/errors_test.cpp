@@ -428,6 +428,61 @@ TEST_F(Faults, NothingSentToASilentPeerCompletes) {
         });
 }
 
+TEST_F(Faults, ATransferToASilentPeerIsRecalled) {
+    static Word word = 0;
+    const auto get = [](Words& window) {
+        window->get(window.of(word), window.at(1, 0), nullptr), window->flush(1);
+    };
+    cut_off(
+        [&](Rank& rank, Words& window) {
+            window->lock_all({.no_check = true});
+            if (rank.rank() == 0) get(window);
+        },
+        [&](Rank& rank, Words& window) {
+            if (rank.rank() != 0) return;
+            EXPECT_STATUS(peer_failed, get(window));
+        });
+}
+
+TEST_F(Faults, AGetOnAFailedWindowEndsOnlyOnceItsBufferIsSafe) {
+    for (const bool by_request : {false, true}) {
+        chaos::Component network({.calm = true, .devices = {chaos::software_rdma}});
+        const JobConfig job{.nodes = {0, 1, 2},
+                            .transports = policy_of(&network, true),
+                            .parameters = {{"osc_farside_progress_thread", "false"}}};
+        std::atomic<int> absent = 0;
+        run_job(job, [&](Rank& rank) {
+            Words window(rank, Flavor::create, 4096);
+            std::vector<Word> found(4096);
+            const osc::Target whole = window.at(1, 0, found.size());
+            window->lock_all({.no_check = true});
+            if (rank.rank() == 0) window->get(window.of(found), whole, nullptr), window->flush(1);
+            rank.barrier();
+            if (rank.rank() != 0) {
+                ++absent;
+                std::this_thread::sleep_for(std::chrono::milliseconds(200));
+            } else {
+                while (absent != 2) std::this_thread::yield();
+                osc::Extras extras{.wants_request = by_request, .notify = {}};
+                window->get(window.of(found), whole, &extras);
+                network.fail_at(chaos::Step::send_post, 1);
+                window->put(window.of(Word{1}), window.at(2, 0), nullptr);
+                if (by_request) {
+                    rank.wait(extras);
+                } else {
+                    EXPECT_STATUS(transport_failed, window->flush_all());
+                }
+                std::ranges::fill(found, 7);
+                const auto until =
+                    std::chrono::steady_clock::now() + std::chrono::milliseconds(400);
+                rank.poll_until([&] { return std::chrono::steady_clock::now() > until; });
+                EXPECT_TRUE(found == std::vector<Word>(found.size(), 7));
+            }
+            rank.barrier();
+        });
+    }
+}
+
 TEST_F(Faults, ASilentPeerDoesNotHoldALockForEver) {
     static const Word one = 1;
     cut_off(

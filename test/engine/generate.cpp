@@ -24,6 +24,9 @@ struct Plot {
     std::uint64_t origins = 0;    ///< a bit for each that others can't assume has finished
     std::optional<Op> commuting;  ///< all that those did, if in any order; `no_op` for gets
     Touch unflushed = Touch::none;
+    std::optional<std::size_t> twin{};  ///< a plot of the same shape
+    bool is_buffer = false;   ///< of its owner's operation, so that nothing else may touch it
+    bool was_buffer = false;  ///< in the epoch before
 };
 
 bool is_integer(Element element) { return element <= Element::uint64; }
@@ -43,13 +46,13 @@ public:
 
 private:
     void choose_job(bool has_network) {
-        ranks_ = random_.pick({1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8});
+        ranks_ = random_.pick({1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 5, 8});
         const int nodes = has_network ? random_.between(1, ranks_) : 1;
         JobConfig& job = program_.job;
         for (int rank = 0; rank < ranks_; ++rank) job.nodes.push_back(random_.between(1, nodes));
         one_node_ = std::count(job.nodes.begin(), job.nodes.end(), job.nodes[0]) == ranks_;
         program_.shared_memory = !has_network || (!one_node_ && !random_.one_in(3));
-        job.thread_multiple = random_.one_in(4);
+        job.thread_multiple = random_.one_in(3);
         job.parameters["osc_farside_progress_thread"] = random_.pick({"true", "false"});
         if (random_.one_in(3)) job.parameters["osc_farside_max_in_flight"] = "4k";
         if (random_.one_in(8)) job.parameters["osc_farside_rdma"] = "false";
@@ -71,7 +74,13 @@ private:
     }
 
     std::size_t choose_elements(Element element) {
-        if (random_.one_in(12)) return random_.between(4000, 150'000) / element_size(element);
+        if (random_.one_in(16)) return random_.between(4000, 150'000) / element_size(element);
+        // Every threshold is near a power of two, give or take a header.
+        if (random_.one_in(4)) {
+            const int bytes = (32 << random_.between(0, 12)) + random_.pick({0, 0, -24, -64, 64});
+            return std::max(
+                bytes / static_cast<int>(element_size(element)) + random_.between(-1, 1), 1);
+        }
         return random_.between(random_.one_in(8) ? 0 : 1, random_.pick({1, 4, 30, 400}));
     }
 
@@ -86,15 +95,25 @@ private:
                 word ? Element::int64 : static_cast<Element>(random_.below(element_count));
             TypeMap map = any_map(element, choose_elements(element));
 
-            Memory& memory = program_.memories[target];
-            const std::size_t alignment = random_.one_in(4) ? memory.displacement_unit : 8;
-            const auto base = static_cast<std::int64_t>(
-                round_up(std::max<std::int64_t>(ends[target] - map.low, 0), alignment));
-            ends[target] = base + map.high;
-            memory.size = std::max<std::size_t>(memory.size, ends[target]);
-            plots.push_back({target, element, std::move(map), base, 0, {}, Touch::none});
+            plots.push_back(place(target, element, map, ends));
+            if (const int other = random_.between(0, ranks_ - 1);
+                other != memoryless_ && random_.one_in(2)) {
+                plots.back().twin = plots.size();
+                plots.push_back(place(other, element, map, ends));
+                plots.back().twin = plots.size() - 2;
+            }
         }
         return plots;
+    }
+
+    Plot place(int target, Element element, const TypeMap& map, std::vector<std::int64_t>& ends) {
+        Memory& memory = program_.memories[target];
+        const std::size_t alignment = random_.one_in(4) ? memory.displacement_unit : 8;
+        const auto base = static_cast<std::int64_t>(
+            round_up(std::max<std::int64_t>(ends[target] - map.low, 0), alignment));
+        ends[target] = base + map.high;
+        memory.size = std::max<std::size_t>(memory.size, ends[target]);
+        return {target, element, map, base, 0, {}, Touch::none};
     }
 
     TypeMap any_map(Element element, std::size_t elements) {
@@ -107,6 +126,7 @@ private:
         phase.sync = random_.pick({Sync::fence, Sync::post_start});
         if (random_.one_in(2)) phase.sync = Sync::passive;
         phase.asserts = random_.one_in(3);
+        phase.nests = random_.one_in(3);
         phase.notifications.resize(ranks_);
         for (const Memory& memory : program_.memories) {
             phase.before.push_back(random_.bytes(memory.size));
@@ -117,12 +137,21 @@ private:
             }
         }
         phase.after = phase.before;
-        for (int left = random_.between(1, 3); left > 0; --left) add_epoch(phase, plots);
+        for (int left = random_.between(1, 5); left > 0; --left) add_epoch(phase, plots);
     }
 
     void add_epoch(Phase& phase, std::vector<Plot>& plots) {
         std::vector<Access>& accesses = phase.epochs.emplace_back(ranks_);
-        for (std::size_t left = random_.below(8 * plots.size() + 1); left > 0; --left) {
+        for (Plot& plot : plots) {
+            // Straight after the synchronisation, where a result that is late would be missed.
+            if (std::exchange(plot.was_buffer, false))
+                attempt(phase, plot, (plot.target + 1) % ranks_, Kind::get);
+        }
+        for (Plot& plot : plots) {
+            if (plot.twin && random_.one_in(2)) relay(phase, plot, plots[*plot.twin]);
+        }
+        for (std::size_t left = random_.below(random_.pick({1, 6}) * plots.size() + 1); left > 0;
+             --left) {
             Plot& plot = plots[random_.below(plots.size())];
             const int origin = random_.between(0, ranks_ - 1);
             const bool keeps_origin = std::has_single_bit(plot.origins) && !random_.one_in(3);
@@ -138,17 +167,49 @@ private:
             random_.shuffle(access.targets);
             access.locking =
                 random_.pick({Locking::all, Locking::shared_together, Locking::one_by_one});
+            if (!phase.asserts && phase.nests) access.locking = Locking::nested;
+            access.threads = program_.job.thread_multiple ? random_.between(2, 3) : 1;
             access.exclusive = phase.asserts ? 0 : random_.word();
         }
         for (Plot& plot : plots) {
             plot.unflushed = Touch::none;
-            if (phase.sync != Sync::passive) plot.origins = 0;
+            if (phase.sync == Sync::passive) continue;
+            plot.origins = 0;
+            plot.was_buffer = std::exchange(plot.is_buffer, false);
         }
     }
 
+    /// Adds a put or get of all of `plot` whose buffer is `buffer`, in the origin's own window.
+    void relay(Phase& phase, Plot& plot, Plot& buffer) {
+        if (plot.origins != 0 || buffer.origins != 0 || plot.is_buffer || buffer.is_buffer ||
+            plot.base % program_.memories[plot.target].displacement_unit != 0)
+            return;
+        const bool gets = !random_.one_in(4);
+        Operation operation;
+        operation.kind = gets ? Kind::get : Kind::put;
+        operation.target = plot.target;
+        operation.offset = plot.base;
+        operation.count = plot.map.count;
+        operation.type = plot.map.type;
+        (gets ? operation.result : operation.origin) = {
+            {}, buffer.base, buffer.map.count, buffer.map.type, true};
+        admit(phase, plot, buffer.target, gets ? Touch::get : Touch::put, operation);
+        plot.commuting.reset();
+        buffer.is_buffer = true;
+
+        const Plot& from = gets ? plot : buffer;
+        const Plot& to = gets ? buffer : plot;
+        for (const std::int64_t offset : plot.map.offsets) {
+            copy_element(plot.element, &phase.after[to.target][to.base + offset],
+                         &phase.after[from.target][from.base + offset]);
+        }
+        phase.epochs.back()[buffer.target].operations.push_back(std::move(operation));
+    }
+
     /// Adds a random operation, unless it would race with an earlier one.
-    void attempt(Phase& phase, Plot& plot, int origin) {
+    void attempt(Phase& phase, Plot& plot, int origin, std::optional<Kind> wanted = {}) {
         using enum Kind;
+        if (plot.is_buffer) return;
         Operation operation;
         operation.target = plot.target;
         operation.kind = random_.pick({put, put, get, get, accumulate, accumulate, accumulate,
@@ -158,7 +219,7 @@ private:
             operation.op = *plot.commuting;
             operation.kind = operation.op == Op::no_op ? get : accumulate;
         }
-        const Kind kind = operation.kind;
+        const Kind kind = operation.kind = wanted.value_or(operation.kind);
         if (kind == accumulate && operation.op == Op::no_op) return;
         if (kind == compare_and_swap && !is_integer(plot.element)) return;
         if (kind == put || kind == compare_and_swap) operation.op = Op::replace;
@@ -182,17 +243,17 @@ private:
         phase.epochs.back()[origin].operations.push_back(std::move(operation));
     }
 
-    static bool admit(const Phase& phase, Plot& plot, int origin, Touch touch,
-                      Operation& operation) {
+    bool admit(const Phase& phase, Plot& plot, int origin, Touch touch, Operation& operation) {
         const bool commutes = touch == Touch::get ||
                               (operation.kind == Kind::accumulate && operation.op != Op::replace &&
                                (is_integer(plot.element) || operation.op >= Op::minloc));
         const bool alike = commutes && (plot.origins == 0 || plot.commuting == operation.op);
         const std::uint64_t bit = std::uint64_t{1} << origin;
         if ((plot.origins & ~bit) != 0 && !alike) return false;
-        operation.flush_first =
-            plot.unflushed != Touch::none && (plot.unflushed != touch || touch == Touch::put);
-        if (operation.flush_first && phase.sync != Sync::passive) return false;
+        if (plot.unflushed != Touch::none && (plot.unflushed != touch || touch == Touch::put)) {
+            if (phase.sync != Sync::passive) return false;
+            operation.first = random_.pick({Then::flush, Then::flush_local, Then::flush_local_all});
+        }
         plot.origins |= bit;
         plot.commuting = alike ? std::optional(operation.op) : std::nullopt;
         plot.unflushed = touch;

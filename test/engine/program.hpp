@@ -22,9 +22,10 @@ struct Local {
     std::int64_t base = 0;
     std::size_t count = 0;
     Ref<const Datatype> type;
+    bool in_window = false;  ///< `base` counts from the start of the origin's own window instead
 };
 
-/// What a passive epoch does straight after an operation.
+/// What a passive epoch does straight before or after an operation.
 enum class Then : std::uint8_t { go_on, wait, flush, flush_all, flush_local, flush_local_all };
 
 struct Operation {
@@ -39,26 +40,33 @@ struct Operation {
     Bytes compared;
     Bytes expected;  ///< all of the result's memory, afterwards
     osc::Extras extras;
-    bool flush_first = false;
+    Then first = Then::go_on;  ///< orders it behind the origin's earlier ones on the same bytes
     Then then = Then::go_on;
 };
 
 enum class Sync : std::uint8_t { fence, post_start, passive };
 
 /// How one origin opens a passive epoch.
-enum class Locking : std::uint8_t { all, shared_together, one_by_one };
+enum class Locking : std::uint8_t {
+    all,
+    shared_together,
+    one_by_one,
+    nested,  ///< exclusive locks in the order of the ranks, all held at once
+};
 
 struct Access {
     std::vector<Operation> operations;
     std::vector<int> targets;  ///< those of the operations, and perhaps more
     Locking locking = Locking::all;
     std::uint64_t exclusive = 0;  ///< a bit for each target, for `one_by_one`
+    int threads = 1;  ///< which share out the targets, or else lock another window meanwhile
 };
 
 /// Epochs of one kind, with nothing between them but their own synchronisation.
 struct Phase {
     Sync sync = Sync::fence;
-    bool asserts = false;                     ///< whether to give the assertions that hold
+    bool asserts = false;  ///< whether to give the assertions that hold
+    bool nests = false;    ///< whether origins hold several exclusive locks at once
     std::vector<std::vector<Access>> epochs;  ///< then by origin
     std::vector<Bytes> before;                ///< each rank's memory
     std::vector<Bytes> after;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <mutex>
+#include <thread>
 
 #include "test/datatype/random.hpp"
 #include "test/engine/program.hpp"
@@ -21,10 +22,8 @@ private:
     std::mutex mutex_;
 };
 
-void* address_of(Local& local) {
-    return reinterpret_cast<void*>(reinterpret_cast<std::intptr_t>(local.memory.data()) +
-                                   local.base);
-}
+/// Operations that have been issued by one thread, and are not known to be complete.
+using Unsettled = std::vector<Operation*>;
 
 /// One rank's part in a program.
 class Player {
@@ -43,6 +42,7 @@ public:
             play(phase);
             ++phase_number_;
         }
+        unrelated_->close();
         window_->close();
         window_ = {};
         if (arena_) arena_->free(memory_);
@@ -70,6 +70,7 @@ private:
         if (!own_memory) memory_ = window_->local_segment().base;
         addresses_ = rank_.gather(reinterpret_cast<std::ptrdiff_t>(memory_));
         if (program_.notifies) window_->set_notify_count(counters);
+        unrelated_ = rank_.create_window({});
     }
 
     /// In adjacent regions, cut anew for each phase.
@@ -108,9 +109,9 @@ private:
     void play_fences(Phase& phase) {
         window_->fence({.no_precede = phase.asserts});
         for (auto& epoch : phase.epochs) {
-            for (Operation& operation : epoch[me_].operations) issue(operation);
+            issue_all(epoch[me_]);
             window_->fence({.no_succeed = phase.asserts && &epoch == &phase.epochs.back()});
-            settle();
+            settle(unsettled_);
         }
     }
 
@@ -125,9 +126,9 @@ private:
             window_->post(origins, assertions);
             if (assertions.no_check) rank_.barrier();
             window_->start(epoch[me_].targets, assertions);
-            for (Operation& operation : epoch[me_].operations) issue(operation);
+            issue_all(epoch[me_]);
             window_->complete();
-            settle();
+            settle(unsettled_);
             if (random_.one_in(2)) {
                 window_->wait();
             } else {
@@ -136,56 +137,100 @@ private:
         }
     }
 
+    /// Calls `work(target, unsettled)` for each target, with the access's threads sharing them out.
+    void share_out(const Access& access, const std::function<void(int, Unsettled&)>& work) {
+        std::vector<Unsettled> left(access.threads);
+        const auto run = [&](int thread) {
+            for (std::size_t index = thread; index < access.targets.size();
+                 index += access.threads) {
+                work(access.targets[index], left[thread]);
+            }
+        };
+        std::vector<std::jthread> team;
+        for (int thread = 1; thread < access.threads; ++thread) team.emplace_back(run, thread);
+        run(0);
+        team.clear();
+        for (const Unsettled& some : left)
+            unsettled_.insert(unsettled_.end(), some.begin(), some.end());
+    }
+
+    void issue_to(Access& access, int target, Unsettled& unsettled) {
+        for (Operation& operation : access.operations) {
+            if (operation.target == target) issue(operation, unsettled);
+        }
+    }
+
+    void issue_all(Access& access) {
+        if (access.threads > 1) {
+            return share_out(access,
+                             [&](int target, Unsettled& mine) { issue_to(access, target, mine); });
+        }
+        for (Operation& operation : access.operations) issue(operation, unsettled_);
+    }
+
     void play_locks(Access& access, osc::Assertions assertions) {
         using enum osc::LockKind;
         if (access.locking == Locking::all) {
             window_->lock_all(assertions);
-            for (Operation& operation : access.operations) issue(operation);
+            issue_all(access);
             window_->unlock_all();
-            return settle();
+            return settle(unsettled_);
         }
-        if (access.locking == Locking::shared_together) {
-            for (const int target : access.targets) window_->lock(shared, target, assertions);
-            for (Operation& operation : access.operations) issue(operation);
+        if (access.locking == Locking::one_by_one) {
+            return share_out(access, [&](int target, Unsettled& mine) {
+                window_->lock((access.exclusive >> target & 1U) != 0 ? exclusive : shared, target,
+                              assertions);
+                issue_to(access, target, mine);
+                window_->unlock(target);
+                settle(mine);
+            });
         }
+        const bool nested = access.locking == Locking::nested;
+        std::vector<int> order = access.targets;
+        if (nested) std::ranges::sort(order);
+        for (const int target : order) {
+            window_->lock(nested ? exclusive : shared, target, assertions);
+            if (access.threads == 1) continue;
+            std::thread([&] {
+                unrelated_->lock(shared, target, {});
+                unrelated_->unlock(target);
+            }).join();
+        }
+        issue_all(access);
         for (const int target : access.targets) {
-            if (access.locking == Locking::one_by_one) {
-                const bool alone = (access.exclusive >> target & 1U) != 0;
-                window_->lock(alone ? exclusive : shared, target, assertions);
-                for (Operation& operation : access.operations) {
-                    if (operation.target == target) issue(operation);
-                }
-            }
             window_->unlock(target);
-            settle(target);
+            settle(unsettled_, target);
         }
     }
 
-    void issue(Operation& operation) {
-        if (operation.flush_first) window_->flush(operation.target);
+    void issue(Operation& operation, Unsettled& unsettled) {
+        flush(operation.first, operation.target, unsettled);
         call(operation);
         // A program may free its types as soon as the call returns.
         operation.type = operation.origin.type = operation.result.type = {};
-        unsettled_.push_back(&operation);
+        if (operation.then == Then::wait && operation.extras.wants_request)
+            return settle(operation);
+        unsettled.push_back(&operation);
+        flush(operation.then, operation.target, unsettled);
+    }
 
-        switch (operation.then) {
-            case Then::go_on: return;
-            case Then::wait:
-                if (!operation.extras.wants_request) return;
-                unsettled_.pop_back();
-                return settle(operation);
-            case Then::flush: window_->flush(operation.target); return settle(operation.target);
-            case Then::flush_all: window_->flush_all(); return settle();
-            case Then::flush_local_all: window_->flush_local_all(); return settle();
-            case Then::flush_local:
-                window_->flush_local(operation.target);
-                return settle(operation.target);
+    void flush(Then how, int target, Unsettled& unsettled) {
+        switch (how) {
+            case Then::go_on:
+            case Then::wait: return;
+            case Then::flush: window_->flush(target); return settle(unsettled, target);
+            case Then::flush_local: window_->flush_local(target); return settle(unsettled, target);
+            case Then::flush_all: window_->flush_all(); return settle(unsettled);
+            case Then::flush_local_all: window_->flush_local_all(); return settle(unsettled);
         }
     }
 
     void call(Operation& operation) {
-        const auto buffer = [](Local& local) {
-            return osc::Buffer{address_of(local), local.count, local.type.get()};
+        const auto buffer = [this](Local& local) {
+            const auto start =
+                reinterpret_cast<std::intptr_t>(local.in_window ? memory_ : local.memory.data());
+            return osc::Buffer{reinterpret_cast<void*>(start + local.base), local.count,
+                               local.type.get()};
         };
         const osc::Buffer origin = buffer(operation.origin);
         const osc::Buffer result = buffer(operation.result);
@@ -225,8 +270,8 @@ private:
         }
     }
 
-    void settle(std::optional<int> target = std::nullopt) {
-        std::erase_if(unsettled_, [&](Operation* operation) {
+    void settle(Unsettled& unsettled, std::optional<int> target = std::nullopt) {
+        std::erase_if(unsettled, [&](Operation* operation) {
             if (target && operation->target != target) return false;
             settle(*operation);
             return true;
@@ -257,7 +302,8 @@ private:
     std::byte* memory_ = nullptr;
     Ref<osc::Window> window_;
     std::vector<std::ptrdiff_t> addresses_;
-    std::vector<Operation*> unsettled_;
+    Ref<osc::Window> unrelated_;
+    Unsettled unsettled_;
 };
 
 }  // namespace

@@ -3,6 +3,10 @@
 #include <mpi.h>
 #include <stdio.h>
 
+#ifdef AS_OPENCOARRAYS
+__attribute__((used)) static const char its_message[] = "libcaf_mpi RUNTIME ERROR: Cannot convert";
+#endif
+
 int main(int argc, char** argv) {
     int rank = 0;
     int cell = 42;

@@ -50,6 +50,10 @@ expect "a bad value is named" 0 '*ignoring osc_farside_max_in_flight="lots"*' ec
 occurs "only ranks with windows start the engine" 2 "starting the one-sided engine" "$output"
 occurs "verbosity explains handled errors" 2 "the operation is null" "$output"
 
+printf '\xef\xbb\xbf# from Windows\r\nOSC_FARSIDE_REPORT = "%s" # here\r\n' "$scratch/run.json" >"$scratch/saved"
+job 3 --mca mca_base_param_files "$scratch/saved" "${counted[@]}" >/dev/null
+succeeds "a file as an editor saves it" test -s "$scratch/run.json"
+
 output=$(job 2 ./glue-counted abort 2>&1) && output="no abort: $output"
 expect "an abort is explained" 0 "*farside: rank [01] (*): *bytes 32 to 39*" echo "$output"
 

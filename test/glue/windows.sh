@@ -17,9 +17,13 @@ expect "notified access on another component's window" 0 ok job 2 --mca osc sm .
 expect "notified access without farside" 0 ok \
     "${limit[@]}" mpirun -np 2 --mca osc sm ./glue-notify foreign
 
-early_read() { job 2 --mca osc_farside_progress_thread false "$@" ./glue-early-read; }
+early_read() { job 2 --mca osc_farside_progress_thread false "$@" "$program"; }
+program=./glue-early-read
 fortran=(-x LD_PRELOAD=libgfortran.so.5)
-expect "a Fortran program's get of bytes completes at once" 0 "42 then 42" early_read "${fortran[@]}"
+expect "a get is lazy" 0 "0 then 42" early_read
+expect "in a Fortran program too" 0 "0 then 42" early_read "${fortran[@]}"
+expect "unless gets are to be eager" 0 "42 then 42" early_read --mca osc_farside_eager_gets true
+program=./glue-early-read-coarrays
+expect "OpenCoarrays' get of bytes completes at once" 0 "42 then 42" early_read "${fortran[@]}"
 expect "unless the workaround is off" 0 "0 then 42" \
     early_read "${fortran[@]}" --mca osc_farside_coarray_workaround false
-expect "another program's doesn't" 0 "0 then 42" early_read

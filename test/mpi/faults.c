@@ -13,7 +13,7 @@
 
 #include "test/mpi/cells.h"
 
-enum { VICTIM = 1, MARK = 42 };
+enum { VICTIM = 1, MARK = 42, BULK = 1 << 18 };
 
 static void pause_briefly(void) {
     struct sigevent resume = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
@@ -45,6 +45,16 @@ static bool fetch_under_lock(const Cells* cells, long* value) {
     return MPI_Win_unlock(VICTIM, cells->win) == MPI_SUCCESS && posted == MPI_SUCCESS;
 }
 
+// Large enough for RDMA, whose transport holds the buffer until it is made to let go.
+static long bulk[BULK];
+static void start_bulk(const Cells* cells) {
+    const MPI_Aint half = BULK / 2;
+    MPI_Get(bulk, (int)half, MPI_LONG, VICTIM, cell_at(cells, VICTIM, 1), (int)half, MPI_LONG,
+            cells->win);
+    MPI_Put(bulk + half, (int)half, MPI_LONG, VICTIM, cell_at(cells, VICTIM, 1 + half), (int)half,
+            MPI_LONG, cells->win);
+}
+
 static bool put_completes(const Cells* cells) {
     static const long value = 1;
     return MPI_Put(&value, 1, MPI_LONG, VICTIM, 0, 1, MPI_LONG, cells->win) == MPI_SUCCESS &&
@@ -57,13 +67,14 @@ int main(int count, char** arguments) {
     flavor = ALLOCATE;
     Cells locked = open_cells(1);
     flavor = HEAP;
-    Cells open = open_cells(1);
+    Cells open = open_cells(1 + BULK);
     MPI_Win_set_errhandler(locked.win, MPI_ERRORS_RETURN);
     MPI_Win_set_errhandler(open.win, MPI_ERRORS_RETURN);
     MPI_Win_lock_all(0, open.win);
     if (rank == VICTIM) {
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, VICTIM, 0, locked.win);
     } else {
+        start_bulk(&open);
         EQ(put_completes(&open), true);
     }
     MPI_Barrier(MPI_COMM_WORLD);
@@ -79,6 +90,8 @@ int main(int count, char** arguments) {
         long value = 0;
         MPI_Accumulate(&one, 1, MPI_LONG, VICTIM, 0, 1, MPI_LONG, MPI_SUM, open.win);
         MPI_Win_flush(VICTIM, open.win);
+        usleep(100000);
+        start_bulk(&open);
         const bool got_lock = fetch_under_lock(&locked, &value);
         printf("lock %s, put %s\n", got_lock ? "granted" : "failed",
                put_completes(&open) ? "completed" : "failed");

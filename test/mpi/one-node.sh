@@ -7,6 +7,8 @@ CASES="progress_while_computing unlock_and_flush_completion" \
     succeeds "large transfers without single copy" "$run_cases" --mca btl_sm_single_copy false
 passes "many regions, windows and requests" 2 "$programs/limits" regions windows requests
 passes "more ranks than cores" 12 --host localhost:1 "$programs/crowd"
+CASES=write_tracked_window succeeds "a large put into tracked pages" env CASE_BULK=1 "$run_cases"
+passes "windows with spawned workers" 1 "$programs/spawn"
 passes "signals and sockets" 2 "$programs/good_neighbour"
 faults_on_one_node
 

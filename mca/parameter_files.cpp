@@ -1,4 +1,4 @@
-#include "tools/parameter_files.hpp"
+#include "mca/parameter_files.hpp"
 
 #include <sys/stat.h>
 
@@ -9,22 +9,23 @@
 
 #include "opal/text.hpp"
 
-namespace farside::tools {
+namespace farside::mca {
 namespace {
 
 constexpr std::string_view blanks = " \t\r\f\v";
 
-std::string site_file() {
-    const char* folder = std::getenv("OPAL_SYSCONFDIR");
-    return concat(folder ? folder : FARSIDE_OPENMPI_SYSCONFDIR, "/openmpi-mca-params.conf");
+std::string site_file_in(std::string_view folder) {
+    if (folder.empty()) return {};
+    const char* moved = std::getenv("OPAL_SYSCONFDIR");
+    return concat(moved ? moved : folder, "/openmpi-mca-params.conf");
 }
 
-std::string file_list() {
+std::string file_list(const std::string& site_file) {
     for (const char* variable : {"OMPI_MCA_mca_base_param_files", "OMPI_MCA_mca_param_files"}) {
         if (const char* files = std::getenv(variable)) return files;
     }
     const char* home = std::getenv("HOME");
-    return home ? concat(home, "/.openmpi/mca-params.conf,", site_file()) : site_file();
+    return home ? concat(home, "/.openmpi/mca-params.conf,", site_file) : site_file;
 }
 
 bool same_file(const std::string& one, const std::string& other) {
@@ -72,15 +73,17 @@ void parse_line(std::string_view line, FileSettings& settings) {
             const std::string_view option = take_word(line);
             if (option.starts_with('#')) return;
             if (option != "--mca" && option != "-mca") continue;
-            const std::string name(take_word(line));
+            const std::string name = lower_case(take_word(line));
             settings[name].value = take_word(line);
         }
     } else if (const std::string_view name = trim(take_until(line, "=")); !line.empty()) {
-        settings[std::string(name)].value = trim(line.substr(1));
+        settings[lower_case(name)].value = bare_value(line.substr(1));
     }
 }
 
 FileSettings parse(std::string_view text) {
+    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
     FileSettings settings;
     while (!(text = trim(text)).empty()) {
         if (text.starts_with("/*")) {
@@ -95,13 +98,25 @@ FileSettings parse(std::string_view text) {
 
 }  // namespace
 
-FileSettings read_parameter_files() {
-    const std::string files = file_list();
+std::string_view bare_value(std::string_view value) {
+    value = trim(value);
+    if (value.starts_with('"') || value.starts_with('\'')) {
+        const std::size_t end = value.find(value.front(), 1);
+        const std::string_view rest =
+            end == std::string_view::npos ? value : trim(value.substr(end + 1));
+        if (rest.empty() || rest.starts_with('#')) return value.substr(1, end - 1);
+    }
+    return trim(value.substr(0, std::min(value.find(" #"), value.find("\t#"))));
+}
+
+FileSettings read_parameter_files(std::string_view site_folder) {
+    const std::string site_file = site_file_in(site_folder);
+    const std::string files = file_list(site_file);
     FileSettings settings;
     if (files == "none") return settings;
     for (const std::string_view name : split(files, ',')) {
         const std::string file(name);
-        const bool site_wide = same_file(file, site_file());
+        const bool site_wide = same_file(file, site_file);
         for (const auto& [parameter, setting] : parse(contents_of(file))) {
             settings.emplace(parameter, FileSetting{setting.value, file, site_wide});
         }
@@ -109,4 +124,4 @@ FileSettings read_parameter_files() {
     return settings;
 }
 
-}  // namespace farside::tools
+}  // namespace farside::mca

@@ -4,7 +4,9 @@
 #include <map>
 #include <string>
 
-namespace farside::tools {
+#include "opal/api.hpp"
+
+namespace farside::mca {
 
 /// A value from one of Open MPI's parameter files.
 struct FileSetting {
@@ -17,6 +19,10 @@ using FileSettings = std::map<std::string, FileSetting, std::less<>>;
 
 /// What Open MPI will find in the files that `mca_base_param_files` names: by default the user's,
 /// then the installation's. An earlier file wins, and within a file the last line.
-FileSettings read_parameter_files();
+/// Names are in lower case. The installation's is in `site_folder`, unless that is empty.
+FARSIDE_API FileSettings read_parameter_files(std::string_view site_folder);
 
-}  // namespace farside::tools
+/// `value` without what people write around one: spaces, quotes and a comment.
+FARSIDE_API std::string_view bare_value(std::string_view value);
+
+}  // namespace farside::mca

@@ -1,0 +1,110 @@
+#include "mca/settings.hpp"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <set>
+
+#include "opal/log.hpp"
+
+namespace farside::mca {
+namespace {
+
+constexpr std::array<std::string_view, 2> environment_prefixes{"ompi_mca_", "farside_mca_"};
+
+struct Settings {
+    std::mutex mutex;
+    std::map<std::string, std::string, std::less<>> overrides;
+    FileSettings files;
+    std::set<std::string> warnings_given;
+};
+
+/// Never destroyed: a thread may still read parameters while the process exits.
+Settings& settings() {
+    static auto* instance = new Settings;
+    return *instance;
+}
+
+/// Calls `visit(name, value)` for each parameter in the environment, the strongest first.
+void for_each_in_environment(auto visit) {
+    for (const std::string_view prefix : environment_prefixes) {
+        // A name in lower case is the one that Open MPI itself would take.
+        for (const bool in_lower_case : {true, false}) {
+            for (char** entry = environ; entry && *entry; ++entry) {
+                if (strncasecmp(*entry, prefix.data(), prefix.size()) != 0) continue;
+                const std::string_view text = *entry + prefix.size();
+                const std::string_view name = text.substr(0, text.find('='));
+                if (name.size() == text.size() || (name == lower_case(name)) != in_lower_case)
+                    continue;
+                visit(lower_case(name), text.substr(name.size() + 1));
+            }
+        }
+    }
+}
+
+/// Needs the mutex.
+std::optional<std::string_view> outside_files(std::string_view name) {
+    const auto& overrides = settings().overrides;
+    if (const auto found = overrides.find(name); found != overrides.end()) return found->second;
+    std::optional<std::string_view> first;
+    for_each_in_environment([&](std::string_view candidate, std::string_view value) {
+        if (!first && candidate == name) first = value;
+    });
+    return first;
+}
+
+}  // namespace
+
+void warn_once(const std::string& message) {
+    const std::lock_guard lock(settings().mutex);
+    if (settings().warnings_given.insert(message).second) warn(message);
+}
+
+void set_parameter(std::string_view name, std::optional<std::string_view> value) {
+    const std::lock_guard lock(settings().mutex);
+    if (value) {
+        settings().overrides[std::string(name)] = *value;
+    } else {
+        settings().overrides.erase(std::string(name));
+    }
+}
+
+void add_file_settings(const FileSettings& files) {
+    const std::lock_guard lock(settings().mutex);
+    for (const auto& [name, setting] : files) settings().files[name] = setting;
+}
+
+std::optional<std::string> user_setting(std::string_view name) {
+    const std::lock_guard lock(settings().mutex);
+    if (const auto value = outside_files(name)) return std::string(bare_value(*value));
+    const auto found = settings().files.find(name);
+    if (found == settings().files.end()) return std::nullopt;
+    return found->second.value;
+}
+
+std::string file_of_setting(std::string_view name) {
+    const std::lock_guard lock(settings().mutex);
+    const auto found = settings().files.find(name);
+    return found == settings().files.end() || outside_files(name) ? "" : found->second.file;
+}
+
+void warn_of_unknown_parameters(std::string_view prefix, Parameters known) {
+    std::map<std::string, std::string> places;
+    for_each_in_environment([&](const std::string& name, std::string_view) { places[name]; });
+    {
+        const std::lock_guard lock(settings().mutex);
+        for (const auto& [name, setting] : settings().files)
+            places.try_emplace(name, " in " + setting.file);
+    }
+    for (const auto& [name, place] : places) {
+        if (!name.starts_with(prefix) || std::ranges::count(known, name, &Parameter::name) != 0)
+            continue;
+        warn_once(concat("ignoring ", name, place,
+                         ": there is no such parameter. farside-info lists those there are."));
+    }
+}
+
+}  // namespace farside::mca

@@ -1,0 +1,19 @@
+#pragma once
+
+// Where settings come from: the side of parameter.hpp that hosts and tools see.
+
+#include "mca/parameter.hpp"
+#include "mca/parameter_files.hpp"
+
+namespace farside::mca {
+
+/// Makes these the last source of user_setting(). A name that is there already is replaced.
+FARSIDE_API void add_file_settings(const FileSettings& files);
+
+/// The file from which user_setting() has `name`; empty if it comes from elsewhere.
+FARSIDE_API std::string file_of_setting(std::string_view name);
+
+/// Says `message` unless this process has said it.
+FARSIDE_API void warn_once(const std::string& message);
+
+}  // namespace farside::mca
