@@ -34,7 +34,7 @@ private:
 
 /// Lets go of the lock between chunks: atomicity is per element, and others shouldn't wait long.
 void accumulate(const Operation& operation, std::byte* base, AccumulateGuard& guard) {
-    const Reducer& reducer = *find_reducer(operation.op, operation.type->element());
+    const Reducer& reducer = *find_reducer(operation.op, operation.element);
     Cursor target(*operation.type, operation.count);
     Stage operands(operation.origin);
     Stage results(operation.result);

@@ -51,16 +51,11 @@ void place(WindowState& window, Operation& operation, const Target& target, cons
     }
 }
 
-/// The buffer as an accumulate sees it.
-Buffer by_element(WindowState& window, const Buffer& buffer, const char* role,
-                  const Target& target) {
+/// Whether the buffer is built from the same predefined type as the target.
+bool matches(const Buffer& buffer, const Target& target) noexcept {
     const bool both_have_data =
         buffer.count != 0 && buffer.type->size() != 0 && target.type->size() != 0;
-    if (both_have_data && buffer.type->element() != target.type->element()) {
-        window.refuse(Status::bad_type, "the ", role, " and target of an accumulate must be built ",
-                      "from the same predefined datatype.");
-    }
-    return {buffer.address, buffer.count, &buffer.type->by_element()};
+    return !both_have_data || buffer.type->element() == target.type->element();
 }
 
 void check_reduction(WindowState& window, const Datatype& type, Op op) {
@@ -97,20 +92,33 @@ Operation check_get(WindowState& window, const Buffer& result, const Target& tar
 
 Operation check_accumulate(WindowState& window, const Buffer& origin, const Buffer* result,
                            const Target& target, Op op) {
-    if (target.count != 0) check_reduction(window, *target.type, op);
-    const Datatype& type = target.type->by_element();
+    const bool alike =
+        (op == Op::no_op || matches(origin, target)) && (!result || matches(*result, target));
+    // Open MPI lets data of any types be replaced and read, as bytes.
+    const bool as_bytes = op <= Op::replace && (!alike || target.type->element() == Element::mixed);
+    if (!as_bytes && target.count != 0) check_reduction(window, *target.type, op);
+    if (!as_bytes && !alike) {
+        window.refuse(Status::bad_type,
+                      "the buffers and the target of an accumulate must be built from the same "
+                      "predefined datatype.");
+    }
+    const auto by_element = [&](const Datatype* given) {
+        return as_bytes ? given : &given->by_element();
+    };
+    const Datatype& type = *by_element(target.type);
     const std::size_t room = size_of(window, type, target.count);
     Operation operation{.action = result ? wire::Action::get_accumulate : wire::Action::accumulate,
                         .op = op,
                         .rank = target.rank,
+                        .element = as_bytes || type.size() == 0 ? Element::uint8 : type.element(),
                         .size = result ? room : 0};
     if (op != Op::no_op) {
-        operation.origin = by_element(window, origin, "origin", target);
+        operation.origin = {origin.address, origin.count, by_element(origin.type)};
         operation.size = size_of(window, operation.origin);
         check_fits(window, operation.size, "origin", room, "target");
     }
     if (result) {
-        operation.result = by_element(window, *result, "result", target);
+        operation.result = {result->address, result->count, by_element(result->type)};
         check_fits(window, room, "target", size_of(window, operation.result), "result");
     }
     place(window, operation, target, type);
@@ -124,6 +132,7 @@ Operation check_compare_and_swap(WindowState& window, void* operands, void* resu
                         .origin = {operands, 2, &type},
                         .result = {result, 1, &type},
                         .rank = target.rank,
+                        .element = type.element(),
                         .size = type.size()};
     place(window, operation, {target.rank, target.displacement, 1, &type}, type);
     return operation;

@@ -15,16 +15,15 @@ struct Operation {
     std::int64_t offset = 0;  ///< of the target's first item, in bytes
     std::size_t count = 0;
     const Datatype* type = nullptr;
-    std::size_t size = 0;  ///< bytes of target memory that it moves
-    bool dense = false;    ///< all its types are
+    Element element = Element::uint8;  ///< that an accumulate works on
+    std::size_t size = 0;              ///< bytes of target memory that it moves
+    bool dense = false;                ///< all its types are
 
     [[nodiscard]] bool accumulates() const noexcept {
         return action != wire::Action::put && action != wire::Action::get;
     }
     /// It may be cut only at multiples of this.
-    [[nodiscard]] std::size_t unit() const noexcept {
-        return accumulates() ? element_size(type->element()) : 1;
-    }
+    [[nodiscard]] std::size_t unit() const noexcept { return element_size(element); }
     [[nodiscard]] const std::byte* origin_base() const noexcept {
         return static_cast<const std::byte*>(origin.address);
     }

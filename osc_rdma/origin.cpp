@@ -13,7 +13,7 @@ constexpr std::size_t largest_prefix = sizeof(Record) + sizeof(wire::Stride);
 constexpr std::size_t least_data = 128;
 
 Record record_for(const Operation& operation, Action action, std::uint8_t flags) noexcept {
-    return {action, flags, operation.op, operation.type->element(), 0, 0};
+    return {action, flags, operation.op, operation.element, 0, 0};
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ void Origin::notify(int index) {
 
 void Origin::write_operation(const Operation& operation, Request* request) {
     if (operation.dense && operation.size <= ShortOperation::max_size) {
-        const ShortOperation whole{{operation.action, 0, operation.op, operation.type->element(),
+        const ShortOperation whole{{operation.action, 0, operation.op, operation.element,
                                     static_cast<std::uint32_t>(operation.size), operation.offset},
                                    operation.origin.address,
                                    operation.result.address};

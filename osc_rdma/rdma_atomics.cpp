@@ -59,7 +59,7 @@ bool Rdma::try_atomics(const Operation& operation) {
 Word Rdma::update_word(const Operation& operation, std::int64_t offset, const std::byte* operand) {
     using enum btl::Atomic::Kind;
     const auto value = load<Word>(operand);
-    const Element element = operation.type->element();
+    const Element element = operation.element;
     if (operation.action == wire::Action::compare_and_swap) {
         return atomic(offset, {compare_swap, value, load<Word>(operand + sizeof(Word))});
     }

@@ -1,6 +1,8 @@
 // Every pair of operation and type that the host's own reductions take works in an accumulate, with
 // the same result. So does any pair with a count of 0.
 // ranks: 2
+#include <stddef.h>
+
 #include "test/mpi/check.h"
 
 enum { ROOM = 32 };
@@ -23,6 +25,27 @@ static void check_pair(MPI_Win win, unsigned char* mine, MPI_Datatype type, MPI_
     // A host may refuse the pair before Farside sees it.
     if (count != 0 || class_of(code) != MPI_ERR_OP) EQ(code, MPI_SUCCESS);
     EQ(memcmp(mine, expected, ROOM), 0);
+}
+
+// MPI wants one predefined type throughout, but Open MPI replaces and reads any.
+static void replace_a_struct(MPI_Win win, unsigned char* mine) {
+    struct pair {
+        int key;
+        double value;
+    } given = {7, 0.5}, found = {0, 0};
+    MPI_Datatype type;
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, offsetof(struct pair, value)},
+                           (MPI_Datatype[]){MPI_INT, MPI_DOUBLE}, &type);
+    MPI_Type_commit(&type);
+    memset(mine, 0, ROOM);
+    MPI_Win_fence(0, win);
+    EQ(MPI_Accumulate(&given, 1, type, 1 - rank, 0, 1, type, MPI_REPLACE, win), MPI_SUCCESS);
+    EQ(MPI_Get_accumulate(NULL, 0, type, &found, 1, type, 1 - rank, 0, 1, type, MPI_NO_OP, win),
+       MPI_SUCCESS);
+    MPI_Win_fence(0, win);
+    EQ(found.key, 7);
+    EQ(found.value, 0.5);
+    MPI_Type_free(&type);
 }
 
 int main(void) {
@@ -77,6 +100,7 @@ int main(void) {
             for (size_t type = 0; type < sizeof truths / sizeof(MPI_Datatype); type++)
                 check_pair(win, mine, truths[type], ops[op], true);
         }
+        replace_a_struct(win, mine);
         free_window(mine, &win);
     }
     return finish();
