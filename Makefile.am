@@ -7,25 +7,22 @@ WARNINGS = -Wall -Wextra $(WERROR_FLAGS)
 AM_CPPFLAGS = -I$(top_srcdir)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS) $(SANITIZER_FLAGS)
 AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden $(WARNINGS) \
-    $(SANITIZER_FLAGS)
+    $(UNIT_FLAGS) $(SANITIZER_FLAGS)
 
 # Nothing of ours is ever unloaded: class descriptors and threads outlive a dlclose. libfarside is
 # beside a plugin as built, and one or two folders above it as installed.
 LIBRARY_LDFLAGS = -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN' \
     -Wl,--version-script=$(top_srcdir)/config/hidden.map
+# Named behind libtool's back, which would otherwise link every plugin again to install it.
 PLUGIN_LDFLAGS = -module -avoid-version -shared $(LIBRARY_LDFLAGS) \
+    -Wl,--push-state,--no-as-needed,.libs/libfarside.so,--pop-state \
     -Wl,-rpath,'$$ORIGIN/..' -Wl,-rpath,'$$ORIGIN/../..'
 
 # Farside's own plugins, and the components that Open MPI loads.
 plugindir = $(libdir)/farside
 openmpidir = $(plugindir)/openmpi
 
-lib_LTLIBRARIES = libfarside.la
-libfarside_la_SOURCES =
-libfarside_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
-libfarside_la_LIBADD = $(HWLOC_LIBS) -ldl
-libfarside_la_LDFLAGS = $(LIBRARY_LDFLAGS)
-
+lib_LTLIBRARIES =
 plugin_LTLIBRARIES =
 openmpi_LTLIBRARIES =
 noinst_LTLIBRARIES =
@@ -41,20 +38,11 @@ EXTRA_DIST = LICENSE autogen.sh quickstart run-tests config/prepare.sh config/hi
     debian/changelog debian/clean debian/control debian/copyright debian/rules debian/source/format
 CLEANFILES =
 
-include opal/part.am
+include config/units.am
 include mca/part.am
-include mca/port.am
-include mca/datatype.am
-include btl_sm/part.am
-include btl_ofi/part.am
-include btl_uct/part.am
-include btl_verbs/part.am
-include osc_rdma/data.am
-include osc_rdma/part.am
+include config/plugins.am
+include mpi/part.am
 include openmpi/part.am
-include openmpi/bridge.am
-include openmpi/datatype.am
-include openmpi/mpool.am
 include tools/part.am
 include docs/part.am
 include test/part.am
@@ -62,3 +50,7 @@ include bench/scale.am
 include bench/part.am
 include config/install.am
 include config/check.am
+
+# (The variable keeps Automake from taking this prerequisite for a rule that replaces its own.)
+all_plugins = $(plugin_LTLIBRARIES) $(openmpi_LTLIBRARIES) test_plugin.la
+$(all_plugins): | libfarside.la

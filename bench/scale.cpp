@@ -6,7 +6,7 @@
 #include <span>
 
 #include "test/btl/chaos.hpp"
-#include "test/engine/words.hpp"
+#include "test/osc_rdma/words.hpp"
 
 namespace farside::test {
 namespace {

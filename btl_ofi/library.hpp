@@ -56,11 +56,9 @@ std::optional<std::string> environment(const char* name);
 /// Surrounds calls that may start a provider. Providers take their settings from the environment
 /// alone, and seize signal handlers: within the scope our defaults are in the environment, and
 /// after it the environment and the handlers are the application's again.
-class SetupScope {
+class SetupScope : Pinned {
 public:
     SetupScope();
-    SetupScope(const SetupScope&) = delete;
-    SetupScope& operator=(const SetupScope&) = delete;
     ~SetupScope();
 
 private:

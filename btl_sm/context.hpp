@@ -68,8 +68,8 @@ private:
     // transfer.cpp
     Posted transfer(Endpoint& peer, Direction direction, LocalSpan local, RemoteAddress remote,
                     Completion& done) noexcept;
-    bool can_invite(Endpoint& peer, const Transfer& transfer) noexcept;
-    Posted copy_jointly(Endpoint& peer, const Transfer& transfer, RemoteAddress remote,
+    bool can_invite(Endpoint& peer, const Copy& transfer) noexcept;
+    Posted copy_jointly(Endpoint& peer, const Copy& transfer, RemoteAddress remote,
                         Completion& done) noexcept;
     static Failure conclude(Endpoint& peer, const Endpoint::Unsettled& copy) noexcept;
 

@@ -46,7 +46,7 @@ class Endpoint final : public btl::Endpoint {
 public:
     /// A joint copy whose last chunk the peer is still working on.
     struct Unsettled {
-        Transfer transfer;
+        Copy transfer;
         Failure failure;  ///< of the origin's share
         Completion* done;
     };

@@ -20,15 +20,13 @@ namespace farside::btl::sm {
 namespace {
 
 /// One byte, with room for the descriptors of a whole arena.
-struct Parcel {
+struct Parcel : Pinned {
     Parcel() {
         header.msg_iov = &body;
         header.msg_iovlen = 1;
         header.msg_control = control.data();
         header.msg_controllen = control.size();
     }
-    Parcel(const Parcel&) = delete;
-    Parcel& operator=(const Parcel&) = delete;
     ~Parcel() = default;
 
     char byte = 0;

@@ -18,14 +18,12 @@ Descriptor obtain_segment(const SharedAddress& address);
 
 /// A sleeping thread that gives an arena's descriptors to any process of the same user. It serves
 /// those to whom /proc is closed: the owner is not dumpable, or is in another namespace.
-class HandoverServer {
+class HandoverServer : Pinned {
 public:
     /// Called on the server's thread.
     using ListDescriptors = std::function<std::vector<int>()>;
 
     explicit HandoverServer(ListDescriptors list) : list_(std::move(list)) {}
-    HandoverServer(const HandoverServer&) = delete;
-    HandoverServer& operator=(const HandoverServer&) = delete;
     ~HandoverServer() { stop(); }
 
     /// Does nothing if it is running. Failure is no error, since most peers never need it.

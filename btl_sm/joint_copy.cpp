@@ -18,7 +18,7 @@ std::uint32_t chunk_count(std::size_t size) noexcept {
     return static_cast<std::uint32_t>((size + chunk_size(size) - 1) / chunk_size(size));
 }
 
-Transfer chunks_of(const Transfer& whole, std::uint32_t first, std::uint32_t end) noexcept {
+Copy chunks_of(const Copy& whole, std::uint32_t first, std::uint32_t end) noexcept {
     const std::size_t size = whole.local.size();
     const std::size_t from = std::min(first * chunk_size(size), size);
     return whole.part(from, std::min(end * chunk_size(size), size) - from);
@@ -26,7 +26,7 @@ Transfer chunks_of(const Transfer& whole, std::uint32_t first, std::uint32_t end
 
 }  // namespace
 
-void JointCopy::offer(const Transfer& transfer, const Key& key, std::uint64_t offset) noexcept {
+void JointCopy::offer(const Copy& transfer, const Key& key, std::uint64_t offset) noexcept {
     const auto local = transfer.local;
     const Location origin{
         reinterpret_cast<std::uintptr_t>(local.data()),
@@ -37,7 +37,7 @@ void JointCopy::offer(const Transfer& transfer, const Key& key, std::uint64_t of
     unclaimed_.store({0, chunks});
 }
 
-Failure JointCopy::work(const Transfer& transfer, PeerMemory& target) noexcept {
+Failure JointCopy::work(const Copy& transfer, PeerMemory& target) noexcept {
     const std::uint32_t chunks = chunk_count(transfer.local.size());
     Failure failure;
     Range range = unclaimed_.load();
@@ -56,7 +56,7 @@ bool JointCopy::is_settled() const noexcept {
     return settled_from_.load() == unclaimed_.load().back;
 }
 
-Transfer JointCopy::target_share(const Transfer& transfer) const noexcept {
+Copy JointCopy::target_share(const Copy& transfer) const noexcept {
     return chunks_of(transfer, unclaimed_.load().back, chunk_count(transfer.local.size()));
 }
 
@@ -83,7 +83,7 @@ bool JointCopy::copy_for_origin(const Job& job, std::uint32_t chunk, PeerMemory&
         return false;
     }
     auto* start = reinterpret_cast<std::byte*>(job.key.start.pointer + job.offset);
-    const Transfer mirrored{
+    const Copy mirrored{
         job.direction == Direction::to_peer ? Direction::from_peer : Direction::to_peer,
         {start, job.size},
         job.origin.pointer,

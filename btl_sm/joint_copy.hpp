@@ -16,14 +16,14 @@ public:
     // For the origin.
 
     /// The previous transfer must be settled.
-    void offer(const Transfer& transfer, const Key& key, std::uint64_t offset) noexcept;
+    void offer(const Copy& transfer, const Key& key, std::uint64_t offset) noexcept;
     /// Copies chunks until none is left. After a failure, nobody starts another.
-    [[nodiscard]] Failure work(const Transfer& transfer, PeerMemory& target) noexcept;
+    [[nodiscard]] Failure work(const Copy& transfer, PeerMemory& target) noexcept;
     /// Whether the target has finished with every chunk that it claimed.
     [[nodiscard]] bool is_settled() const noexcept;
     /// Whether the target failed to copy its share, which the origin must then do itself.
     [[nodiscard]] bool was_fumbled() const noexcept { return fumbled_.load(); }
-    [[nodiscard]] Transfer target_share(const Transfer& transfer) const noexcept;
+    [[nodiscard]] Copy target_share(const Copy& transfer) const noexcept;
 
     /// For the target, whose context has `secret`.
     void assist(PeerMemory& origin, std::uint64_t secret) noexcept;

@@ -89,7 +89,7 @@ int PeerMemory::probe() noexcept {
     return 0;
 }
 
-Failure PeerMemory::copy(const Transfer& transfer) noexcept {
+Failure PeerMemory::copy(const Copy& transfer) noexcept {
     const auto [direction, local, remote, mapped] = transfer;
     if (!mapped) {
         if (const int error = probe()) return failure_of(error);

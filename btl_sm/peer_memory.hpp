@@ -14,13 +14,13 @@ namespace farside::btl::sm {
 enum class Direction : std::uint8_t { to_peer, from_peer };
 
 /// A copy between this process and a peer.
-struct Transfer {
+struct Copy {
     Direction direction;
     std::span<std::byte> local;
     std::uint64_t remote;  ///< in the peer's address space
     std::byte* mapped;     ///< the same place here, or null
 
-    [[nodiscard]] Transfer part(std::size_t offset, std::size_t size) const noexcept {
+    [[nodiscard]] Copy part(std::size_t offset, std::size_t size) const noexcept {
         return {direction, local.subspan(offset, size), remote + offset,
                 mapped ? mapped + offset : nullptr};
     }
@@ -39,7 +39,7 @@ public:
     [[nodiscard]] std::byte* map(const Location& location, std::size_t size) const;
     /// Whether cross-memory attach reaches the peer. Returns 0 or an `errno` value.
     [[nodiscard]] int probe() noexcept;
-    [[nodiscard]] Failure copy(const Transfer& transfer) noexcept;
+    [[nodiscard]] Failure copy(const Copy& transfer) noexcept;
 
 private:
     Address peer_;

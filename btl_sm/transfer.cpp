@@ -19,7 +19,7 @@ bool settles_soon(const JointCopy& copy) noexcept {
     return false;
 }
 
-bool overlaps_itself(const Transfer& transfer) noexcept {
+bool overlaps_itself(const Copy& transfer) noexcept {
     const auto here = reinterpret_cast<std::uintptr_t>(transfer.local.data());
     const auto there = reinterpret_cast<std::uintptr_t>(transfer.mapped);
     return transfer.mapped && std::max(here, there) - std::min(here, there) < transfer.local.size();
@@ -74,10 +74,10 @@ Posted Context::transfer(Endpoint& peer, Direction direction, LocalSpan local, R
     if (!region.key().holds(remote.offset, local.size)) {
         return refuse({Status::out_of_range, 0, "the transfer goes beyond the key's region"});
     }
-    const Transfer whole{direction,
-                         {local.start, local.size},
-                         region.key().start.pointer + remote.offset,
-                         region.mapped ? region.mapped + remote.offset : nullptr};
+    const Copy whole{direction,
+                     {local.start, local.size},
+                     region.key().start.pointer + remote.offset,
+                     region.mapped ? region.mapped + remote.offset : nullptr};
     if (can_invite(peer, whole)) return copy_jointly(peer, whole, remote, done);
 
     const Failure failure = peer.memory.copy(whole);
@@ -87,7 +87,7 @@ Posted Context::transfer(Endpoint& peer, Direction direction, LocalSpan local, R
     return failure ? refuse(failure) : Posted::done;
 }
 
-bool Context::can_invite(Endpoint& peer, const Transfer& transfer) noexcept {
+bool Context::can_invite(Endpoint& peer, const Copy& transfer) noexcept {
     if (limits_.assist_threshold == 0 || transfer.local.size() < limits_.assist_threshold ||
         peer.inbox == inbox_ || peer.unsettled || overlaps_itself(transfer)) {
         return false;
@@ -96,7 +96,7 @@ bool Context::can_invite(Endpoint& peer, const Transfer& transfer) noexcept {
     return !peer.writer.ring()->joint_copy.was_fumbled() && peer.writer.has_room(0);
 }
 
-Posted Context::copy_jointly(Endpoint& peer, const Transfer& transfer, RemoteAddress remote,
+Posted Context::copy_jointly(Endpoint& peer, const Copy& transfer, RemoteAddress remote,
                              Completion& done) noexcept {
     JointCopy& joint = peer.writer.ring()->joint_copy;
     joint.offer(transfer, static_cast<const ImportedKey&>(*remote.key).key(), remote.offset);

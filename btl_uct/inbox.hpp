@@ -10,13 +10,11 @@ namespace farside::btl::uct {
 /// Holds what UCT receives until its progress has returned. UCT allows little inside a handler
 /// (making a tcp endpoint there pulls the buffer from under it), and a Receiver may do anything.
 /// A message stays in UCT's buffer where that may be kept and is aligned; otherwise it is copied.
-class Inbox {
+class Inbox : Pinned {
 public:
     static constexpr std::uint8_t message_id = 0;
 
     Inbox() = default;
-    Inbox(const Inbox&) = delete;
-    Inbox& operator=(const Inbox&) = delete;
     /// Must precede the closing of the interface.
     ~Inbox() { clear(); }
 

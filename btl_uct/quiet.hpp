@@ -1,14 +1,14 @@
 #pragma once
 
+#include "opal/api.hpp"
+
 namespace farside::btl::uct {
 
 /// Within its scope, this thread's UCX warnings and errors appear only with `btl_base_verbose`.
 /// For calls whose failure we expect, or report in our own words.
-class Quiet {
+class Quiet : Pinned {
 public:
     Quiet() noexcept;
-    Quiet(const Quiet&) = delete;
-    Quiet& operator=(const Quiet&) = delete;
     ~Quiet();
 };
 

@@ -8,7 +8,7 @@
 namespace farside::btl::verbs {
 
 /// A work request with its one scatter entry. It points into itself.
-struct Request {
+struct Request : Pinned {
     Request(ibv_wr_opcode opcode, const void* memory, std::size_t size,
             std::uint32_t local_key) noexcept
         : entry{address_of(memory), static_cast<std::uint32_t>(size), local_key} {
@@ -16,8 +16,6 @@ struct Request {
         work.sg_list = &entry;
         work.num_sge = 1;
     }
-    Request(const Request&) = delete;
-    Request& operator=(const Request&) = delete;
     ~Request() = default;
 
     void aim(const RemoteSpan& memory, std::uint64_t offset) noexcept {

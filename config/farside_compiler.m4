@@ -26,12 +26,16 @@ AS_IF([test "$farside_links" = yes], [$2], [$3])
 ])
 
 # FARSIDE_BUILD_OPTIONS
-# Defines WERROR_FLAGS, SANITIZER_FLAGS, LTO_FLAGS and STATIC_RUNTIME_LDFLAGS.
+# Defines WERROR_FLAGS, SANITIZER_FLAGS, UNIT_FLAGS and STATIC_RUNTIME_LDFLAGS.
 AC_DEFUN([FARSIDE_BUILD_OPTIONS], [
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])],
               [], [enable_werror=no])
 AS_IF([test "$enable_werror" != no], [WERROR_FLAGS=-Werror])
 AC_SUBST([WERROR_FLAGS])
+
+AC_ARG_ENABLE([assertions],
+              [AS_HELP_STRING([--enable-assertions], [check which lock and thread each function has])])
+AS_IF([test "${enable_assertions:-no}" != no], [AC_DEFINE([FARSIDE_ASSERTIONS])])
 
 AC_ARG_ENABLE([sanitizer],
               [AS_HELP_STRING([--enable-sanitizer=address|thread],
@@ -51,8 +55,7 @@ AS_IF([test "$enable_sanitizer" = no],
                         [AC_MSG_ERROR([$CXX lacks the runtime of the $enable_sanitizer sanitizer.])])])
 AC_SUBST([STATIC_RUNTIME_LDFLAGS])
 
-dnl A message passes through many of the engine's files, and calls between them are much of its cost.
-AS_IF([test "$enable_sanitizer" = no],
-      [FARSIDE_IF_LINKS([-flto=auto -fno-fat-lto-objects -Werror], [LTO_FLAGS=-flto=auto])])
-AC_SUBST([LTO_FLAGS])
+dnl GCC takes the files that a unit includes for headers.
+FARSIDE_IF_LINKS([-Wsubobject-linkage -Werror], [UNIT_FLAGS=-Wno-subobject-linkage])
+AC_SUBST([UNIT_FLAGS])
 ])

@@ -54,7 +54,8 @@ configure_for_tests() {
     local cache
     cache=$(command -v ccache >/dev/null && echo "ccache ") || true
     export CCACHE_NOHASHDIR=1
-    configure_in "build-tests/$1" --enable-werror CC="$cache${CC:-gcc}" CXX="$cache${CXX:-g++}" \
+    configure_in "build-tests/$1" --enable-werror --enable-assertions \
+        CC="$cache${CC:-gcc}" CXX="$cache${CXX:-g++}" \
         CFLAGS="-O2 -g1" CXXFLAGS="-O2 -g1" "${@:2}"
 }
 

@@ -78,6 +78,7 @@ public:
     std::size_t capacity = 0;
     std::size_t length = 0;
     std::uint8_t tag = 0;
+    bool spilled = false;  ///< a Port's stand-in on the heap, which no transport ever sees
     Completion* completion = nullptr;  ///< optional, null from allocate(); told of local completion
 };
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "mca/component.hpp"
-#include "mca/datatype.hpp"
+#include "mca/datatype/datatype.hpp"
 #include "mca/host.hpp"
 #include "mca/statistics.hpp"
 
@@ -65,8 +65,8 @@ struct Segment {
     std::uint32_t displacement_unit;
 };
 
-/// The engine's inline shortcuts, in osc_rdma/fast_path.hpp. A host is free to ignore them.
-class FastPath;
+/// Load and store, inline, in osc_rdma/direct/direct_path.hpp. A host is free to ignore it.
+class DirectPath;
 
 /// A datatype need only live until the call that takes it returns. `extras` may be null.
 class FARSIDE_API Window : public Object {
@@ -74,7 +74,7 @@ class FARSIDE_API Window : public Object {
 
 public:
     /// Lives as long as the window.
-    virtual FastPath& fast_path() noexcept = 0;
+    virtual DirectPath& direct_path() noexcept = 0;
 
     virtual void put(const Buffer& origin, const Target& target, Extras* extras) = 0;
     virtual void get(const Buffer& result, const Target& target, Extras* extras) = 0;
@@ -144,13 +144,15 @@ public:
     virtual unsigned progress() noexcept = 0;
 
     [[nodiscard]] virtual Statistics statistics() const = 0;
-    [[nodiscard]] virtual std::vector<Route> routes() = 0;
+    [[nodiscard]] virtual std::vector<TransportUse> routes() = 0;
     /// Reading the clock slows short waits, so it is off until somebody wants the figure.
     virtual void time_waits(bool on) noexcept = 0;
 };
 
 class FARSIDE_API Component : public mca::Component {
 public:
+    /// Its `farside_build`. A host has the DirectPath inline, so it must be of the very same one.
+    [[nodiscard]] virtual std::string_view build() const = 0;
     /// Opens no transport and starts no thread: windows do, when they need them.
     virtual Ref<Module> start(Host& host, const HostConfig& config) = 0;
 

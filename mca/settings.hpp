@@ -14,6 +14,6 @@ FARSIDE_API void add_file_settings(const FileSettings& files);
 FARSIDE_API std::string file_of_setting(std::string_view name);
 
 /// Says `message` unless this process has said it.
-FARSIDE_API void warn_once(const std::string& message);
+FARSIDE_API FARSIDE_API void warn_once(const std::string& message);
 
 }  // namespace farside::mca

@@ -33,11 +33,12 @@ struct Traffic {
 struct Statistics {
     std::array<std::array<Traffic, path_names.size()>, kind_names.size()> traffic{};
     std::uint64_t wait_nanoseconds = 0;  ///< counted only while Module::time_waits() is on
-    std::uint64_t errors = 0;            ///< failed requests, and calls on a window that threw
+    std::uint64_t errors =
+        0;  ///< failed requests and creations; the host adds the calls that threw
 };
 
 /// The processes that this one shares windows with over one transport.
-struct Route {
+struct TransportUse {
     std::string transport;  ///< "sm", "tcp (tcp/eth0)"
     std::vector<int> world_ranks;
 };

@@ -31,16 +31,6 @@ public:
         return true;
     }
 
-    /// Fails if it would have to wait for anyone, and so calls nothing.
-    [[nodiscard]] bool try_lock_at_once() noexcept {
-        if (several_owners_ && !win_among_owners()) return false;
-        enter();
-        if (!guest_inside_.load(std::memory_order_acquire)) [[likely]]
-            return true;
-        unlock();
-        return false;
-    }
-
     void unlock() noexcept {
         owner_inside_.store(false, std::memory_order_release);
         if (several_owners_) taken_.store(false, std::memory_order_release);

@@ -30,7 +30,7 @@ std::size_t array_size(std::size_t count, std::size_t size, std::size_t unit) {
 }
 
 /// The payload memory of one chunk, from the list's source or else from the heap.
-class PayloadBlock {
+class PayloadBlock : Pinned {
 public:
     PayloadBlock(const FreeListConfig& config, std::size_t count) : config_(config) {
         const std::size_t size = array_size(count, config.payload_size, cache_line);
@@ -42,8 +42,6 @@ public:
             memory_ = {heap_.get(), size, nullptr};
         }
     }
-    PayloadBlock(const PayloadBlock&) = delete;
-    PayloadBlock& operator=(const PayloadBlock&) = delete;
     ~PayloadBlock() {
         if (config_.source && memory_.data) config_.source->release(memory_);
     }

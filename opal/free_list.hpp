@@ -49,11 +49,9 @@ class FARSIDE_API FreeListItem : public Object {
 
 /// A pool that builds each item once, and reuses the most recently returned first. It starts
 /// empty, and destroys all items, returned or not, with itself. Its owner serialises calls.
-class FARSIDE_API BasicFreeList {
+class FARSIDE_API BasicFreeList : Pinned {
 public:
     BasicFreeList(const ObjectClass& item_class, const FreeListConfig& config);
-    BasicFreeList(const BasicFreeList&) = delete;
-    BasicFreeList& operator=(const BasicFreeList&) = delete;
     ~BasicFreeList();
 
     /// Null at the list's limit: try again once an item is back. If growing fails, it is likewise

@@ -20,6 +20,16 @@ FARSIDE_API void set_log_identity(std::string_view identity);
 /// Writes "farside: MESSAGE" to standard error in one write, indenting any further lines.
 FARSIDE_API void warn(std::string_view message) noexcept;
 
+/// For a step that is not worth ending the job for: warns of what it throws.
+template <class Step>
+void attempt(Step step) noexcept {
+    try {
+        step();
+    } catch (const std::exception& error) {
+        warn(error.what());
+    }
+}
+
 FARSIDE_API void write_explanation(Topic topic, std::string_view message) noexcept;
 
 /// Tells a user who asked for verbosity why something was chosen or passed over.

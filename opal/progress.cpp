@@ -55,6 +55,7 @@ void Progress::stop_thread() noexcept {
     stopping_.store(true, std::memory_order_relaxed);
     eventfd_write(doorbell_.get(), 1);
     thread_.join();
+    guest_ = std::thread::id();
     resting_ = false;
 }
 
@@ -65,6 +66,7 @@ void Progress::wake_thread() noexcept {
 
 void Progress::run() noexcept {
     pthread_setname_np(pthread_self(), "farside");
+    guest_ = std::this_thread::get_id();
     ask_for_short_slices();
     lock_.settle_in();
 
@@ -92,6 +94,7 @@ void Progress::run() noexcept {
 /// Polls until the work is idle. Returns false if the application is about, and `rest` isn't set.
 bool Progress::take_turn(Rest& rest) noexcept {
     if (!lock_.try_lock_as_guest()) return false;
+    note_holder(true);
     const bool application_posts = stirred_;
     resting_ = false;
     try {
@@ -105,6 +108,7 @@ bool Progress::take_turn(Rest& rest) noexcept {
     }
     stirred_ = false;
     const bool may_rest = resting_;
+    note_holder(false);
     lock_.unlock_as_guest();
     return may_rest;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "opal/api.hpp"
+#include "opal/assert.hpp"
 #include "opal/biased_lock.hpp"
 #include "opal/system.hpp"
 
@@ -15,7 +16,7 @@ namespace farside {
 /// Guards some work that needs polling, and has a thread do it whenever the application doesn't.
 /// The thread sleeps on the work's descriptors; while the application polls, it stands aside and
 /// only looks in every few milliseconds.
-class FARSIDE_API Progress {
+class FARSIDE_API Progress : Pinned {
 public:
     /// What the thread waits for once the work is idle.
     struct Rest {
@@ -36,17 +37,27 @@ public:
     };
 
     Progress(Work& work, bool several_threads) noexcept : work_(work), lock_(several_threads) {}
-    Progress(const Progress&) = delete;
-    Progress& operator=(const Progress&) = delete;
     ~Progress() { stop_thread(); }
 
-    void lock() noexcept { lock_.lock(); }
-    [[nodiscard]] bool try_lock() noexcept { return lock_.try_lock(); }
-    [[nodiscard]] bool try_lock_at_once() noexcept { return lock_.try_lock_at_once(); }
+    void lock() noexcept {
+        FARSIDE_ASSERT(!is_held());
+        lock_.lock();
+        note_holder(true);
+    }
+    [[nodiscard]] bool try_lock() noexcept { return lock_.try_lock() && note_holder(true); }
     void unlock() noexcept {
         if (resting_ && stirred_) [[unlikely]]
             wake_thread();
+        note_holder(false);
         lock_.unlock();
+    }
+    /// Whether this thread has the lock. Known only in builds with assertions.
+    [[nodiscard]] bool is_held() const noexcept {
+        return holder_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+    }
+    /// Whether this thread is the application's, and not the one that stands in for it.
+    [[nodiscard]] bool on_application_thread() const noexcept {
+        return guest_.load(std::memory_order_relaxed) != std::this_thread::get_id();
     }
     [[nodiscard]] bool contended() const noexcept { return lock_.contended(); }
 
@@ -55,9 +66,13 @@ public:
     /// Starts the thread, under a SignalBlock, unless it is running.
     void start_thread();
     /// Says that the work has changed, so that what the thread is waiting for may be out of date.
-    void stir() noexcept { stirred_ = true; }
+    void stir() noexcept {
+        FARSIDE_ASSERT(is_held());
+        stirred_ = true;
+    }
     /// Polls on the application's behalf.
     unsigned poll() noexcept {
+        FARSIDE_ASSERT(is_held() && on_application_thread());
         polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
         const unsigned events = work_.poll();
         if (events != 0) stir();
@@ -67,6 +82,12 @@ public:
     void stop_thread() noexcept;
 
 private:
+    bool note_holder(bool holds) noexcept {
+        if constexpr (with_assertions)
+            holder_.store(holds ? std::this_thread::get_id() : std::thread::id(),
+                          std::memory_order_relaxed);
+        return true;
+    }
     void wake_thread() noexcept;
     void run() noexcept;
     bool take_turn(Rest& rest) noexcept;
@@ -78,6 +99,8 @@ private:
     bool resting_ = false;  ///< the thread waits for descriptors, and not for a short time
     std::atomic<std::uint32_t> polls_{0};
     std::atomic<bool> stopping_{false};
+    std::atomic<std::thread::id> holder_;
+    std::atomic<std::thread::id> guest_;
     Descriptor doorbell_;
     std::thread thread_;
 };

@@ -33,11 +33,9 @@ private:
 
 /// Blocks asynchronous signals in its scope, for a new thread to inherit, which then takes none of
 /// the application's. Faults stay open: the application may handle them, and blocked they kill.
-class FARSIDE_API SignalBlock {
+class FARSIDE_API SignalBlock : Pinned {
 public:
     SignalBlock() noexcept;
-    SignalBlock(const SignalBlock&) = delete;
-    SignalBlock& operator=(const SignalBlock&) = delete;
     ~SignalBlock();
 
 private:
@@ -47,11 +45,9 @@ private:
 /// Gives the application back, at the end of the scope, every signal handler and the alternate
 /// stack that it had at the start. Network libraries seize them when loaded or first used.
 /// It is a SignalBlock too, for the threads that a library starts.
-class FARSIDE_API SignalGuard {
+class FARSIDE_API SignalGuard : Pinned {
 public:
     SignalGuard();
-    SignalGuard(const SignalGuard&) = delete;
-    SignalGuard& operator=(const SignalGuard&) = delete;
     ~SignalGuard();
 
 private:

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <hwloc.h>
+#include <sched.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -86,6 +87,15 @@ std::string host_name() {
 std::uint64_t node_id() { return stable_hash(boot_id() + host_name()); }
 
 std::uint32_t machine_id() { return static_cast<std::uint32_t>(stable_hash(boot_id())); }
+
+long cpus_of_launcher() {
+    const auto affinity_size = [](pid_t process) -> long {
+        cpu_set_t cpus;
+        return sched_getaffinity(process, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 0;
+    };
+    const long shared = std::max(affinity_size(0), affinity_size(getppid()));
+    return shared != 0 ? shared : sysconf(_SC_NPROCESSORS_ONLN);
+}
 
 unsigned device_distance(std::string_view name) {
     static const Distances distances = measure_distances();

@@ -16,6 +16,10 @@ FARSIDE_API std::uint64_t node_id();
 /// others.
 FARSIDE_API std::uint32_t machine_id();
 
+/// The CPUs that this node's ranks have between them. A rank's own binding says little, so this
+/// asks the launcher, which is the parent unless a script stands between.
+FARSIDE_API long cpus_of_launcher();
+
 /// How far the network device `name` ("mlx5_0", "eth0") is from the cores that this process is
 /// bound to: 0 for the nearest. Loads hwloc's topology on first use, so ask only when there are
 /// several devices to choose from. Devices that hwloc doesn't know come last.

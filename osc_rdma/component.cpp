@@ -1,3 +1,4 @@
+#include "opal/build.hpp"
 #include "osc_rdma/engine.hpp"
 #include "osc_rdma/parameters.hpp"
 
@@ -9,6 +10,7 @@ public:
     [[nodiscard]] int priority() const override { return 100; }
     [[nodiscard]] mca::Parameters parameters() const override { return parameters::all; }
 
+    [[nodiscard]] std::string_view build() const override { return farside_build; }
     Ref<Module> start(Host& host, const HostConfig& config) override {
         return make<Engine>(host, config);
     }

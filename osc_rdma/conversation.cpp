@@ -4,28 +4,50 @@ namespace farside::osc {
 
 using wire::Subject;
 
-/// The target can't see RDMA, so a message follows it. That is worth it only for a large transfer.
-bool Conversation::transfer_and_notify(const Operation& operation, int index) {
-    if (operation.size <= channel.body_size() || !rdma.try_transfer(operation, nullptr))
-        return false;
-    rdma.wait_for_all();
-    if (rdma.failure) raise_first_error();
-    origin.notify(index);
-    return true;
+[[gnu::noinline]] bool Conversation::consider_rdma(wire::Action action, std::size_t size) {
+    /// After this many transfers without a synchronisation, small ones are better coalesced.
+    constexpr std::size_t burst = 4;
+    const btl::Capabilities& transport = channel.link().capabilities();
+    const bool allowed = channel.engine().settings().rdma;
+    rdma_from_ = allowed ? std::max<std::size_t>(transport.rdma_threshold, 1) : SIZE_MAX;
+    // Within a node a transfer is a system call, and never cheaper than a small message.
+    lone_rdma_ = allowed && !transport.node_local &&
+                 std::max(transport.put, transport.get) == btl::Rdma::hardware;
+
+    const btl::Rdma offer = action == wire::Action::put ? transport.put : transport.get;
+    if (offer == btl::Rdma::none || size == 0) return false;
+    return size >= rdma_from_ ||
+           (lone_rdma_ && offer == btl::Rdma::hardware && origin.gate_open() &&
+            !origin.has_batch() && rdma.recent_transfers() < burst);
 }
 
-/// A large atomic read of a neighbour's memory is quickest as a plain get, which is as good if no
-/// accumulate ran meanwhile. Returns false if one did, and the result is to be fetched again.
-bool Conversation::try_snapshot(const Operation& operation) {
-    const ControlBlock* control = window_.members[operation.rank].control;
-    if (!optimistic_reads || !control || !operation.dense || origin.dirty() ||
-        window_.fast_path.nic_atomics)
-        return false;
-    const std::uint32_t version = control->accumulate_lock.version();
+Path Conversation::issue(const Operation& operation, std::optional<int> notify, Request* request,
+                         const AccumulateLock* peers_lock) {
+    const bool reads_atomically =
+        operation.action == wire::Action::get_accumulate && operation.op == Op::no_op;
+    if (reads_atomically && peers_lock && !notify && operation.dense && !origin.dirty() &&
+        prefers_rdma(wire::Action::get, operation.size)) {
+        // A plain get is as good, if no accumulate ran meanwhile.
+        const std::uint32_t version = peers_lock->version();
+        if (try_transfer_and_wait(operation) && peers_lock->unchanged_since(version))
+            return Path::rdma;
+    } else if (!operation.accumulates() && prefers_rdma(operation.action, operation.size)) {
+        if (!notify && rdma.try_transfer(operation, request)) return Path::rdma;
+        // The target can't see RDMA, so a message follows it. That is worth it only for much data.
+        if (notify && operation.size > channel.body_size() && try_transfer_and_wait(operation)) {
+            origin.notify(*notify);
+            return Path::rdma;
+        }
+    }
+    origin.issue(operation, notify, request);
+    return Path::message;
+}
+
+bool Conversation::try_transfer_and_wait(const Operation& operation) {
     if (!rdma.try_transfer(operation, nullptr)) return false;
     rdma.wait_for_all();
     if (rdma.failure) raise_first_error();
-    return control->accumulate_lock.unchanged_since(version);
+    return true;
 }
 
 void Conversation::receive(ByteView message) {
@@ -33,13 +55,13 @@ void Conversation::receive(ByteView message) {
     const wire::Header header = wire::decode_header(body);
     heard_ = true;
     if (header.subject == Subject::ping) {
-        return channel.tell({.subject = Subject::pong, .status = window_.failure()});
+        return channel.tell({.subject = Subject::pong, .status = board_.failure()});
     }
-    if (window_.failed()) return;
+    if (board_.failed()) return;
 
     if (header.subject == Subject::requests) {
         requests_.accept(header.sequence, message, [this](ByteView next) { return serve(next); });
-        if (requests_.stalled()) window_.engine.schedule(*this);
+        if (requests_.stalled()) channel.engine().schedule(*this);
     } else if (header.subject != Subject::pong) {
         answers_.accept(header.sequence, message,
                         [this](ByteView next) { return take_answer(next); });
@@ -56,11 +78,11 @@ bool Conversation::serve(ByteView message) {
 
 bool Conversation::attend() noexcept {
     try {
-        if (!window_.failed()) requests_.resume([this](ByteView next) { return serve(next); });
+        if (!board_.failed()) requests_.resume([this](ByteView next) { return serve(next); });
     } catch (...) {
-        window_.break_down_on_exception();
+        board_.break_down();
     }
-    return window_.failed() || !requests_.stalled();
+    return board_.failed() || !requests_.stalled();
 }
 
 bool Conversation::take_answer(ByteView message) {
@@ -70,10 +92,9 @@ bool Conversation::take_answer(ByteView message) {
         case Subject::refusal:
             origin.on_refusal(header.status, wire::take<std::uint64_t>(message));
             break;
-        case Subject::post: window_.control().flip_post(channel.peer()); break;
+        case Subject::post: own_control_.flip_post(channel.peer()); break;
         case Subject::notify_query:
-            channel.tell({.subject = Subject::notify_count},
-                         bytes_of(window_.control().notify_count));
+            channel.tell({.subject = Subject::notify_count}, bytes_of(own_control_.notify_count));
             break;
         case Subject::notify_count:
             notify_count_ = wire::take<int>(message);
@@ -87,7 +108,7 @@ bool Conversation::take_answer(ByteView message) {
 int Conversation::ask_notify_count() {
     channel.tell({.subject = Subject::notify_query});
     const std::uint64_t query = ++notify_queries_;
-    window_.wait_for(channel.peer(), [&] { return notify_answers_ >= query; });
+    channel.wait_until([&] { return notify_answers_ >= query; });
     return notify_count_;
 }
 
@@ -95,20 +116,19 @@ int Conversation::ask_notify_count() {
     const Status refusal = std::exchange(origin.error, Status::ok);
     const btl::Failure failure = std::exchange(rdma.failure, {});
     if (failure) {
-        window_.refuse(failure.status, "a transfer to or from ",
-                       channel.link().process().describe(), " failed: ", failure.text);
+        fail(failure.status, "a transfer to or from ", channel.link().process().describe(),
+             " failed: ", failure.text);
     }
-    window_.refuse(refusal, "rank ", channel.peer(), " refused an earlier operation: ",
-                   refusal == Status::out_of_range
-                       ? "it reaches memory that isn't attached to the window"
-                       : describe(refusal),
-                   ".");
+    fail(refusal, "rank ", channel.peer(), " refused an earlier operation: ",
+         refusal == Status::out_of_range ? "it reaches memory that isn't attached to the window"
+                                         : describe(refusal),
+         ".");
 }
 
 void Conversation::tick(bool lock_contended) {
     const bool awaited = std::exchange(watched_, false) || origin.awaits_reply() ||
                          (lock_contended && server_.holds_lock());
-    const bool needed = rdma.busy() || (awaited && !window_.failed());
+    const bool needed = rdma.busy() || (awaited && !board_.failed());
     if (std::exchange(heard_, false) || !needed) silent_ticks_ = 0;
     Process& process = channel.link().process();
     if (!needed || process.failed) return;
@@ -116,9 +136,9 @@ void Conversation::tick(bool lock_contended) {
         ++silent_ticks_;
         channel.tell({.subject = Subject::ping});
     } else if (process.identity.always_answers) {
-        window_.engine.give_up_on(
+        channel.engine().give_up_on(
             process, Status::peer_failed,
-            concat("it has answered nothing for ", window_.engine.settings().peer_timeout.count(),
+            concat("it has answered nothing for ", channel.engine().settings().peer_timeout.count(),
                    " s, so it has died or the network is down. If it was only stopped, raise "
                    "osc_farside_peer_timeout"));
     }

@@ -1,36 +1,36 @@
 #pragma once
 
-#include "osc_rdma/channel.hpp"
-#include "osc_rdma/leases.hpp"
-#include "osc_rdma/origin.hpp"
-#include "osc_rdma/rdma.hpp"
-#include "osc_rdma/server.hpp"
+#include "osc_rdma/message/channel.hpp"
+#include "osc_rdma/message/origin.hpp"
+#include "osc_rdma/message/server.hpp"
+#include "osc_rdma/remote/leases.hpp"
+#include "osc_rdma/remote/rdma.hpp"
 
 namespace farside::osc {
 
 /// Everything that passes over a transport between this rank and one other, for one window.
 /// It exists only once something does.
-class Conversation final : private Chore {
+class Conversation final : private Chore, Pinned {
 public:
-    Conversation(WindowState& window, int peer) noexcept : channel(window, peer), window_(window) {}
-    Conversation(const Conversation&) = delete;
-    Conversation& operator=(const Conversation&) = delete;
-    ~Conversation() { window_.engine.cancel(*this); }
+    Conversation(Switchboard& board, const Members& members, OwnMemory& memory, int peer) noexcept
+        : channel(board, members, peer),
+          leases(channel, memory),
+          board_(board),
+          own_control_(memory.control()),
+          server_(channel, memory) {}
+    ~Conversation() { channel.engine().cancel(*this); }
 
-    /// Sends the operation by RDMA or by messages, and says which.
-    Path issue(const Operation& operation, std::optional<int> notify, Request* request) {
-        if (!operation.accumulates()) {
-            if (notify ? transfer_and_notify(operation, *notify)
-                       : rdma.try_transfer(operation, request)) {
-                return Path::rdma;
-            }
-        }
-        if (operation.action == wire::Action::get_accumulate && operation.op == Op::no_op &&
-            !notify && try_snapshot(operation))
-            return Path::rdma;
-        origin.issue(operation, notify, request);
-        return Path::message;
+    /// The one choice between RDMA and messages, for a put or get of `size` bytes.
+    [[nodiscard]] bool prefers_rdma(wire::Action action, std::size_t size) {
+        // A message that is going anyway carries a small operation for free.
+        const bool is_small = size < rdma_from_;
+        return !(is_small && (!lone_rdma_ || origin.has_batch())) && consider_rdma(action, size);
     }
+
+    /// Sends the operation by RDMA or by messages, and says which. `peers_lock` is the accumulate
+    /// lock of the peer, if an atomic read may go by it.
+    Path issue(const Operation& operation, std::optional<int> notify, Request* request,
+               const AccumulateLock* peers_lock);
 
     void receive(ByteView message);
 
@@ -54,20 +54,25 @@ public:
 
     Channel channel;
     Origin origin{channel};
-    Leases leases{channel};
+    Leases leases;
     Rdma rdma{channel, origin, leases};
-    bool listed = false;  ///< by the window's Flusher
+    bool listed = false;       ///< by the window's Flusher
+    bool awaits_lock = false;  ///< some thread does, and so no operation is behind the request
 
 private:
     bool attend() noexcept override;
-    bool try_snapshot(const Operation& operation);
-    bool transfer_and_notify(const Operation& operation, int index);
+    bool consider_rdma(wire::Action action, std::size_t size);
+    bool try_transfer_and_wait(const Operation& operation);
     bool serve(ByteView message);
     bool take_answer(ByteView message);
     [[noreturn]] void raise_first_error();
 
-    WindowState& window_;
-    Server server_{channel};
+    Switchboard& board_;
+    ControlBlock& own_control_;
+    Server server_;
+    // What the link is known to offer, once consider_rdma() has asked.
+    std::size_t rdma_from_ = 0;
+    bool lone_rdma_ = true;  ///< for small operations that aren't part of a burst
     Lane requests_;
     Lane answers_;
 

@@ -4,7 +4,7 @@
 
 #include "opal/log.hpp"
 #include "osc_rdma/parameters.hpp"
-#include "osc_rdma/window_builder.hpp"
+#include "osc_rdma/window/builder.hpp"
 
 namespace farside::osc {
 namespace {
@@ -34,11 +34,9 @@ Identity make_identity(const HostConfig& config, const Settings& settings) {
 }
 
 /// Drops a lock for its scope.
-class Unlocked {
+class Unlocked : Pinned {
 public:
     explicit Unlocked(Progress& progress) noexcept : progress_(progress) { progress_.unlock(); }
-    Unlocked(const Unlocked&) = delete;
-    Unlocked& operator=(const Unlocked&) = delete;
     ~Unlocked() { progress_.lock(); }
 
 private:
@@ -60,6 +58,7 @@ Engine::Engine(Host& host, const HostConfig& config)
 
 Engine::~Engine() {
     progress_.stop_thread();
+    const auto guard = lock();
     // A peer may still be waiting for the last message of a window's closing barrier.
     for (const auto deadline = Clock::now() + 1s; sending() && Clock::now() < deadline;) {
         if (poll() == 0) sched_yield();
@@ -84,12 +83,13 @@ Statistics Engine::statistics() const {
     return statistics;
 }
 
-std::vector<Route> Engine::routes() {
+std::vector<TransportUse> Engine::routes() {
     const auto guard = lock();
     return router_.routes();
 }
 
 [[gnu::noinline]] void Engine::give_way() {
+    FARSIDE_ASSERT(!is_locked() && progress_.on_application_thread());
     const unsigned events = progress();
     host_.progress();
     if (events == 0 && oversubscribed()) sched_yield();
@@ -116,14 +116,15 @@ void Engine::pause(unsigned polls, bool idle) {
     if (yields) sched_yield();
 }
 
-Transfer& Engine::new_transfer() {
-    Transfer* transfer = transfers_.get();
-    if (!transfer) fail(Status::no_memory, "there is no memory for another transfer.");
+Flight& Engine::new_flight() {
+    Flight* flight = flights_.get();
+    if (!flight) fail(Status::no_memory, "there is no memory for another transfer.");
     progress_.stir();
-    return *transfer;
+    return *flight;
 }
 
 std::uint32_t Engine::enrol(Recipient& window) {
+    FARSIDE_ASSERT(is_locked());
     if (free_slots_.empty()) {
         if (slots_.size() > slot_mask) {
             fail(Status::no_memory, "this process has ", slots_.size(), " windows. Free some.");
@@ -140,7 +141,7 @@ std::uint32_t Engine::enrol(Recipient& window) {
 }
 
 void Engine::withdraw(std::uint32_t window) noexcept {
-    if (lazy_lock_.window == slots_[window & slot_mask].window) lazy_lock_ = {};
+    FARSIDE_ASSERT(is_locked());
     slots_[window & slot_mask] = {nullptr, window + slot_mask + 1};
     free_slots_.push_back(window & slot_mask);
 }
@@ -178,7 +179,6 @@ void Engine::give_up_on(Process& process, Status status, std::string_view why) n
     for (const Slot& slot : slots_) {
         if (slot.window) slot.window->on_process_failed(process, status, why);
     }
-    outbox_.drop_messages_to(process);
     for (Link* link : {&process.local, &process.network})
         link->abandon({status, 0, describe(status)});
 }
@@ -198,13 +198,9 @@ void Engine::on_peer_failed(std::uint64_t peer, const btl::Failure& failure) noe
 }
 
 unsigned Engine::poll() noexcept {
+    FARSIDE_ASSERT(is_locked());
     unsigned events = chores_.empty() ? 0 : do_chores();
     for (btl::Port* port : router_.ports()) events += port->progress();
-    if (!outbox_.empty()) [[unlikely]] {
-        if (Link* link = outbox_.retry()) {
-            give_up_on(link->process(), Status::no_memory, "there is no memory for messages to it");
-        }
-    }
     if (++polls_ % polls_per_clock_reading == 0) [[unlikely]]
         tick_if_due();
     return events;
@@ -229,7 +225,7 @@ bool Engine::prepare_to_rest(Progress::Rest& rest) {
                      ? 1h
                      : std::chrono::ceil<microseconds>(next_tick_ - Clock::now());
     // Nothing signals the release of a lock in shared memory.
-    if (!chores_.empty() || !outbox_.empty()) rest.limit = 200us;
+    if (!chores_.empty()) rest.limit = 200us;
     for (btl::Port* port : router_.ports()) {
         const btl::Sleep sleep = port->prepare_to_sleep();
         if (sleep == btl::Sleep::not_now) return false;
@@ -242,9 +238,7 @@ bool Engine::prepare_to_rest(Progress::Rest& rest) {
 }
 
 bool Engine::sending() const noexcept {
-    const auto& ports = router_.ports();
-    return !outbox_.empty() || std::any_of(ports.begin(), ports.end(),
-                                           [](const btl::Port* port) { return port->busy(); });
+    return std::ranges::any_of(router_.ports(), &btl::Port::busy);
 }
 
 }  // namespace farside::osc

@@ -5,12 +5,11 @@
 #include <vector>
 
 #include "mca/osc.hpp"
+#include "mca/tally.hpp"
 #include "opal/progress.hpp"
-#include "osc_rdma/outbox.hpp"
+#include "osc_rdma/remote/flight.hpp"
 #include "osc_rdma/request.hpp"
 #include "osc_rdma/router.hpp"
-#include "osc_rdma/tally.hpp"
-#include "osc_rdma/transfer.hpp"
 
 namespace farside::osc {
 
@@ -23,11 +22,19 @@ public:
                                    std::string_view why) noexcept = 0;
     /// Called `ticks_per_timeout` times in each peer timeout.
     virtual void tick() noexcept = 0;
-    /// Waits until the lock that was requested of `rank`, if it still is, has been granted.
-    virtual void secure_lock(int rank) = 0;
 
 protected:
     ~Recipient() = default;
+};
+
+/// Has requested a lock across a network, and gone on without it.
+class LockRequester {
+public:
+    /// Waits until the lock on `rank`, if that is still wanted, has been granted.
+    virtual void secure_lock(int rank) = 0;
+
+protected:
+    ~LockRequester() = default;
 };
 
 /// Something to be done at the next poll.
@@ -52,8 +59,7 @@ struct Settings {
 };
 
 /// What one process's windows share: transports, progress and the lock that guards them.
-/// Load and store need none of it, and so take no lock. Unless a member says otherwise, it needs
-/// the lock.
+/// Load and store need none of it, and so take no lock. Members that need the lock assert so.
 class Engine final : public Module, private btl::PortListener, private Progress::Work {
     OBJ_CLASS(Engine, Module);
 
@@ -63,30 +69,36 @@ public:
     Engine(Host& host, const HostConfig& config);
     ~Engine() override;
 
-    // Module; these take the lock themselves.
     Ref<Window> create_window(Communicator& communicator, const WindowConfig& config) override;
     unsigned progress() noexcept override;
     [[nodiscard]] Statistics statistics() const override;
-    [[nodiscard]] std::vector<Route> routes() override;
+    [[nodiscard]] std::vector<TransportUse> routes() override;
     void time_waits(bool on) noexcept override { time_waits_.store(on, std::memory_order_relaxed); }
 
-    // These need no lock.
     [[nodiscard]] std::lock_guard<Progress> lock() noexcept { return std::lock_guard(progress_); }
-    Progress& mutex() noexcept { return progress_; }
+    /// For assertions.
+    [[nodiscard]] bool is_locked() const noexcept { return progress_.is_held(); }
     [[nodiscard]] const HostConfig& config() const noexcept { return config_; }
     [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
     [[nodiscard]] const Identity& identity() const noexcept { return identity_; }
     Tally& tally() noexcept { return tally_; }
     /// For calls that return at once but that programs repeat until another rank acts: lets that
-    /// rank's operations through, and the host's. Must be called without the lock.
+    /// rank's operations through, and the host's.
     void give_way();
     /// Takes note of how many of a window's ranks run on this machine, on whichever nodes.
     void note_ranks_on_machine(long ranks);
 
-    Router& router() noexcept { return router_; }
-    Outbox& outbox() noexcept { return outbox_; }
-    Requests& requests() noexcept { return requests_; }
-    Transfer& new_transfer();
+    Router& router() noexcept {
+        FARSIDE_ASSERT(is_locked());
+        return router_;
+    }
+    Requests& requests() noexcept {
+        FARSIDE_ASSERT(is_locked());
+        return requests_;
+    }
+    Flight& new_flight();
+    /// Says that something has been posted, which the progress thread may have to follow up.
+    void stir() noexcept { progress_.stir(); }
 
     /// Returns the name under which messages reach the window.
     std::uint32_t enrol(Recipient& window);
@@ -107,12 +119,15 @@ public:
     /// Locks across a network are requested lazily, unless threads call at once. They must be got
     /// in
     /// the order of asking, or programs that avoid deadlock by that order would deadlock.
-    void note_lazy_lock(Recipient& window, int rank) noexcept { lazy_lock_ = {&window, rank}; }
-    [[nodiscard]] bool has_lazy_lock() const noexcept { return lazy_lock_.window != nullptr; }
+    void note_lazy_lock(LockRequester& requester, int rank) noexcept {
+        lazy_lock_ = {&requester, rank};
+    }
+    void forget_lazy_lock(const LockRequester& requester) noexcept {
+        if (lazy_lock_.requester == &requester) lazy_lock_ = {};
+    }
     void secure_lazy_lock() {
-        if (lazy_lock_.window) {
-            std::exchange(lazy_lock_.window, nullptr)->secure_lock(lazy_lock_.rank);
-        }
+        if (lazy_lock_.requester) [[unlikely]]
+            std::exchange(lazy_lock_.requester, nullptr)->secure_lock(lazy_lock_.rank);
     }
 
     /// Fails every window that the process is in.
@@ -121,6 +136,7 @@ public:
     /// Polls until `done()`, dropping the lock now and then. Calls `on_delay()` from time to time.
     template <class Done, class OnDelay>
     void wait_until(Done&& done, OnDelay&& on_delay) {
+        FARSIDE_ASSERT(is_locked() && progress_.on_application_thread());
         if (done()) return;
         const Stopwatch stopwatch(*this);
         for (unsigned polls = 1;; ++polls) {
@@ -139,15 +155,13 @@ private:
     using Clock = std::chrono::steady_clock;
 
     /// Adds its lifetime to the time spent waiting, if anyone wants to know.
-    class Stopwatch {
+    class Stopwatch : Pinned {
     public:
         explicit Stopwatch(Engine& engine) noexcept {
             if (!engine.time_waits_.load(std::memory_order_relaxed)) return;
             tally_ = &engine.tally_;
             start_ = Clock::now();
         }
-        Stopwatch(const Stopwatch&) = delete;
-        Stopwatch& operator=(const Stopwatch&) = delete;
         ~Stopwatch() {
             if (tally_) tally_->count_wait(std::chrono::nanoseconds(Clock::now() - start_).count());
         }
@@ -163,7 +177,7 @@ private:
     };
 
     struct LazyLock {
-        Recipient* window = nullptr;
+        LockRequester* requester = nullptr;
         int rank = 0;
     };
 
@@ -191,9 +205,8 @@ private:
 
     Progress progress_;
     Router router_;
-    Outbox outbox_{progress_};
     Requests requests_;
-    FreeList<Transfer> transfers_{{.owner = static_cast<BasicFreeList*>(&transfers_)}};
+    FreeList<Flight> flights_{{.owner = static_cast<BasicFreeList*>(&flights_)}};
     std::vector<Chore*> chores_;
     std::vector<Slot> slots_;
     std::vector<std::uint32_t> free_slots_;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "osc_rdma/window_state.hpp"
-#include "osc_rdma/wire.hpp"
+#include "osc_rdma/message/wire.hpp"
+#include "osc_rdma/window/members.hpp"
 
 namespace farside::osc {
 
@@ -42,13 +42,13 @@ struct ShortOperation {
 };
 
 // Each checks everything that can be known at the origin but the epoch, and refuses what is wrong.
-Operation check_put(WindowState& window, const Buffer& origin, const Target& target);
-Operation check_get(WindowState& window, const Buffer& result, const Target& target);
+Operation check_put(const Members& members, const Buffer& origin, const Target& target);
+Operation check_get(const Members& members, const Buffer& result, const Target& target);
 /// `result` is null for a plain accumulate.
-Operation check_accumulate(WindowState& window, const Buffer& origin, const Buffer* result,
+Operation check_accumulate(const Members& members, const Buffer& origin, const Buffer* result,
                            const Target& target, Op op);
 /// `operands` are the new value, then the expected one.
-Operation check_compare_and_swap(WindowState& window, void* operands, void* result,
+Operation check_compare_and_swap(const Members& members, void* operands, void* result,
                                  const Target& target);
 
 /// Calls `visit(run)` for the operation's target memory, in runs of at most `limit` bytes whose

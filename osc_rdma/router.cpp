@@ -92,7 +92,7 @@ Process* Router::find_process(std::uint64_t name) noexcept {
     return found == processes_.end() ? nullptr : &found->second;
 }
 
-std::vector<Route> Router::routes() const {
+std::vector<TransportUse> Router::routes() const {
     std::map<std::string, std::vector<int>> ranks_by_transport;
     for (const auto& [name, process] : processes_) {
         for (const Link* link : {&process.local, &process.network}) {
@@ -101,7 +101,7 @@ std::vector<Route> Router::routes() const {
             }
         }
     }
-    std::vector<Route> routes;
+    std::vector<TransportUse> routes;
     for (auto& [transport, ranks] : ranks_by_transport) {
         std::sort(ranks.begin(), ranks.end());
         routes.push_back({transport, std::move(ranks)});

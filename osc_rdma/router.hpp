@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "mca/host.hpp"
-#include "mca/port.hpp"
+#include "mca/port/port.hpp"
 #include "mca/statistics.hpp"
 
 namespace farside::osc {
@@ -101,7 +101,7 @@ public:
     Process* find_process(std::uint64_t name) noexcept;
 
     [[nodiscard]] const std::vector<btl::Port*>& ports() const noexcept { return ports_; }
-    [[nodiscard]] std::vector<Route> routes() const;
+    [[nodiscard]] std::vector<TransportUse> routes() const;
 
 private:
     std::uint64_t name_;

@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
+#include <filesystem>
 #include <optional>
 #include <stdexcept>
 #include <vector>
@@ -47,9 +47,9 @@ struct Variable {
 };
 
 std::optional<std::string> real_path(const std::string& path) {
-    const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
-    if (!real) return std::nullopt;
-    return real.get();
+    std::error_code error;
+    const std::string real = std::filesystem::canonical(path, error);
+    return error ? std::nullopt : std::optional(real);
 }
 
 /// Found from this program's own place, so that an installation may be moved.

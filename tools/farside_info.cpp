@@ -48,21 +48,19 @@ struct Options {
 
 /// Sets the parameters that `--mca` gives.
 Options parse(std::span<char*> arguments) {
+    const std::map<std::string_view, bool Options::*> flags{
+        {"--help", &Options::help},
+        {"-h", &Options::help},
+        {"--version", &Options::version},
+        {"--components", &Options::components},
+        {"--parameters", &Options::parameters},
+        {"--parsable", &Options::parsable},
+        {"--several-nodes", &Options::several_nodes}};
     Options options;
     for (std::size_t i = 1; i < arguments.size(); ++i) {
         const std::string_view option = arguments[i];
-        if (option == "--help" || option == "-h") {
-            options.help = true;
-        } else if (option == "--version") {
-            options.version = true;
-        } else if (option == "--components") {
-            options.components = true;
-        } else if (option == "--parameters") {
-            options.parameters = true;
-        } else if (option == "--parsable") {
-            options.parsable = true;
-        } else if (option == "--several-nodes") {
-            options.several_nodes = true;
+        if (const auto flag = flags.find(option); flag != flags.end()) {
+            options.*flag->second = true;
         } else if (option == "--mca" || option == "-mca") {
             if (i + 2 >= arguments.size()) reject("--mca needs a name and a value");
             setenv(concat("OMPI_MCA_", lower_case(arguments[i + 1])).c_str(), arguments[i + 2], 1);

@@ -3,16 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "btl_ofi/parameters.hpp"
-#include "btl_sm/parameters.hpp"
-#include "btl_uct/parameters.hpp"
-#include "btl_verbs/parameters.hpp"
-#include "mca/parameters.hpp"
 #include "mca/selection.hpp"
 #include "mca/settings.hpp"
-#include "openmpi/mpool_parameters.hpp"
-#include "openmpi/osc_parameters.hpp"
-#include "osc_rdma/parameters.hpp"
+#include "mpi/parameters.hpp"
 
 namespace farside::tools {
 namespace {
@@ -99,14 +92,7 @@ std::vector<const mca::Parameter*> all_parameters() {
     const auto add = [&all](mca::Parameters more) {
         all.insert(all.end(), more.begin(), more.end());
     };
-    add(mca::parameters::all);
-    add(openmpi::parameters::all);
-    add(osc::parameters::all);
-    add(openmpi::mpool_parameters::all);
-    add(btl::sm::parameters::all);
-    add(btl::verbs::parameters::all);
-    add(btl::uct::parameters::all);
-    add(btl::ofi::parameters::all);
+    for (const auto& family : mpi::parameters::families()) add(family.members);
     for (const mca::Candidate& plugin : mca::transport_policy("^verbs,uct,ofi,tcp").networks) {
         try {
             add(plugin.load().parameters());
@@ -115,14 +101,6 @@ std::vector<const mca::Parameter*> all_parameters() {
         }
     }
     return all;
-}
-
-/// Names a misspelt parameter in the environment, as a job would.
-void check_spellings(mca::Parameters known) {
-    for (const char* prefix : {"farside_", "osc_farside_", "mpool_farside_", "btl_sm_",
-                               "btl_verbs_", "btl_uct_", "btl_ofi_"}) {
-        mca::warn_of_unknown_parameters(prefix, known);
-    }
 }
 
 struct InForce {
@@ -167,7 +145,8 @@ std::string component_report(const btl::Query& query) {
 
 std::string parameter_report() {
     const std::vector<const mca::Parameter*> parameters = all_parameters();
-    check_spellings(parameters);
+    for (const auto& family : mpi::parameters::families())
+        mca::warn_of_unknown_parameters(family.prefix, parameters);
     std::string text = "Parameters:\n";
     for (const mca::Parameter* parameter : parameters) {
         const auto [value, origin] = in_force(*parameter);

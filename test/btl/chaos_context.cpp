@@ -2,8 +2,8 @@
 // among the origin's. Unless calm, each progress() takes a random part of each, in random order.
 
 #include <algorithm>
-#include <set>
 #include <cerrno>
+#include <set>
 
 #include "test/btl/chaos_network.hpp"
 

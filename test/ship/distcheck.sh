@@ -3,7 +3,7 @@
 # the rest have run already, on the same files.
 source "$(dirname "$0")/tarball.sh"
 
-needed "make distcheck" make "$jobs" distcheck TESTS="test/core/farside.sh test/core/farside-info.sh" \
+needed "make distcheck" make "$jobs" distcheck TESTS="test/tools/farside.sh test/tools/farside-info.sh" \
     check_PROGRAMS= check_DATA= check_LTLIBRARIES=test_plugin.la \
     DISTCHECK_CONFIGURE_FLAGS="$CONFIGURE_OPTIONS"
 

@@ -1,0 +1,97 @@
+// Opening memory to peers, and starting operations on theirs.
+
+#include "mca/port/transfer.hpp"
+#include "mca/port/wire.hpp"
+
+namespace farside::btl {
+
+Ref<Exposure> Port::expose(std::byte* start, std::size_t size) {
+    Ref<Exposure> exposure = make<Exposure>();
+    Bundle key{.number = size, .parts = {}};
+    for (const auto& rail : rails_) {
+        Bundle::Part& part = key.parts.emplace_back();
+        if (size == 0 || (rail->roles & (carries_data | serves_atomics)) == 0) continue;
+        Context& context = rail->context();
+        exposure->registrations_.push_back(
+            {Ref(context), context.register_memory(start, size, Access::remote)});
+        part = {rail->roles, exposure->registrations_.back().region->key};
+    }
+    exposure->key = encode(key);
+    return exposure;
+}
+
+Ref<RemoteMemory> Port::import(Peer& peer, ByteView key) {
+    const std::optional<Bundle> address = decode_bundle(peer.address_);
+    const std::optional<Bundle> keys = decode_bundle(key);
+    if (!address || !keys || keys->parts.size() != address->parts.size()) {
+        fail(Status::bad_argument, "a memory key of ", key.size(), " bytes is not one of peer ",
+             peer.name_, "'s");
+    }
+
+    const auto lane_over = [&](const Link& link) {
+        Context& context = link.rail->context();
+        Endpoint& endpoint = context.connect(address->parts[link.far_rail].bytes);
+        endpoint.owner = &peer;
+        peer.transfer_ends_.emplace(&context, &endpoint);
+        return RemoteMemory::Way{Ref(context),
+                                 context.import_key(endpoint, keys->parts[link.far_rail].bytes),
+                                 link.rail, &endpoint};
+    };
+
+    Ref<RemoteMemory> memory = make<RemoteMemory>();
+    memory->peer_ = &peer;
+    memory->size_ = keys->number;
+    if (memory->size_ == 0) return memory;
+
+    const Route& route = peer.route_;
+    for (const Link& link : route.data) {
+        memory->data_.push_back(lane_over(link));
+        if (link == route.atomics) memory->atomics_ = memory->data_.back();
+
+        // Transfers fall back on bounce buffers when nothing can be registered: by then it's late.
+        FreeList<BounceBuffer>& buffers = link.rail->bounce_buffers();
+        if (link.rail->capabilities().needs_local_region && buffers.capacity() == 0) {
+            buffers.put(*buffers.get());
+        }
+    }
+    if (route.atomics && !memory->atomics_.rail) memory->atomics_ = lane_over(*route.atomics);
+    return memory;
+}
+
+Transfer& Port::new_transfer(Peer& peer, const RemoteMemory& memory, std::uint64_t offset,
+                             std::size_t size, Rdma support, const char* operation,
+                             Completion& done) {
+    if (support == Rdma::none) {
+        fail(Status::unsupported, "no device that reaches peer ", peer.name_, " has ", operation);
+    }
+    if (memory.peer_ != &peer) {
+        fail(Status::bad_argument, operation, " on memory that is not peer ", peer.name_, "'s");
+    }
+    if (size == 0) fail(Status::bad_argument, operation, " of no bytes");
+    if (offset > memory.size_ || size > memory.size_ - offset) {
+        fail(Status::out_of_range, operation, " of ", size, " bytes at offset ", offset,
+             " passes the end of the peer's ", memory.size_, " bytes");
+    }
+    Transfer* transfer = pools_->transfers.get();
+    if (!transfer) fail(Status::no_memory, "no memory to keep track of another ", operation);
+    transfer->aim(*this, peer, memory, offset, size, done);
+    return *transfer;
+}
+
+void Port::put(Peer& peer, const std::byte* from, std::size_t size, const RemoteMemory& memory,
+               std::uint64_t offset, Completion& done) {
+    new_transfer(peer, memory, offset, size, peer.capabilities_.put, "put", done).put(from);
+}
+
+void Port::get(Peer& peer, std::byte* to, std::size_t size, const RemoteMemory& memory,
+               std::uint64_t offset, Completion& done) {
+    new_transfer(peer, memory, offset, size, peer.capabilities_.get, "get", done).get(to);
+}
+
+void Port::atomic(Peer& peer, const Atomic& operation, const RemoteMemory& memory,
+                  std::uint64_t offset, std::uint64_t& result, Completion& done) {
+    new_transfer(peer, memory, offset, sizeof result, peer.capabilities_.atomics, "atomics", done)
+        .atomic(operation, result);
+}
+
+}  // namespace farside::btl

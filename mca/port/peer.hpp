@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "mca/btl.hpp"
+#include "opal/intrusive_queue.hpp"
+
+namespace farside::btl {
+
+class Rail;
+class Transfer;
+
+/// One of our rails, paired with one of a peer's that it reaches.
+struct Link {
+    Rail* rail = nullptr;
+    std::size_t far_rail = 0;
+
+    bool operator==(const Link&) const = default;
+};
+
+/// How each kind of operation gets to a peer.
+struct Route {
+    std::optional<Link> messages;
+    std::vector<Link> data;  ///< alike, so that a transfer may be striped over them
+    std::optional<Link> atomics;
+};
+
+/// Another process's port. It lives as long as the port that connected to it.
+class Peer {
+public:
+    [[nodiscard]] std::uint64_t name() const noexcept { return name_; }
+    /// Why the port gave up on this peer, if it has.
+    [[nodiscard]] const Failure& failure() const noexcept { return failure_; }
+
+    Peer* next = nullptr;  ///< for the port's IntrusiveQueue
+
+private:
+    friend class Port;
+    friend class Transfer;
+
+    // All that a send looks at.
+    Context* context_ = nullptr;
+    Endpoint* endpoint_ = nullptr;
+    bool direct_ = true;  ///< nothing keeps a message from going straight to the context
+
+    bool scheduled_ = false;  ///< stands in the port's queue of peers that need attention
+    bool failure_reported_ = false;
+
+    // The backlog. Messages never wait behind transfers.
+    Fragment* first_message_ = nullptr;
+    Fifo<Fragment> later_messages_;
+    Fragment* first_spill_ = nullptr;
+    Fifo<Fragment> later_spills_;
+    IntrusiveQueue<Transfer> transfers_;
+
+    std::size_t unfinished_transfers_ = 0;
+    std::set<std::pair<Context*, Endpoint*>>
+        transfer_ends_;  ///< of each link that has been given a key
+    std::size_t bounce_buffers_ = 0;
+
+    std::uint64_t name_ = 0;
+    Bytes address_;
+    Route route_;
+    Capabilities capabilities_;
+    Failure failure_;
+};
+
+}  // namespace farside::btl

@@ -1,0 +1,203 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "mca/btl.hpp"
+#include "mca/port/peer.hpp"
+
+namespace farside::btl {
+
+struct TransferPools;
+
+/// Memory that is open to peers on every rail, until this object goes.
+class FARSIDE_API Exposure : public Object {
+    OBJ_CLASS(Exposure, Object);
+
+public:
+    Bytes key;  ///< for a peer's Port::import()
+
+private:
+    friend class Port;
+    struct Registration {
+        Ref<Context> context;  // so that the port may go first
+        Ref<Region> region;
+    };
+    std::vector<Registration> registrations_;
+};
+
+/// A peer's Exposure.
+class FARSIDE_API RemoteMemory : public Object {
+    OBJ_CLASS(RemoteMemory, Object);
+    friend class Port;
+    friend class Transfer;
+
+    /// The memory as one link sees it.
+    struct Way {
+        Ref<Context> context;  // so that the port may go first
+        Ref<RemoteKey> key;
+        Rail* rail = nullptr;
+        Endpoint* endpoint = nullptr;
+    };
+
+    const Peer* peer_ = nullptr;
+    std::uint64_t size_ = 0;
+    std::vector<Way> data_;
+    Way atomics_;
+};
+
+class PortListener {
+public:
+    /// As Receiver::on_message.
+    virtual void on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept = 0;
+    /// Messages to the port named `peer` may have been lost, and all later operations on it fail.
+    virtual void on_peer_failed(std::uint64_t peer, const Failure& failure) noexcept = 0;
+
+protected:
+    ~PortListener() = default;
+};
+
+/// Tags from here on are kept for the completion model's control messages.
+inline constexpr std::uint8_t first_reserved_tag = 0xF8;
+
+/// What one of a port's devices has carried for it by put and get.
+struct RailTraffic {
+    std::string device;
+    std::uint64_t bytes;
+};
+
+/// What every user of a BTL needs, written once: a context on each of a component's devices (its
+/// rails), a backlog in place of `try_again`, local registration, and splitting and striping.
+/// The BTL contract's rules on threads, order and callbacks hold for a port as for a context.
+class FARSIDE_API Port : Pinned {
+public:
+    /// Opens the component's devices, nearest first. Throws, with the cause, if none carries
+    /// messages.
+    Port(Component& component, const Query& query, std::uint64_t name, PortListener& listener);
+    ~Port();
+
+    [[nodiscard]] Bytes address() const;
+    /// Whether messages can reach that address. Contacts nobody.
+    [[nodiscard]] bool reaches(ByteView address) const;
+    /// Returns at once, and the same peer for the same address. Throws if it is out of reach.
+    Peer& connect(ByteView address);
+
+    /// What the rails to `peer` offer together. Put, get and atomics are `none` unless they work
+    /// on memory given to expose(). `max_message` is the same for every peer.
+    [[nodiscard]] const Capabilities& capabilities(const Peer& peer) const noexcept {
+        return peer.capabilities_;
+    }
+    /// The same for the best-connected peer that there could be.
+    [[nodiscard]] const Capabilities& capabilities() const noexcept { return capabilities_; }
+    /// The devices that reach `address`, for people.
+    [[nodiscard]] std::string devices(ByteView address) const;
+    [[nodiscard]] std::vector<RailTraffic> traffic() const;
+
+    /// As Context::allocate, for a message to `peer`.
+    [[nodiscard]] Fragment* allocate(Peer& peer, std::size_t size) {
+        return peer.context_->allocate(size);
+    }
+    /// A stand-in for when there is none. Once sent, it waits in the backlog for a real one.
+    [[nodiscard]] static Fragment& spill(std::size_t size);
+    /// One or the other, and for a congested peer no fragment that others may need.
+    [[nodiscard]] Fragment& draft(Peer& peer, std::size_t size) {
+        Fragment* fragment = congested(peer) ? nullptr : allocate(peer, size);
+        return fragment ? *fragment : spill(size);
+    }
+    void release(Peer& peer, Fragment& fragment) noexcept {
+        fragment.spilled ? fragment.release() : peer.context_->release(fragment);
+    }
+    /// Always takes the fragment. The listener hears of a failure, from progress().
+    /// The fragment's completion, if it has one, runs exactly once, from progress().
+    void send(Peer& peer, Fragment& fragment) noexcept {
+        if (!peer.direct_ || fragment.completion || fragment.spilled) [[unlikely]] {
+            send_with_care(peer, fragment);
+            return;
+        }
+        const Posted posted = peer.context_->send(*peer.endpoint_, fragment);
+        if (!accepted(posted)) [[unlikely]] {
+            hold_back(peer, fragment, posted);
+        }
+    }
+    /// Whether posts to `peer` are waiting in the backlog.
+    [[nodiscard]] bool congested(const Peer& peer) const noexcept {
+        return peer.first_message_ || peer.first_spill_ || !peer.transfers_.empty();
+    }
+
+    /// Throws, naming the limit that was met.
+    Ref<Exposure> expose(std::byte* start, std::size_t size);
+    Ref<RemoteMemory> import(Peer& peer, ByteView key);
+
+    // Transfers of any size above 0, from and to any memory. Unless the call throws, `done` runs
+    // exactly once, from progress(), when the whole has completed remotely or has failed.
+    // `memory` and the local buffer must live until then.
+    void put(Peer& peer, const std::byte* from, std::size_t size, const RemoteMemory& memory,
+             std::uint64_t offset, Completion& done);
+    void get(Peer& peer, std::byte* to, std::size_t size, const RemoteMemory& memory,
+             std::uint64_t offset, Completion& done);
+    /// All ports' atomics on one word go through one device of its owner.
+    void atomic(Peer& peer, const Atomic& operation, const RemoteMemory& memory,
+                std::uint64_t offset, std::uint64_t& result, Completion& done);
+
+    /// Gives up on a peer: what is still in the backlog fails, as does every later operation, and
+    /// the listener hears of it. A transfer that a transport holds is recalled, and ends only when
+    /// that lets go.
+    void abandon(Peer& peer, const Failure& failure) noexcept;
+
+    unsigned progress() noexcept {
+        const unsigned events = first_context_->progress();
+        return more_to_do_ ? events + progress_the_rest() : events;
+    }
+    /// Whether anything that was posted, to a peer that has not failed, still needs progress().
+    /// Transports don't say whom their unsent messages are for, so once a peer has failed those
+    /// count only for `patience_after_failure` from the last send to a live peer.
+    [[nodiscard]] bool busy() const noexcept;
+    [[nodiscard]] Sleep prepare_to_sleep() noexcept;
+    [[nodiscard]] std::vector<int> wait_descriptors() const;
+
+    static constexpr std::chrono::seconds patience_after_failure{2};
+
+private:
+    friend class Transfer;
+
+    static constexpr bool accepted(Posted posted) noexcept {
+        return posted == Posted::done || posted == Posted::in_flight;
+    }
+
+    void send_with_care(Peer& peer, Fragment& fragment) noexcept;
+    void hold_back(Peer& peer, Fragment& fragment, Posted posted) noexcept;
+    bool reserve_sent() noexcept;
+    void schedule(Peer& peer) noexcept;
+    Transfer& new_transfer(Peer& peer, const RemoteMemory& memory, std::uint64_t offset,
+                           std::size_t size, Rdma support, const char* operation, Completion& done);
+    unsigned progress_the_rest() noexcept;
+    unsigned restart_messages(Peer& peer) noexcept;
+    unsigned restart_spills(Peer& peer) noexcept;
+    unsigned restart_transfers(Peer& peer) noexcept;
+    unsigned run_completions() noexcept;
+
+    Context* first_context_ = nullptr;
+    bool more_to_do_ = false;    ///< there are further rails, or a queue below has work
+    bool untried_work_ = false;  ///< some of that work waits for progress(), not for a transport
+
+    IntrusiveQueue<Peer> scheduled_;
+    IntrusiveQueue<Transfer> finished_;
+    std::vector<Completion*> sent_;  ///< of sends that finished at once
+
+    bool lacks_fragments_ = false;  ///< for spills, and no transport signals the end of that
+    bool lost_a_peer_ = false;
+    std::chrono::steady_clock::time_point last_send_;  ///< kept only once `lost_a_peer_`
+
+    std::uint64_t name_;
+    PortListener& listener_;
+    Capabilities capabilities_;
+    std::vector<std::unique_ptr<Rail>> rails_;
+    std::unique_ptr<TransferPools> pools_;
+    std::map<std::uint64_t, Peer> peers_;  ///< by name
+};
+
+}  // namespace farside::btl

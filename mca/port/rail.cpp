@@ -1,0 +1,37 @@
+#include "mca/port/rail.hpp"
+
+#include <cstdlib>
+
+namespace farside::btl {
+
+Rail::Rail(Ref<Device> device, std::uint64_t name, Port& port, PortListener& listener)
+    : listener_(listener),
+      port_(port),
+      device_(std::move(device)),
+      context_(device_->open({.name = name, .receiver = this})),
+      bounce_buffers_({.payload_size = BounceBuffer::capacity, .chunk_items = 4, .source = this}) {}
+
+void Rail::on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept {
+    listener_.on_message(source, tag, payload);
+}
+
+void Rail::on_failure(Endpoint& peer, const Failure& failure) noexcept {
+    // Without an owner, only the other side has connected; should we, our first post will fail.
+    if (peer.owner) port_.abandon(*static_cast<Peer*>(peer.owner), failure);
+}
+
+PayloadSource::Chunk Rail::acquire(std::size_t size) {
+    std::unique_ptr<void, decltype(&std::free)> memory(
+        std::aligned_alloc(cache_line, round_up(size, cache_line)), &std::free);
+    if (!memory) fail(Status::no_memory, "no memory for ", size, " bytes of bounce buffers");
+    Ref<Region> region =
+        context_->register_memory(static_cast<std::byte*>(memory.get()), size, Access::local_write);
+    return {static_cast<std::byte*>(memory.release()), size, region.detach()};
+}
+
+void Rail::release(const Chunk& chunk) noexcept {
+    static_cast<Region*>(chunk.registration)->release();
+    std::free(chunk.data);
+}
+
+}  // namespace farside::btl

@@ -1,0 +1,151 @@
+#include "mca/port/route.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "opal/log.hpp"
+#include "opal/topology.hpp"
+
+namespace farside::btl {
+namespace {
+
+/// Devices of one class are about as fast as each other, so they may share a transfer.
+auto class_of(const Capabilities& can) { return std::tuple(can.put, can.get, can.node_local); }
+
+int merit(const Capabilities& can) { return static_cast<int>(can.put) + static_cast<int>(can.get); }
+
+/// `find(index, role, taken)` pairs rail `index` with a far rail that has `role` and is not taken.
+template <class Find>
+Route route_by(Rails rails, const Find& find) {
+    const auto first_link = [&](Role far_role, const auto& suits) -> std::optional<Link> {
+        for (std::size_t index = 0; index < rails.size(); ++index) {
+            if (!suits(*rails[index])) continue;
+            if (auto link = find(index, far_role, {})) return link;
+        }
+        return std::nullopt;
+    };
+
+    Route route;
+    route.messages = first_link(
+        carries_messages, [](const Rail& rail) { return (rail.roles & carries_messages) != 0; });
+    route.atomics = first_link(serves_atomics, [](const Rail& rail) {
+        return rail.capabilities().registers_memory && rail.capabilities().atomics != Rdma::none;
+    });
+
+    for (std::size_t index = 0; index < rails.size(); ++index) {
+        if ((rails[index]->roles & carries_data) == 0) continue;
+        const Capabilities& can = rails[index]->capabilities();
+        const Capabilities* best =
+            route.data.empty() ? nullptr : &route.data[0].rail->capabilities();
+        if (!best || merit(can) > merit(*best)) {
+            if (auto link = find(index, carries_data, {})) route.data = {*link};
+        } else if (class_of(can) == class_of(*best)) {
+            if (auto link = find(index, carries_data, route.data)) route.data.push_back(*link);
+        }
+    }
+    return route;
+}
+
+std::string names_of(std::span<const Link> links) {
+    std::string names;
+    for (auto link = links.begin(); link != links.end(); ++link) {
+        const auto same_rail = [&](const Link& other) { return other.rail == link->rail; };
+        if (std::any_of(links.begin(), link, same_rail)) continue;
+        names += concat(names.empty() ? "" : ", ", link->rail->name());
+    }
+    return names;
+}
+
+}  // namespace
+
+void order_by_distance(std::vector<Ref<Device>>& devices) {
+    for (auto first = devices.begin(); first != devices.end();) {
+        const auto last = std::find_if(first + 1, devices.end(), [&](const Ref<Device>& device) {
+            return class_of(device->capabilities) != class_of((*first)->capabilities) ||
+                   device->hardware.empty() || (*first)->hardware.empty();
+        });
+        if (last - first > 1) {
+            std::multimap<unsigned, Ref<Device>> by_distance;  // keeps equals in their order
+            for (const Ref<Device>& device : std::span(first, last)) {
+                const unsigned distance = device_distance(device->hardware);
+                explain(Topic::btl, device->name, " is at distance ", distance);
+                by_distance.emplace(distance, device);
+            }
+            for (const auto& [distance, device] : by_distance) *first++ = device;
+        }
+        first = last;
+    }
+}
+
+void assign_roles(Rails rails) {
+    bool atomics_served = false;
+    for (const auto& rail : rails) {
+        const Capabilities& can = rail->capabilities();
+        if (can.max_message > 0) rail->roles |= carries_messages;
+        if (!can.registers_memory) continue;
+        if (merit(can) > 0) rail->roles |= carries_data;
+        if (can.atomics != Rdma::none && !std::exchange(atomics_served, true)) {
+            rail->roles |= serves_atomics;
+        }
+    }
+}
+
+Route choose_route(Rails rails, const Bundle& address) {
+    return route_by(rails, [&](std::size_t index, Role role, std::span<const Link> taken) {
+        // The far rail of the same rank comes first: nearest with nearest.
+        for (std::size_t step = 0; step < address.parts.size(); ++step) {
+            const std::size_t far = (index + step) % address.parts.size();
+            const auto uses_it = [&](const Link& link) { return link.far_rail == far; };
+            if ((address.parts[far].roles & role) != 0 &&
+                std::none_of(taken.begin(), taken.end(), uses_it) &&
+                rails[index]->context().reaches(address.parts[far].bytes)) {
+                return std::optional(Link{rails[index].get(), far});
+            }
+        }
+        return std::optional<Link>();
+    });
+}
+
+Route best_route(Rails rails) {
+    return route_by(rails, [&](std::size_t index, Role, std::span<const Link>) {
+        return std::optional(Link{rails[index].get(), index});
+    });
+}
+
+Capabilities capabilities_of(const Route& route, Rails rails) {
+    Capabilities offer{.max_message = SIZE_MAX};
+    for (const auto& rail : rails) {
+        if ((rail->roles & carries_messages) == 0) continue;
+        offer.max_message = std::min(offer.max_message, rail->capabilities().max_message);
+    }
+    offer.node_local = route.messages && route.messages->rail->capabilities().node_local;
+    if (!route.data.empty()) {
+        const Capabilities& can = route.data.front().rail->capabilities();
+        offer.put = can.put;
+        offer.get = can.get;
+        offer.max_transfer = SIZE_MAX;
+        offer.rdma_threshold = can.rdma_threshold;
+    }
+    if (route.atomics) offer.atomics = route.atomics->rail->capabilities().atomics;
+    offer.registers_memory = !route.data.empty() || route.atomics;
+    return offer;
+}
+
+std::string device_names(const Route& route) {
+    std::vector<Link> links;
+    if (route.messages) links.push_back(*route.messages);
+    for (const Link& link : route.data) links.push_back(link);
+    if (route.atomics) links.push_back(*route.atomics);
+    return names_of(links);
+}
+
+std::string describe_route(const Route& route) {
+    const auto name = [](const std::optional<Link>& link) {
+        return link ? link->rail->name() : "no device";
+    };
+    return concat("messages by ", name(route.messages), "; put and get by ",
+                  route.data.empty() ? "no device" : names_of(route.data), "; atomics by ",
+                  name(route.atomics));
+}
+
+}  // namespace farside::btl

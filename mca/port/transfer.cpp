@@ -1,0 +1,208 @@
+#include "mca/port/transfer.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "opal/log.hpp"
+
+namespace farside::btl {
+namespace {
+
+constexpr std::size_t kibibyte = 1024;
+/// Below this, a second rail costs more in posts than it saves on the wire.
+constexpr std::size_t stripe_from = 64 * kibibyte;
+/// For pieces that are striped or registered: rails overlap, and little memory is pinned at once.
+constexpr std::size_t pipelined_piece = 1024 * kibibyte;
+constexpr std::size_t pieces_in_flight_per_lane = 8;
+/// So that a stalled peer pins a bounded amount of memory.
+constexpr std::size_t bounce_buffers_per_peer = 64;
+
+constexpr Failure no_buffer{Status::no_memory, 0,
+                            "no memory for a transfer, or none that can be registered; raise the "
+                            "locked-memory limit (ulimit -l)"};
+
+}  // namespace
+
+void Piece::complete(const Failure& failure) noexcept {
+    transfer->on_piece_complete(*this, failure);
+}
+
+void Transfer::aim(Port& port, Peer& peer, const RemoteMemory& memory, std::uint64_t offset,
+                   std::size_t size, Completion& done) noexcept {
+    port_ = &port;
+    peer_ = &peer;
+    memory_ = &memory;
+    done_ = &done;
+    offset_ = offset;
+    size_ = size;
+}
+
+void Transfer::put(const std::byte* from) noexcept {
+    start(Kind::put, const_cast<std::byte*>(from));  // LocalSpan serves both directions
+}
+
+void Transfer::get(std::byte* to) noexcept { start(Kind::get, to); }
+
+void Transfer::atomic(const Atomic& operation, std::uint64_t& result) noexcept {
+    operation_ = operation;
+    result_ = &result;
+    start(Kind::atomic, nullptr);
+}
+
+void Transfer::start(Kind kind, std::byte* local) noexcept {
+    kind_ = kind;
+    local_ = local;
+    lanes_ = size_ < stripe_from ? 1 : memory_->data_.size();
+    piece_size_ =
+        lanes_ == 1 ? size_ : std::min(round_up(size_ / lanes_ + 1, cache_line), pipelined_piece);
+    next_lane_ = cut_ = 0;
+    must_bounce_ = false;
+    failure_ = {};
+    ++peer_->unfinished_transfers_;
+
+    if (peer_->transfers_.empty() && advance()) {
+        finish_if_over();
+    } else {
+        enter_backlog();
+    }
+}
+
+bool Transfer::advance() noexcept {
+    if (!failure_ && peer_->failure_ && (refused_ || cut_ < size_)) failure_ = peer_->failure_;
+    while (!failure_ && in_flight_ < lanes_ * pieces_in_flight_per_lane) {
+        if (!refused_ && cut_ == size_) break;
+        Piece* piece = refused_ ? std::exchange(refused_, nullptr) : cut_piece();
+        if (!piece) return static_cast<bool>(failure_);
+        switch (post(*piece)) {
+            case Posted::done: retire(*piece, {}); break;
+            case Posted::in_flight: ++in_flight_; break;
+            case Posted::try_again: refused_ = piece; return false;
+            case Posted::failed: retire(*piece, lane(piece->lane).context->last_failure()); break;
+        }
+    }
+    if (failure_ && refused_) retire(*std::exchange(refused_, nullptr), failure_);
+    return true;
+}
+
+const RemoteMemory::Way& Transfer::lane(std::size_t index) const noexcept {
+    return kind_ == Kind::atomic ? memory_->atomics_ : memory_->data_[index];
+}
+
+/// Null if something must be returned first, or, with `failure_` set, if nothing will be.
+Piece* Transfer::cut_piece() noexcept {
+    Piece* piece = nullptr;
+    try {
+        piece = port_->pools_->pieces.get();
+        if (!piece) return nullptr;
+        piece->transfer = this;
+        piece->lane = next_lane_;
+        piece->start = cut_;
+        piece->size = std::min(size_ - cut_, piece_size_);
+
+        bool ready = true;
+        if (kind_ != Kind::atomic) {
+            Rail& rail = *lane(next_lane_).rail;
+            piece->size = std::min(piece->size, rail.capabilities().max_transfer);
+            ready = !rail.capabilities().needs_local_region || give_region(*piece, rail);
+        }
+        if (ready) {
+            cut_ += piece->size;
+            if (++next_lane_ == lanes_) next_lane_ = 0;
+            return piece;
+        }
+    } catch (const std::exception&) {
+        failure_ = no_buffer;
+    }
+    if (piece) port_->pools_->pieces.put(*piece);
+    return nullptr;
+}
+
+bool Transfer::give_region(Piece& piece, Rail& rail) {
+    std::byte* const start = local_ + piece.start;
+    if (piece.size > BounceBuffer::capacity && !must_bounce_) {
+        try {
+            piece.size = std::min(piece.size, pipelined_piece);
+            piece.region = rail.context().register_memory(
+                start, piece.size, kind_ == Kind::put ? Access::local_read : Access::local_write);
+            return true;
+        } catch (const std::exception& error) {
+            must_bounce_ = true;
+            explain(Topic::btl, "copying a transfer of ", size_, " bytes through ", rail.name(),
+                    "'s own buffers: ", error.what());
+        }
+    }
+
+    if (peer_->bounce_buffers_ == bounce_buffers_per_peer) return false;
+    piece.bounce = rail.bounce_buffers().get();
+    if (!piece.bounce) return false;
+    ++peer_->bounce_buffers_;
+    piece.size = std::min(piece.size, BounceBuffer::capacity);
+    if (kind_ == Kind::put) std::memcpy(piece.bounce->data, start, piece.size);
+    return true;
+}
+
+Posted Transfer::post(Piece& piece) noexcept {
+    const RemoteMemory::Way& over = lane(piece.lane);
+    const RemoteAddress remote{over.key.get(), offset_ + piece.start};
+    if (kind_ == Kind::atomic) {
+        return over.context->atomic(*over.endpoint, operation_, remote, *result_, piece);
+    }
+    const LocalSpan local = piece.bounce
+                                ? LocalSpan{piece.bounce->data, piece.size, piece.bounce->region}
+                                : LocalSpan{local_ + piece.start, piece.size, piece.region.get()};
+    return kind_ == Kind::put ? over.context->put(*over.endpoint, local, remote, piece)
+                              : over.context->get(*over.endpoint, local, remote, piece);
+}
+
+void Transfer::retire(Piece& piece, const Failure& failure) noexcept {
+    Rail& rail = *lane(piece.lane).rail;
+    if (!failure_) failure_ = failure;
+    if (!failure && kind_ != Kind::atomic) rail.bytes_carried += piece.size;
+    if (BounceBuffer* bounce = std::exchange(piece.bounce, nullptr)) {
+        if (!failure && kind_ == Kind::get) {
+            std::memcpy(local_ + piece.start, bounce->data, piece.size);
+        }
+        rail.bounce_buffers().put(*bounce);
+        --peer_->bounce_buffers_;
+    }
+    piece.region = {};
+    port_->pools_->pieces.put(piece);
+}
+
+void Transfer::on_piece_complete(Piece& piece, const Failure& failure) noexcept {
+    --in_flight_;
+    retire(piece, failure);
+    if (in_backlog_) return;
+    if (has_more()) {
+        enter_backlog();  // which this progress() has yet to restart
+    } else {
+        finish_if_over();
+    }
+}
+
+void Transfer::enter_backlog() noexcept {
+    in_backlog_ = true;
+    peer_->transfers_.push(*this);
+    port_->schedule(*peer_);
+}
+
+void Transfer::leave_backlog() noexcept {
+    in_backlog_ = false;
+    finish_if_over();
+}
+
+void Transfer::finish_if_over() noexcept {
+    if (in_flight_ > 0) return;
+    port_->finished_.push(*this);
+    port_->more_to_do_ = true;
+}
+
+void Transfer::conclude() noexcept {
+    Completion& done = *done_;
+    const Failure failure = failure_;
+    --peer_->unfinished_transfers_;
+    port_->pools_->transfers.put(*this);
+    done.complete(failure);
+}
+
+}  // namespace farside::btl

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "mca/port/rail.hpp"
+
+namespace farside::btl {
+
+/// As much of a transfer as one post carries.
+class Piece final : public FreeListItem, public Completion {
+    OBJ_CLASS(Piece, FreeListItem);
+
+public:
+    explicit Piece(const Payload& /*none*/) {}
+    void complete(const Failure& failure) noexcept override;
+
+    Transfer* transfer = nullptr;
+    std::size_t lane = 0;
+    std::size_t start = 0;  ///< within the transfer
+    std::size_t size = 0;
+    // Where the device needs a local region, one of these gives it.
+    BounceBuffer* bounce = nullptr;
+    Ref<Region> region;
+};
+
+/// A put, get or atomic of a port, from its start to its one completion.
+class Transfer final : public FreeListItem {
+    OBJ_CLASS(Transfer, FreeListItem);
+
+public:
+    explicit Transfer(const Payload& /*none*/) {}
+
+    void aim(Port& port, Peer& peer, const RemoteMemory& memory, std::uint64_t offset,
+             std::size_t size, Completion& done) noexcept;
+    // After aim(), one of these starts it.
+    void put(const std::byte* from) noexcept;
+    void get(std::byte* to) noexcept;
+    void atomic(const Atomic& operation, std::uint64_t& result) noexcept;
+
+    /// Posts all the pieces that it may. False if it must wait in the backlog for a resource.
+    [[nodiscard]] bool advance() noexcept;
+    void leave_backlog() noexcept;
+    void on_piece_complete(Piece& piece, const Failure& failure) noexcept;
+    /// Returns to the pool, and tells the caller.
+    void conclude() noexcept;
+
+    Transfer* next = nullptr;
+
+private:
+    enum class Kind : std::uint8_t { put, get, atomic };
+
+    void start(Kind kind, std::byte* local) noexcept;
+    void enter_backlog() noexcept;
+    void finish_if_over() noexcept;
+    [[nodiscard]] bool has_more() const noexcept { return !failure_ && cut_ < size_; }
+    [[nodiscard]] const RemoteMemory::Way& lane(std::size_t index) const noexcept;
+    [[nodiscard]] Piece* cut_piece() noexcept;
+    [[nodiscard]] bool give_region(Piece& piece, Rail& rail);
+    Posted post(Piece& piece) noexcept;
+    void retire(Piece& piece, const Failure& failure) noexcept;
+
+    Port* port_ = nullptr;
+    Peer* peer_ = nullptr;
+    const RemoteMemory* memory_ = nullptr;
+    Completion* done_ = nullptr;
+    std::uint64_t offset_ = 0;
+    std::size_t size_ = 0;
+    Kind kind_ = Kind::put;
+    std::byte* local_ = nullptr;
+    Atomic operation_{};
+    std::uint64_t* result_ = nullptr;
+
+    std::size_t lanes_ = 1;
+    std::size_t piece_size_ = 0;
+    std::size_t next_lane_ = 0;
+    std::size_t cut_ = 0;       ///< bytes that have been given to pieces
+    Piece* refused_ = nullptr;  ///< kept whole, so that `try_again` costs no second registration
+    std::size_t in_flight_ = 0;
+    bool in_backlog_ = false;
+    bool must_bounce_ = false;
+    Failure failure_;  ///< the first
+};
+
+struct TransferPools {
+    FreeList<Transfer> transfers;
+    FreeList<Piece> pieces;
+};
+
+}  // namespace farside::btl

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <type_traits>
+
+#include "mpi/calls/calls.hpp"
+
+namespace farside::mpi {
+
+/// Gives `Call` the signature that a host needs, which has an MPI_Win for the Window, and first
+/// makes the inline `Attempt` if there is one. Handles may be plain integers, so the window is
+/// told by its place.
+template <class Signature, auto Call, auto Attempt = nullptr>
+struct Entry;
+
+template <class... Outer, class... Inner, int (*Call)(Inner...), auto Attempt>
+struct Entry<int(Outer...), Call, Attempt> {
+    [[gnu::always_inline]] static MPI_Win handle(Outer... arguments) noexcept {
+        MPI_Win found{};
+        (note<Inner>(arguments, found), ...);
+        return found;
+    }
+
+    [[gnu::always_inline]] static int call(Window& window, Outer... arguments) {
+        if constexpr (!std::is_null_pointer_v<decltype(Attempt)>) {
+            if (Attempt(pass<Inner>(arguments, window)...)) return MPI_SUCCESS;
+        }
+        return Call(pass<Inner>(arguments, window)...);
+    }
+
+private:
+    template <class Parameter>
+    static void note([[maybe_unused]] auto argument, [[maybe_unused]] MPI_Win& found) noexcept {
+        if constexpr (std::is_same_v<Parameter, Window&>) found = argument;
+    }
+
+    template <class Parameter>
+    static Parameter pass([[maybe_unused]] auto argument,
+                          [[maybe_unused]] Window& window) noexcept {
+        if constexpr (std::is_same_v<Parameter, Window&>) {
+            return window;
+        } else {
+            return argument;
+        }
+    }
+};
+
+}  // namespace farside::mpi

@@ -1,0 +1,126 @@
+// The calls that open and close epochs, and the flushes.
+
+#include "mpi/calls/calls.hpp"
+#include "mpi/errors.hpp"
+
+namespace farside::mpi {
+namespace {
+
+osc::Assertions assertions_of(int bits, int allowed = MPI_MODE_NOCHECK) {
+    if ((bits & ~allowed) != 0)
+        refuse(MPI_ERR_ASSERT, "the assertion ", bits, " is not one that this call takes");
+    return {.no_check = (bits & MPI_MODE_NOCHECK) != 0,
+            .no_precede = (bits & MPI_MODE_NOPRECEDE) != 0,
+            .no_succeed = (bits & MPI_MODE_NOSUCCEED) != 0};
+}
+
+/// The engine's window, for a call that locks it.
+osc::Window& lockable(Window& window) {
+    if (window.no_locks())
+        refuse(MPI_ERR_RMA_SYNC, "the window can't be locked, because its info has no_locks");
+    return window.engine();
+}
+
+/// Calls `use` with the ranks that the group's members have in the window.
+void with_ranks(MPI_Group group, Window& window, auto use) {
+    if (!group || group == MPI_GROUP_NULL)
+        refuse(MPI_ERR_GROUP, "the group is null; for an epoch with nobody, give MPI_GROUP_EMPTY");
+    int size = 0;
+    PMPI_Group_size(group, &size);
+    std::array<int, 32> few;
+    std::vector<int> many(size > std::ssize(few) ? size : 0);
+    const std::span<int> ranks = many.empty() ? std::span(few).first(size) : std::span(many);
+    window.translate(group, ranks);
+    for (int member = 0; member < size; ++member) {
+        if (ranks[member] == MPI_UNDEFINED)
+            refuse(MPI_ERR_GROUP, "rank ", member, " of the group has no part in the window");
+    }
+    use(ranks);
+}
+
+}  // namespace
+
+int fence(int assertions, Window& window) {
+    constexpr int allowed =
+        MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
+    return guarded(window, [&] { window.engine().fence(assertions_of(assertions, allowed)); });
+}
+
+int post(MPI_Group group, int assertions, Window& window) {
+    constexpr int allowed = MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT;
+    return guarded(window, [&] {
+        with_ranks(group, window, [&](auto origins) {
+            window.engine().post(origins, assertions_of(assertions, allowed));
+        });
+    });
+}
+
+int start(MPI_Group group, int assertions, Window& window) {
+    return guarded(window, [&] {
+        with_ranks(group, window, [&](auto targets) {
+            window.engine().start(targets, assertions_of(assertions));
+        });
+    });
+}
+
+int complete(Window& window) {
+    return guarded(window, [&] { window.engine().complete(); });
+}
+
+int wait(Window& window) {
+    return guarded(window, [&] { window.engine().wait(); });
+}
+
+int test(Window& window, int* flag) {
+    return guarded(window, [&] {
+        require(flag, "flag");
+        *flag = window.engine().test() ? 1 : 0;
+    });
+}
+
+[[gnu::flatten]] int lock(int kind, int rank, int assertions, Window& window) {
+    return guarded(window, [&] {
+        if (kind != MPI_LOCK_EXCLUSIVE && kind != MPI_LOCK_SHARED)
+            refuse(MPI_ERR_LOCKTYPE, "the lock type ", kind, " is neither shared nor exclusive");
+        const osc::LockKind ours =
+            kind == MPI_LOCK_EXCLUSIVE ? osc::LockKind::exclusive : osc::LockKind::shared;
+        if (rank != MPI_PROC_NULL) lockable(window).lock(ours, rank, assertions_of(assertions));
+    });
+}
+
+int unlock(int rank, Window& window) {
+    return rank == MPI_PROC_NULL ? MPI_SUCCESS
+                                 : guarded(window, [&] { window.engine().unlock(rank); });
+}
+
+int lock_all(int assertions, Window& window) {
+    return guarded(window, [&] { lockable(window).lock_all(assertions_of(assertions)); });
+}
+
+int unlock_all(Window& window) {
+    return guarded(window, [&] { window.engine().unlock_all(); });
+}
+
+int sync(Window& window) {
+    return guarded(window, [&] { window.engine().sync(); });
+}
+
+int flush(int rank, Window& window) {
+    return rank == MPI_PROC_NULL ? MPI_SUCCESS
+                                 : guarded(window, [&] { window.engine().flush(rank); });
+}
+
+int flush_all(Window& window) {
+    return guarded(window, [&] { window.engine().flush_all(); });
+}
+
+int flush_local(int rank, Window& window) {
+    return rank == MPI_PROC_NULL ? MPI_SUCCESS
+                                 : guarded(window, [&] { window.engine().flush_local(rank); });
+}
+
+int flush_local_all(Window& window) {
+    return guarded(window, [&] { window.engine().flush_local_all(); });
+}
+
+}  // namespace farside::mpi

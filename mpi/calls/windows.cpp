@@ -1,0 +1,67 @@
+// The calls on a window's memory and on its notification counters.
+
+#include "mpi/calls/calls.hpp"
+#include "mpi/errors.hpp"
+
+namespace farside::mpi {
+
+int attach(Window& window, void* base, MPI_Aint size) {
+    return guarded(window, [&] {
+        check_extent(base, static_cast<std::size_t>(size));
+        if (size != 0) require(base, "memory");
+        window.engine().attach(base, static_cast<std::size_t>(size));
+    });
+}
+
+int detach(Window& window, const void* base) {
+    return guarded(window, [&] { window.engine().detach(base); });
+}
+
+int shared_query(Window& window, int rank, MPI_Aint* size, int* displacement_unit, void* base) {
+    return guarded(window, [&] {
+        require(size, "size");
+        require(displacement_unit, "displacement unit");
+        require(base, "base pointer");
+        *size = 0;  // Open MPI's binding copies it out even after an error
+        const osc::Segment segment = window.engine().shared_query(
+            rank == MPI_PROC_NULL ? std::nullopt : std::optional(rank));
+        *size = static_cast<MPI_Aint>(segment.size);
+        *displacement_unit = static_cast<int>(segment.displacement_unit);
+        *static_cast<void**>(base) = segment.base;
+    });
+}
+
+int set_num_notify(Window& window, MPI_Info info, int count) {
+    return guarded(window, [&] {
+        if (!info) refuse(MPI_ERR_INFO, "the info is no handle; for none, give MPI_INFO_NULL");
+        window.engine().set_notify_count(count);
+    });
+}
+
+int get_num_notify(Window& window, int rank, int* count) {
+    return guarded(window, [&] {
+        require(count, "count");
+        *count = rank == MPI_PROC_NULL ? 0 : window.engine().notify_count(rank);
+    });
+}
+
+int get_notify_value(Window& window, int index, MPI_Count* value) {
+    return guarded(window, [&] {
+        require(value, "value");
+        *value = static_cast<MPI_Count>(window.engine().notify_value(index));
+    });
+}
+
+int reset_notify_value(Window& window, int index, MPI_Count* value) {
+    return guarded(window, [&] {
+        require(value, "value");
+        *value = static_cast<MPI_Count>(window.engine().reset_notify_value(index));
+    });
+}
+
+int wait_notify(Window& window, int index, MPI_Count threshold) {
+    return guarded(window,
+                   [&] { window.engine().wait_notify(index, std::max<MPI_Count>(threshold, 0)); });
+}
+
+}  // namespace farside::mpi

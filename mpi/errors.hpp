@@ -1,0 +1,67 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "opal/error.hpp"
+
+namespace farside::mpi {
+
+class Window;
+
+/// A wrong argument that the engine never sees.
+class Misuse : public std::runtime_error {
+public:
+    Misuse(int error_class, const std::string& message)
+        : runtime_error(message), error_class_(error_class) {}
+
+    [[nodiscard]] int error_class() const noexcept { return error_class_; }
+
+private:
+    int error_class_;
+};
+
+template <class... Pieces>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(int error_class, Pieces... pieces) {
+    throw Misuse(error_class, concat(pieces...));
+}
+
+/// Refuses a null address for a call's output.
+inline void require(const void* output, const char* name) {
+    if (!output) refuse(MPI_ERR_ARG, "the ", name, "'s address is null");
+}
+
+int error_class(Status status) noexcept;
+
+/// In MPI_COMM_WORLD. The first call must come while MPI is running.
+int world_rank() noexcept;
+
+/// Writes a message that begins with this rank and its node.
+void warn_as_rank(std::string_view message) noexcept;
+/// The same, unless it has been said: programs make windows by the thousand, all with the same
+/// info.
+void warn_once(const std::string& message);
+
+/// An MPI names only an error's class as it aborts, so this gives the cause if the window's
+/// handler is the fatal one, or if the user asked for verbosity.
+void explain_error(MPI_Win win, std::string_view cause) noexcept;
+
+/// Explains and raises `error`.
+[[gnu::cold]] int report_error(Window& window, const std::exception& error);
+
+/// Runs the body of an MPI call on `window`, and returns what the call does.
+template <class Body>
+[[gnu::always_inline]] inline int guarded(Window& window, Body body) {
+    try {
+        body();
+        return MPI_SUCCESS;
+    } catch (const std::exception& error) {
+        return report_error(window, error);
+    }
+}
+
+}  // namespace farside::mpi

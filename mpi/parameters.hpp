@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+
+#include "btl_ofi/parameters.hpp"
+#include "btl_sm/parameters.hpp"
+#include "btl_uct/parameters.hpp"
+#include "btl_verbs/parameters.hpp"
+#include "mca/parameters.hpp"
+#include "osc_rdma/parameters.hpp"
+
+namespace farside::mpi::parameters {
+
+inline constexpr mca::Number priority{
+    {"osc_farside_priority", "200",
+     "Among the osc components that are allowed, the one with the highest priority makes windows"},
+    0,
+    1U << 20U};
+inline constexpr mca::Output report{{"osc_farside_report", "0",
+                                     "1 prints a table of the job's one-sided traffic at "
+                                     "MPI_Finalize; a file name gets it as JSON"}};
+inline constexpr mca::Flag check_leaks{
+    {"osc_farside_check_leaks", "false",
+     "Have each rank say, as it exits, which of Farside's objects outlived MPI_Finalize"}};
+inline constexpr mca::Flag coarray_workaround{
+    {"osc_farside_coarray_workaround", "true",
+     "In a program that uses OpenCoarrays, complete a get of MPI_BYTE onto the stack before "
+     "returning, because that library may read it before unlocking"}};
+
+inline constexpr mca::Flag eager_gets{
+    {"osc_farside_eager_gets", "false",
+     "Complete every get and fetch before returning, for a program that reads results too early"}};
+
+inline constexpr std::array<const mca::Parameter*, 5> all{&priority, &report, &check_leaks,
+                                                          &coarray_workaround, &eager_gets};
+
+inline constexpr mca::Flag shared_alloc_mem{
+    {"mpool_farside_enable", "true",
+     "Take MPI_Alloc_mem's memory from shared memory, so that the node's other ranks reach windows "
+     "on it by load and store. After fork, parent and child share such memory: neither gets a "
+     "copy"}};
+
+inline constexpr std::array<const mca::Parameter*, 1> of_memory{&shared_alloc_mem};
+
+/// The parameters whose names start alike.
+struct Family {
+    std::string_view prefix;
+    std::vector<const mca::Parameter*> members;
+};
+
+/// All of Farside's own, whether or not their components were built.
+inline std::vector<Family> families() {
+    const auto family = [](std::string_view prefix, const auto&... lists) {
+        Family result{prefix, {}};
+        (result.members.insert(result.members.end(), lists.begin(), lists.end()), ...);
+        return result;
+    };
+    return {family("farside_", mca::parameters::all),
+            family("osc_farside_", all, osc::parameters::all),
+            family("mpool_farside_", of_memory),
+            family("btl_sm_", btl::sm::parameters::all),
+            family("btl_verbs_", btl::verbs::parameters::all),
+            family("btl_uct_", btl::uct::parameters::all),
+            family("btl_ofi_", btl::ofi::parameters::all)};
+}
+
+}  // namespace farside::mpi::parameters

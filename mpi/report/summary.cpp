@@ -1,0 +1,196 @@
+#include "mpi/report/summary.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <map>
+#include <utility>
+
+#include "opal/text.hpp"
+
+namespace farside::mpi {
+namespace {
+
+/// A table has room for this many; JSON has them all.
+constexpr std::size_t max_links_in_table = 12;
+
+std::string as_runs(std::vector<int> ranks) {
+    std::sort(ranks.begin(), ranks.end());
+    std::string text;
+    for (std::size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+        while (last + 1 < ranks.size() && ranks[last + 1] <= ranks[last] + 1) ++last;
+        text += concat(text.empty() ? "" : ",", ranks[first]);
+        if (ranks[last] != ranks[first]) text += concat("-", ranks[last]);
+    }
+    return text;
+}
+
+/// Merges the routes of ranks that all reach each other, and of ranks that reach the same peers.
+std::vector<Summary::Link> links_of(std::span<const RankFigures> figures) {
+    using Origins = std::map<std::pair<std::string, std::string>, std::vector<int>>;
+    const auto for_each_route = [&](auto visit) {
+        for (int rank = 0; rank < std::ssize(figures); ++rank) {
+            for (const RankRoute& route : figures[rank].routes) {
+                if (!route.peers.empty()) visit(rank, route);
+            }
+        }
+    };
+
+    Origins cliques;
+    for_each_route([&](int rank, const RankRoute& route) {
+        cliques[{route.transport, route.peers_and_self}].push_back(rank);
+    });
+    std::erase_if(cliques, [](const auto& one) { return as_runs(one.second) != one.first.second; });
+
+    Origins origins;
+    std::vector<Origins::const_iterator> by_first_origin;
+    for_each_route([&](int rank, const RankRoute& route) {
+        const bool mutual = cliques.contains({route.transport, route.peers_and_self});
+        const auto [entry, is_new] =
+            origins.try_emplace({route.transport, mutual ? route.peers_and_self : route.peers});
+        entry->second.push_back(rank);
+        if (is_new) by_first_origin.emplace_back(entry);
+    });
+
+    std::vector<Summary::Link> links;
+    links.reserve(by_first_origin.size());
+    for (const auto& entry : by_first_origin) {
+        links.push_back({entry->first.first, as_runs(entry->second), entry->first.second});
+    }
+    return links;
+}
+
+/// Calls `visit(kind, path, traffic)` for each kind and path that saw an operation.
+template <class Visitor>
+void for_each_traffic(const osc::Statistics& statistics, Visitor visit) {
+    for (std::size_t kind = 0; kind < osc::kind_names.size(); ++kind) {
+        for (std::size_t path = 0; path < osc::path_names.size(); ++path) {
+            const osc::Traffic& traffic = statistics.traffic[kind][path];
+            if (traffic.operations > 0)
+                visit(osc::kind_names[kind], osc::path_names[path], traffic);
+        }
+    }
+}
+
+/// To the microsecond, and with a point whatever the program's locale.
+std::string as_seconds(std::uint64_t nanoseconds) {
+    constexpr std::uint64_t million = 1'000'000;
+    const std::uint64_t microseconds = nanoseconds / 1000;
+    return concat(microseconds / million, ".", concat(million + microseconds % million).substr(1));
+}
+
+std::string table_row(std::string_view kind, std::string_view path, std::string_view operations,
+                      std::string_view bytes) {
+    const auto gap = [](std::string_view text, std::size_t width) {
+        return std::string(text.size() < width ? width - text.size() : 1, ' ');
+    };
+    return concat("\n", kind, gap(kind, 18), path, gap(path, 15), gap(operations, 14), operations,
+                  gap(bytes, 18), bytes);
+}
+
+std::string quoted(std::string_view text) {
+    constexpr std::string_view hex_digits = "0123456789abcdef";
+    std::string json = "\"";
+    for (const char character : text) {
+        const auto code = static_cast<unsigned char>(character);
+        if (code < ' ' || character == '"' || character == '\\') {
+            json += {'\\', 'u', '0', '0', hex_digits[code / 16], hex_digits[code % 16]};
+        } else {
+            json += character;
+        }
+    }
+    return json + '"';
+}
+
+void add_json_item(std::string& items, const std::string& item) {
+    items += concat(items.empty() ? "" : ",", "\n    {", item, "}");
+}
+
+std::string json_array(const std::string& items) {
+    return concat("[", items, items.empty() ? "]" : "\n  ]");
+}
+
+}  // namespace
+
+RankRoute compact_route(int rank, const osc::TransportUse& route) {
+    std::vector<int> with_self = route.world_ranks;
+    with_self.push_back(rank);
+    return {route.transport, as_runs(route.world_ranks), as_runs(std::move(with_self))};
+}
+
+Summary summarize(std::span<const RankFigures> figures) {
+    Summary summary;
+    summary.ranks = static_cast<int>(figures.size());
+    summary.links = links_of(figures);
+    for (int rank = 0; rank < summary.ranks; ++rank) {
+        const osc::Statistics& one = figures[rank].statistics;
+        for (std::size_t kind = 0; kind < osc::kind_names.size(); ++kind) {
+            for (std::size_t path = 0; path < osc::path_names.size(); ++path) {
+                summary.total.traffic[kind][path].operations += one.traffic[kind][path].operations;
+                summary.total.traffic[kind][path].bytes += one.traffic[kind][path].bytes;
+            }
+        }
+        summary.total.errors += one.errors;
+        summary.total.wait_nanoseconds += one.wait_nanoseconds;
+        if (one.wait_nanoseconds > summary.longest_wait_nanoseconds) {
+            summary.longest_wait_nanoseconds = one.wait_nanoseconds;
+            summary.longest_waiter = rank;
+        }
+    }
+    return summary;
+}
+
+std::string as_table(const Summary& summary) {
+    std::string table =
+        concat("one-sided traffic of ", summary.ranks, summary.ranks == 1 ? " rank" : " ranks");
+
+    const std::size_t shown = std::min(summary.links.size(), max_links_in_table);
+    for (const Summary::Link& link : std::span(summary.links).first(shown)) {
+        table +=
+            concat("\n", link.transport, ": ",
+                   link.from == link.to ? "among " : concat("from ", link.from, " to "), link.to);
+    }
+    if (shown < summary.links.size()) {
+        table += concat("\nand ", summary.links.size() - shown,
+                        " more routes; set osc_farside_report to a file name for all");
+    }
+
+    std::string rows;
+    for_each_traffic(summary.total, [&](auto kind, auto path, const osc::Traffic& traffic) {
+        rows += table_row(kind, path, concat(traffic.operations), concat(traffic.bytes));
+    });
+    table +=
+        rows.empty() ? "\nno operations" : table_row("kind", "path", "operations", "bytes") + rows;
+
+    return concat(table, "\nwaiting: ", as_seconds(summary.total.wait_nanoseconds),
+                  " s in all, at most ", as_seconds(summary.longest_wait_nanoseconds), " s (rank ",
+                  summary.longest_waiter, ")\nerrors: ", summary.total.errors);
+}
+
+std::string as_json(const Summary& summary) {
+    std::string routes;
+    for (const Summary::Link& link : summary.links) {
+        add_json_item(routes, concat("\"transport\": ", quoted(link.transport), ", \"from\": ",
+                                     quoted(link.from), ", \"to\": ", quoted(link.to)));
+    }
+    std::string rows;
+    for_each_traffic(summary.total, [&](auto kind, auto path, const osc::Traffic& traffic) {
+        add_json_item(
+            rows, concat("\"kind\": ", quoted(kind), ", \"path\": ", quoted(path),
+                         ", \"operations\": ", traffic.operations, ", \"bytes\": ", traffic.bytes));
+    });
+
+    std::string json = concat("{\n  \"ranks\": ", summary.ranks);
+    const auto add_field = [&](std::string_view name, const auto& value) {
+        json += concat(",\n  ", quoted(name), ": ", value);
+    };
+    add_field("routes", json_array(routes));
+    add_field("traffic", json_array(rows));
+    add_field("wait_seconds", as_seconds(summary.total.wait_nanoseconds));
+    add_field("longest_wait_seconds", as_seconds(summary.longest_wait_nanoseconds));
+    add_field("longest_wait_rank", summary.longest_waiter);
+    add_field("errors", summary.total.errors);
+    return json + "\n}\n";
+}
+
+}  // namespace farside::mpi

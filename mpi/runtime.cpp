@@ -1,0 +1,106 @@
+#include "mpi/runtime.hpp"
+
+#include <unistd.h>
+
+#include <mutex>
+
+#include "mpi/datatype/cache.hpp"
+#include "mpi/errors.hpp"
+#include "mpi/host.hpp"
+#include "opal/build.hpp"
+#include "opal/log.hpp"
+#include "opal/topology.hpp"
+
+namespace farside::mpi::runtime {
+namespace {
+
+class Seams final : public Host {
+    void progress() override { host::progress(); }
+    HostRequest* create_request(void* window) override {
+        return host::create_request(*static_cast<Window*>(window));
+    }
+    void complete_request(HostRequest* request, Status status) noexcept override {
+        host::complete_request(*request, status);
+    }
+    void on_crowding() noexcept override { host::on_crowding(); }
+};
+
+struct State {
+    std::mutex mutex;
+    Seams seams;
+    /// Owned. No destructor may stop it: a program can exit with windows still open.
+    std::atomic<osc::Module*> engine = nullptr;
+    osc::Statistics final_statistics;
+    std::atomic<std::uint64_t> failed_calls = 0;
+    int wait_time_readers = 0;
+};
+constinit State state;
+
+Ref<osc::Module> start_engine() {
+    HostConfig config;
+    config.world_rank = world_rank();
+    config.node_name = host_name();
+    config.node = node_id();
+    config.machine = machine_id();
+    config.machine_cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    host::start(config);
+    start_datatypes();
+    osc::Component& component = osc::load_component("rdma");
+    if (component.build() != farside_build) {
+        fail(Status::unsupported, "farside_osc_rdma.so is from build ", component.build(),
+             " of Farside, and the rest from build ", std::string_view(farside_build),
+             ".\nInstall Farside again, and see that farside_component_path names no other copy.");
+    }
+    explain(Topic::osc, "starting the one-sided engine with btl \"", config.transports.btl_list,
+            "\"; waits ", config.oversubscribed ? "yield the core" : "spin");
+    if (config.oversubscribed) host::on_crowding();
+    return component.start(state.seams, config);
+}
+
+}  // namespace
+
+osc::Module& start() {
+    const std::lock_guard guard(state.mutex);
+    if (!state.engine) {
+        state.engine = start_engine().detach();
+        state.engine.load()->time_waits(state.wait_time_readers > 0);
+    }
+    return *state.engine;
+}
+
+int progress() noexcept {
+    osc::Module* engine = state.engine.load(std::memory_order_acquire);
+    return engine ? static_cast<int>(engine->progress()) : 0;
+}
+
+void stop() noexcept {
+    const std::lock_guard guard(state.mutex);
+    if (osc::Module* engine = state.engine.exchange(nullptr)) {
+        state.final_statistics = engine->statistics();
+        engine->release();
+    }
+    stop_datatypes();
+    host::stop();
+}
+
+osc::Statistics statistics() noexcept {
+    const std::lock_guard guard(state.mutex);
+    osc::Statistics all = state.engine ? state.engine.load()->statistics() : state.final_statistics;
+    all.errors += state.failed_calls;
+    return all;
+}
+
+std::vector<osc::TransportUse> routes() {
+    const std::lock_guard guard(state.mutex);
+    return state.engine ? state.engine.load()->routes() : std::vector<osc::TransportUse>();
+}
+
+void count_error() noexcept { ++state.failed_calls; }
+
+void want_wait_times(bool wanted) noexcept {
+    const std::lock_guard guard(state.mutex);
+    state.wait_time_readers += wanted ? 1 : -1;
+    if (state.engine) state.engine.load()->time_waits(state.wait_time_readers > 0);
+}
+
+}  // namespace farside::mpi::runtime

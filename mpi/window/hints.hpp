@@ -1,0 +1,51 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace farside::mpi {
+
+/// An info key that windows understand.
+struct Hint {
+    const char* key;
+    const char* default_value;
+    /// The standard's spelling of a value as people type it; nothing for a bad one.
+    std::optional<std::string> (*normalize)(std::string_view text);
+    const char* good_values;
+    bool fixed_at_creation;
+};
+
+/// A window's value for each Hint.
+class Hints {
+public:
+    static constexpr std::size_t count = 7;
+    static const std::array<Hint, count> known;
+    /// What the program's info has for a key; null if nothing.
+    using Lookup = std::function<const char*(const char* key)>;
+
+    /// Leaves the default in place of a bad value, and adds a line to `complaints`.
+    Hints(const Lookup& lookup, std::string& complaints);
+
+    /// As MPI_Win_set_info. Returns why the value was ignored, if it was.
+    std::optional<std::string> change(std::string_view key, std::string_view text);
+
+    /// In the order of `known`.
+    [[nodiscard]] const std::array<std::string, count>& values() const { return values_; }
+
+    [[nodiscard]] bool no_locks() const { return is_true("no_locks"); }
+    [[nodiscard]] bool noncontiguous() const { return is_true("alloc_shared_noncontig"); }
+    [[nodiscard]] bool single_intrinsic() const { return is_true("acc_single_intrinsic"); }
+
+private:
+    static std::size_t index_of(std::string_view key);
+    [[nodiscard]] bool is_true(std::string_view key) const;
+
+    std::array<std::string, count> values_;
+};
+
+}  // namespace farside::mpi

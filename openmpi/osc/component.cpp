@@ -1,0 +1,84 @@
+// The osc component's life, from registration to MPI_Finalize.
+
+#include <ranges>
+
+#include "mpi/host.hpp"
+#include "mpi/parameters.hpp"
+#include "mpi/report/report.hpp"
+#include "mpi/runtime.hpp"
+#include "opal/log.hpp"
+#include "opal/topology.hpp"
+#include "openmpi/osc/entries.h"
+#include "openmpi/osc/performance_variables.hpp"
+#include "openmpi/osc/requests.hpp"
+#include "openmpi/parameters.hpp"
+
+using namespace farside;
+
+namespace {
+
+bool several_threads = false;
+
+}  // namespace
+
+void mpi::host::start(HostConfig& config) {
+    openmpi::adopt_openmpi_settings();
+    int world_size = 0;
+    PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
+    const int ranks_here = farside_ranks_on_node();
+    const bool bound_by_mpirun = mca::user_setting("orte_bound_at_launch").has_value();
+    config.single_node = ranks_here == world_size;
+    config.alone_on_node = ranks_here == 1;
+    config.thread_multiple = several_threads;
+    config.oversubscribed =
+        farside_yields_when_idle() ||
+        ranks_here > (bound_by_mpirun ? config.machine_cpus : cpus_of_launcher());
+    config.transports = mca::transport_policy(openmpi::btl_list());
+    if (openmpi::RequestPool::instance) return;
+    openmpi::RequestPool::instance = new openmpi::RequestPool(several_threads);
+    farside_progress_register(runtime::progress);
+}
+
+void mpi::host::stop() noexcept {
+    if (openmpi::RequestPool::instance) farside_progress_unregister(runtime::progress);
+    delete std::exchange(openmpi::RequestPool::instance, nullptr);
+}
+
+void mpi::host::progress() { farside_progress(); }
+
+void mpi::host::on_crowding() noexcept {
+    attempt([] {
+        if (!mca::user_setting("mpi_yield_when_idle")) farside_yield_when_idle();
+    });
+}
+
+// The BTLs' parameters too: windows use a BTL whether or not Open MPI has loaded its bridge.
+void farside_component_register() {
+    attempt([] {
+        // In reverse, so that the component has a group in which to list libfarside's own.
+        for (auto all = mpi::parameters::families(); const auto& family : std::views::reverse(all))
+            openmpi::register_parameters(family.members);
+        openmpi::register_performance_variables();
+    });
+}
+
+int farside_component_init(bool thread_multiple) {
+    several_threads = thread_multiple;
+    int priority = 0;
+    attempt([&] {
+        priority = static_cast<int>(mpi::parameters::priority.get());
+        for (const auto& [prefix, members] : mpi::parameters::families())
+            openmpi::warn_of_unknown_parameters(prefix, members);
+    });
+    return priority;
+}
+
+void farside_component_ready() {
+    farside_tolerate_bad_accumulate_ops();
+    attempt(mpi::schedule_reports);
+}
+
+void farside_component_finalize() {
+    mpi::runtime::stop();
+    farside_hints_forget();
+}

@@ -1,0 +1,154 @@
+// A window's life, and its table of calls.
+
+#include "openmpi/osc/window.hpp"
+
+#include <mutex>
+
+#include "mpi/calls/direct.hpp"
+#include "mpi/calls/entry.hpp"
+#include "mpi/errors.hpp"
+#include "openmpi/osc/entries.h"
+
+namespace farside::openmpi {
+namespace {
+
+osc::Flavor flavor_of(int mpi_flavor) {
+    switch (mpi_flavor) {
+        case MPI_WIN_FLAVOR_CREATE: return osc::Flavor::create;
+        case MPI_WIN_FLAVOR_ALLOCATE: return osc::Flavor::allocate;
+        case MPI_WIN_FLAVOR_SHARED: return osc::Flavor::shared;
+        default: return osc::Flavor::dynamic;
+    }
+}
+
+template <auto Call, auto Attempt = nullptr, class... Arguments>
+[[gnu::flatten]] int entry(Arguments... arguments) {
+    using Adapter = mpi::Entry<int(Arguments...), Call, Attempt>;
+    return Adapter::call(Window::of(Adapter::handle(arguments...)), arguments...);
+}
+
+template <auto Call, class... Arguments>
+[[gnu::flatten]] int ending_epoch(Arguments... arguments) {
+    Window::of(mpi::Entry<int(Arguments...), Call>::handle(arguments...)).recover();
+    return entry<Call, nullptr>(arguments...);
+}
+
+}  // namespace
+
+Window::Window(MPI_Win win, mpi::Hints hints)
+    : mpi::Window(win, std::move(hints)), ranks_(farside_window_group(win)), requests_{win} {
+    static std::once_flag declared;
+    std::call_once(declared, [] {
+        for (const mpi::Hint& hint : mpi::Hints::known)
+            farside_hint_declare(hint.key, hint.default_value);
+    });
+    farside_module_install(win, module.data());
+    for (std::size_t index = 0; const std::string& value : this->hints().values()) {
+        const mpi::Hint& hint = mpi::Hints::known[index++];
+        if (value != hint.default_value) farside_window_publish_hint(win, hint.key, value.c_str());
+    }
+}
+
+Window::~Window() {
+    recover();
+    drop_engine();
+    RequestPool::instance->orphan(requests_);
+    farside_module_remove(handle());
+}
+
+void Window::translate(MPI_Group group, std::span<int> ranks) {
+    for (int member = 0; int& rank : ranks)
+        rank = ranks_.rank_of(farside_group_member(group, member++)).value_or(MPI_UNDEFINED);
+}
+
+}  // namespace farside::openmpi
+
+using namespace farside;
+using openmpi::ending_epoch;
+using openmpi::entry;
+
+mpi::Window* mpi::host::find_window(MPI_Win handle) noexcept {
+    return farside_window_is_ours(handle) ? &openmpi::Window::of(handle) : nullptr;
+}
+
+const bool mpi::host::bindings_raise = true;
+
+decltype(farside_put) farside_put = entry<mpi::put, mpi::try_put>;
+decltype(farside_get) farside_get = entry<mpi::get, mpi::try_get>;
+decltype(farside_accumulate) farside_accumulate = entry<mpi::accumulate, mpi::try_accumulate>;
+decltype(farside_get_accumulate) farside_get_accumulate =
+    entry<mpi::get_accumulate, mpi::try_get_accumulate>;
+decltype(farside_fetch_and_op) farside_fetch_and_op =
+    entry<mpi::fetch_and_op, mpi::try_fetch_and_op>;
+decltype(farside_compare_and_swap) farside_compare_and_swap =
+    entry<mpi::compare_and_swap, mpi::try_compare_and_swap>;
+decltype(farside_rput) farside_rput = entry<mpi::rput>;
+decltype(farside_rget) farside_rget = entry<mpi::rget, mpi::try_rget>;
+decltype(farside_raccumulate) farside_raccumulate = entry<mpi::raccumulate>;
+decltype(farside_rget_accumulate) farside_rget_accumulate = entry<mpi::rget_accumulate>;
+decltype(farside_fence) farside_fence = ending_epoch<mpi::fence>;
+decltype(farside_post) farside_post = entry<mpi::post>;
+decltype(farside_start) farside_start = entry<mpi::start>;
+decltype(farside_complete) farside_complete = ending_epoch<mpi::complete>;
+decltype(farside_wait) farside_wait = ending_epoch<mpi::wait>;
+decltype(farside_test) farside_test = ending_epoch<mpi::test>;
+decltype(farside_lock) farside_lock = entry<mpi::lock>;
+decltype(farside_unlock) farside_unlock = ending_epoch<mpi::unlock>;
+decltype(farside_lock_all) farside_lock_all = entry<mpi::lock_all>;
+decltype(farside_unlock_all) farside_unlock_all = ending_epoch<mpi::unlock_all>;
+decltype(farside_sync) farside_sync = entry<mpi::sync>;
+decltype(farside_flush) farside_flush = entry<mpi::flush, mpi::try_flush>;
+decltype(farside_flush_all) farside_flush_all = entry<mpi::flush_all, mpi::try_flush_all>;
+decltype(farside_flush_local) farside_flush_local = entry<mpi::flush_local, mpi::try_flush>;
+decltype(farside_flush_local_all) farside_flush_local_all =
+    entry<mpi::flush_local_all, mpi::try_flush_all>;
+decltype(farside_win_detach) farside_win_detach = entry<mpi::detach>;
+
+int farside_attach(MPI_Win win, void* base, size_t size) {
+    return mpi::attach(openmpi::Window::of(win), base, static_cast<MPI_Aint>(size));
+}
+
+int farside_shared_query(MPI_Win win, int rank, size_t* size, int* displacement_unit, void* base) {
+    return mpi::shared_query(openmpi::Window::of(win), rank, reinterpret_cast<MPI_Aint*>(size),
+                             displacement_unit, base);
+}
+
+int farside_window_create(MPI_Win win, void** base, size_t size, int displacement_unit,
+                          MPI_Comm comm, opal_info_t* info, int flavor) try {
+    osc::WindowConfig config{.flavor = openmpi::flavor_of(flavor),
+                             .size = size,
+                             .displacement_unit = static_cast<std::uint32_t>(displacement_unit)};
+    if (config.flavor == osc::Flavor::create) config.base = *base;
+    std::array<char, MPI_MAX_INFO_VAL + 1> value;
+    Ref<mpi::Window> window = mpi::Window::create(
+        comm, config,
+        [&](const char* key) {
+            return farside_info_get(info, key, value.data()) ? value.data() : nullptr;
+        },
+        [&](mpi::Hints hints) { return make<openmpi::Window>(win, std::move(hints)); });
+    if (!window) return MPI_ERR_WIN;
+    if (config.flavor == osc::Flavor::allocate || config.flavor == osc::Flavor::shared)
+        *base = window->engine().local_segment().base;
+    static_cast<void>(window.detach());  // Open MPI's until farside_window_free()
+    return MPI_SUCCESS;
+} catch (const std::exception& error) {
+    mpi::warn_as_rank(error.what());
+    return MPI_ERR_WIN;
+}
+
+int farside_window_free(MPI_Win win) {
+    openmpi::Window& window = openmpi::Window::of(win);
+    window.recover();
+    // The other ranks take no part in freeing a window that the program has leaked.
+    const int code =
+        farside_program_is_over() ? MPI_SUCCESS : mpi::guarded(window, [&] { window.close(); });
+    code == MPI_SUCCESS ? window.release() : window.survive_free();
+    return code;
+}
+
+bool farside_window_takes_hint(MPI_Win win, const char* key, const char* value) try {
+    return openmpi::Window::of(win).take_hint(key, value);
+} catch (const std::exception& error) {
+    mpi::warn_as_rank(error.what());
+    return false;
+}

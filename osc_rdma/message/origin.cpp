@@ -1,0 +1,226 @@
+#include "osc_rdma/message/origin.hpp"
+
+namespace farside::osc {
+namespace {
+
+using wire::Action;
+using wire::Record;
+
+/// However short, a message ties up a fragment.
+constexpr std::size_t least_cost = 4096;
+constexpr std::size_t largest_prefix = sizeof(Record) + sizeof(wire::Stride);
+/// A batch with less room than this for data is not worth splitting a run for.
+constexpr std::size_t least_data = 128;
+
+Record record_for(const Operation& operation, Action action, std::uint8_t flags) noexcept {
+    return {action, flags, operation.op, operation.element, 0, 0};
+}
+
+}  // namespace
+
+/// Keeps an operation's records together, although waiting for credit lets other threads in.
+/// An operation that ends halfway would leave the lane out of step, so that ends the window.
+class Origin::Turn {
+public:
+    template <class Write>
+    static void take(Origin& origin, Write&& write) {
+        Switchboard& board = origin.channel_.board();
+        board.wait_until([&] { return !origin.writing_; }, [] {});
+        origin.writing_ = true;
+        try {
+            write();
+        } catch (...) {
+            board.break_down();
+        }
+        origin.writing_ = false;
+        board.check_health();
+    }
+};
+
+void Origin::issue(const Operation& operation, std::optional<int> notify, Request* request) {
+    Turn::take(*this, [&] {
+        if (operation.size != 0) write_operation(operation, request);
+        if (notify) {
+            write_notification(*notify, operation.size != 0 ? Record::continues : 0);
+            send(0);
+        }
+    });
+}
+
+void Origin::notify(int index) {
+    Turn::take(*this, [&] {
+        write_notification(index, 0);
+        send(0);
+    });
+}
+
+void Origin::write_operation(const Operation& operation, Request* request) {
+    if (operation.dense && operation.size <= ShortOperation::max_size) {
+        const ShortOperation whole{{operation.action, 0, operation.op, operation.element,
+                                    static_cast<std::uint32_t>(operation.size), operation.offset},
+                                   operation.origin.address,
+                                   operation.result.address};
+        make_room(space_for(whole));
+        return write_short(whole, request);
+    }
+    if (operation.result.type) fetches_.expect(operation, request);
+    std::uint8_t flags = 0;
+    if (channel_.dynamic()) {
+        for_each_run(operation, wire::max_probe_bytes, [&](const Run& run) {
+            make_room(largest_prefix);
+            write_record(
+                record_for(operation, Action::probe, std::exchange(flags, Record::continues)), run,
+                0);
+            return true;
+        });
+    }
+    write_runs(operation, flags);
+}
+
+void Origin::write_runs(const Operation& operation, std::uint8_t flags) {
+    Cursor target(*operation.type, operation.count);
+    std::optional<Cursor> origin;
+    if (operation.origin.type) origin.emplace(*operation.origin.type, operation.origin.count);
+    const std::size_t unit = operation.unit();
+    const std::size_t longest = std::min(channel_.body_size(), wire::max_run_bytes);
+
+    for (std::size_t left = operation.size; left != 0;) {
+        make_room(largest_prefix + least_data);
+        if (origin)
+            batch_.widen(largest_prefix + round_up(std::min(left, longest), wire::alignment),
+                         channel_.body_size());
+        const std::size_t room =
+            origin ? std::min(longest, batch_.room() - largest_prefix) : longest;
+        Run run = target.next(left <= room ? left : room - room % unit);
+        run.offset += operation.offset;
+        const std::size_t size = run.bytes();
+        const Record record =
+            record_for(operation, operation.action, std::exchange(flags, Record::continues));
+        std::byte* data = write_record(record, run, origin ? size : 0);
+        if (origin) pack(data, operation.origin_base(), *origin, size);
+        left -= size;
+        if (operation.result.type) reply_size_ += size;
+        if (reply_size_ >= channel_.engine().settings().max_in_flight / 4) send(0);
+    }
+}
+
+/// Returns where the record's data goes.
+inline std::byte* Origin::write_record(const Record& record, const Run& run,
+                                       std::size_t data_size) {
+    const bool strided = run.count != 1;
+    last_shape_ = Shape::none;
+    batch_.append<Record>(
+        record.action, static_cast<std::uint8_t>(record.flags | (strided ? Record::strided : 0)),
+        record.op, record.element, static_cast<std::uint32_t>(run.length), run.offset);
+    if (strided) batch_.append<wire::Stride>(run.count, run.stride);
+    return claim_data(data_size);
+}
+
+void Origin::write_notification(int index, std::uint8_t flags) {
+    make_room(sizeof(Record));
+    last_shape_ = Shape::none;
+    batch_.append<Record>(Action::notify, flags, Op::no_op, Element::mixed, 0U, index);
+}
+
+[[gnu::noinline]] void Origin::await_room(std::size_t size) {
+    channel_.wait_until([&] { return !writing_ && try_make_room(size); });
+}
+
+/// Widens the batch, or else sends it and opens another if there is credit for that.
+[[gnu::noinline]] bool Origin::try_extend(std::size_t size) {
+    Engine& engine = channel_.engine();
+    if (batch_.is_open()) {
+        if (batch_.widen(size, channel_.body_size())) return true;
+        // Whoever has filled one batch will fill the next.
+        size = channel_.body_size();
+        send(0);
+    }
+    if (channel_.board().failed() || sent_ - confirmed_ >= engine.settings().max_in_flight)
+        return false;
+    engine.limit_chores();
+    engine.schedule(*this);
+    channel_.open(batch_, size);
+    last_shape_ = Shape::none;
+    return true;
+}
+
+void Origin::request_lock(LockKind kind) {
+    channel_.engine().schedule(*this);
+    lock_flag_ = kind == LockKind::shared ? wire::lock_shared : wire::lock_exclusive;
+}
+
+[[gnu::noinline]] void Origin::send(std::uint8_t flags, std::uint8_t round) {
+    channel_.board().check_health();
+    try {
+        const bool changes_target = unsent() || flags == (wire::unlock | wire::confirm);
+        if (!batch_.is_open()) channel_.open(batch_, 0);
+        if (changes_target) sent_ += std::max(least_cost, batch_.size() + reply_size_);
+        if (std::exchange(batch_gates_, false) || lock_flag_ != 0) gate_ = sent_;
+        if (reply_size_ != 0) fetched_ = sent_;
+        if (reply_size_ != 0 || sent_ - asked_ >= channel_.engine().settings().max_in_flight / 4) {
+            flags |= wire::confirm;
+        }
+        if ((flags & wire::confirm) != 0) asked_at_.push(asked_ = sent_);
+        flags |= std::exchange(lock_flag_, 0);
+        reply_size_ = 0;
+        channel_.send(batch_, {.subject = wire::Subject::requests, .flags = flags, .round = round});
+    } catch (...) {
+        channel_.board().break_down();
+        channel_.board().check_health();
+    }
+}
+
+void Origin::fetch_if_idle() {
+    if (reply_size_ != 0 && !awaits_reply()) send(0);
+}
+
+bool Origin::attend() noexcept {
+    try {
+        if (unsent()) send(0);
+    } catch (...) {
+        channel_.board().break_down();
+    }
+    return true;
+}
+
+Origin::Mark Origin::mark_remote_completion() {
+    if (unsent() || asked_ != sent_) send(wire::confirm);
+    return sent_;
+}
+
+Origin::Mark Origin::mark_local_completion() {
+    if (reply_size_ != 0) send(0);
+    keep_order();
+    return fetched_;
+}
+
+void Origin::pass_gate() {
+    if (gate_open()) return;
+    const Mark mark = mark_remote_completion();
+    channel_.wait_until([&] { return reached(mark); });
+}
+
+void Origin::on_reply(const wire::Header& header, ByteView data) {
+    fetches_.deliver(data);
+    if ((header.flags & wire::confirm) == 0) return;
+    if (asked_at_.empty()) wire::malformed("a confirmation that nothing asked for");
+    confirmed_ = asked_at_.pop();
+    note_error(header.status);
+}
+
+void Origin::on_refusal(Status status, std::uint64_t size) {
+    if (!fetches_.refuse(size, status)) note_error(status);
+}
+
+void Origin::note_error(Status status) noexcept {
+    if (error == Status::ok) error = status;
+}
+
+bool Origin::break_off(Status status) noexcept {
+    batch_.discard();
+    lock_flag_ = 0;
+    batch_gates_ = false;
+    return fetches_.fail_all(status);
+}
+
+}  // namespace farside::osc

@@ -1,0 +1,154 @@
+#pragma once
+
+#include <optional>
+
+#include "mca/datatype/copy.hpp"
+#include "opal/queue.hpp"
+#include "osc_rdma/message/channel.hpp"
+#include "osc_rdma/message/fetches.hpp"
+
+namespace farside::osc {
+
+/// Sends one window's operations to one target as active messages.
+///
+/// Records gather in a batch, which leaves when it is full, at a synchronisation, or at the next
+/// poll. Every message has a cost, its size plus that of its reply, and a mark is the total cost up
+/// to some message. Confirmations move a mark forward, which both completes operations and returns
+/// credit: the cost in flight is bounded, and with it the memory that either side needs.
+class Origin final : private Chore, Pinned {
+public:
+    using Mark = std::uint64_t;
+
+    explicit Origin(Channel& channel) noexcept : channel_(channel) {}
+    ~Origin() { channel_.engine().cancel(*this); }
+
+    /// Consumes the operation's origin buffer, and may wait for credit to do so.
+    void issue(const Operation& operation, std::optional<int> notify, Request* request);
+    /// The same for a short one: this is all that most of a burst costs.
+    [[gnu::always_inline]] void append(const ShortOperation& operation, Request* request) {
+        if (writing_ || batch_.room() < space_for(operation)) [[unlikely]]
+            await_room(space_for(operation));
+        write_short(operation, request);
+    }
+    /// Bumps the target's counter, for an operation that is already complete there.
+    void notify(int index);
+
+    /// The request goes with the next message, and the target holds all back until it is granted.
+    void request_lock(LockKind kind);
+    /// Sends the batch, if any, with wire::Flag `flags`.
+    void send(std::uint8_t flags, std::uint8_t round = 0);
+    /// Sends the batch if it fetches something and no reply is on its way: a request then overlaps
+    /// with what the program does next, and a burst of them is still coalesced.
+    void fetch_if_idle();
+
+    /// Once reached, all that was issued is complete at the target.
+    [[nodiscard]] Mark mark_remote_completion();
+    /// Once reached, all results have arrived. Implies keep_order().
+    [[nodiscard]] Mark mark_local_completion();
+    [[nodiscard]] bool reached(Mark mark) const noexcept { return confirmed_ >= mark; }
+
+    /// Whether anything is not known to be complete at the target.
+    [[nodiscard]] bool dirty() const noexcept { return unsent() || !reached(sent_); }
+    [[nodiscard]] bool awaits_reply() const noexcept { return !asked_at_.empty(); }
+    [[nodiscard]] bool has_batch() const noexcept { return batch_.is_open(); }
+
+    /// Lets no later RDMA overtake what has been issued, which the program may take for done.
+    void keep_order() noexcept {
+        gate_ = sent_;
+        batch_gates_ = batch_.is_open();
+    }
+    /// RDMA bypasses the lane, so it has to wait for the lock, and for keep_order().
+    [[nodiscard]] bool gate_open() const noexcept {
+        return lock_flag_ == 0 && !batch_gates_ && reached(gate_);
+    }
+    void pass_gate();
+
+    void on_reply(const wire::Header& header, ByteView data);
+    void on_refusal(Status status, std::uint64_t size);
+    /// Returns whether any request failed.
+    bool break_off(Status status) noexcept;
+
+    /// The first error since the last synchronisation that no request has reported.
+    Status error = Status::ok;
+
+private:
+    class Turn;
+
+    /// All of a short operation's record but its offset.
+    enum class Shape : std::uint64_t { none };
+    /// Beyond this a Repeat saves little, and lets one message ask for too long a reply.
+    static constexpr std::size_t max_repeat_bytes = 64;
+
+    static Shape shape_of(const wire::Record& record) noexcept {
+        return Shape{static_cast<std::uint64_t>(record.action) |
+                     static_cast<std::uint64_t>(record.op) << 16U |
+                     static_cast<std::uint64_t>(record.element) << 24U |
+                     std::uint64_t{record.length} << 32U};
+    }
+
+    bool attend() noexcept override;
+    [[nodiscard]] bool unsent() const noexcept { return batch_.is_open() || lock_flag_ != 0; }
+
+    [[gnu::always_inline]] static std::size_t data_size(const wire::Record& record) noexcept {
+        return record.length * wire::data_factor(record.action, record.op);
+    }
+    [[gnu::always_inline]] static std::size_t space_for(const ShortOperation& operation) noexcept {
+        return sizeof(wire::Record) + round_up(data_size(operation.record), wire::alignment);
+    }
+    [[gnu::always_inline]] void write_short(const ShortOperation& operation, Request* request) {
+        const wire::Record& record = operation.record;
+        if (wire::fetches(record.action)) {
+            fetches_.expect(operation.result, record.length, request);
+            reply_size_ += record.length;
+        }
+        const Shape shape = shape_of(record);
+        if (shape == last_shape_ && record.length <= max_repeat_bytes &&
+            wire::Repeat::holds(record.offset)) {
+            batch_.append<wire::Repeat>(record.offset);
+        } else {
+            batch_.append<wire::Record>(record.action, record.flags, record.op, record.element,
+                                        record.length, record.offset);
+            last_shape_ = shape;
+        }
+        const std::size_t size = data_size(record);
+        if (size != 0)
+            copy_bytes(claim_data(size), static_cast<const std::byte*>(operation.data), size);
+    }
+    std::byte* claim_data(std::size_t size) noexcept {
+        const std::size_t padded = round_up(size, wire::alignment);
+        std::byte* data = batch_.claim(padded);
+        // The padding must not carry what the fragment held before.
+        if (padded != size) store(data + padded - wire::alignment, std::uint64_t{0});
+        return data;
+    }
+
+    void write_operation(const Operation& operation, Request* request);
+    void write_runs(const Operation& operation, std::uint8_t flags);
+    std::byte* write_record(const wire::Record& record, const Run& run, std::size_t data_size);
+    void write_notification(int index, std::uint8_t flags);
+    void await_room(std::size_t size);
+    void make_room(std::size_t size) {
+        if (batch_.room() < size) channel_.wait_until([&] { return try_make_room(size); });
+    }
+    bool try_make_room(std::size_t size) { return batch_.room() >= size || try_extend(size); }
+    bool try_extend(std::size_t size);
+    void note_error(Status status) noexcept;
+
+    Channel& channel_;
+    Draft batch_;
+    std::size_t reply_size_ = 0;      ///< what the batch asks for
+    Shape last_shape_ = Shape::none;  ///< of the batch's last record, if that may be repeated
+    std::uint8_t lock_flag_ = 0;
+    bool batch_gates_ = false;  ///< the gate moves behind the batch when that is sent
+    bool writing_ = false;      ///< some thread is in the middle of an operation
+
+    Mark sent_ = 0;
+    Mark asked_ = 0;  ///< the last message that asked for confirmation
+    Mark confirmed_ = 0;
+    Mark fetched_ = 0;  ///< the last message that asked for data
+    Mark gate_ = 0;
+    Queue<Mark> asked_at_;
+    Fetches fetches_;
+};
+
+}  // namespace farside::osc

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "osc_rdma/engine.hpp"
+#include "osc_rdma/window/members.hpp"
+#include "osc_rdma/window/own_memory.hpp"
+
+namespace farside::osc {
+
+class Conversation;
+
+/// Where a window's messages arrive: it keeps the conversations, waits for them, and knows whether
+/// the window has failed. It is made and destroyed without the engine's lock, and used with it.
+class Switchboard final : private Recipient, Pinned {
+public:
+    Switchboard(Engine& engine, const Members& members, OwnMemory& memory);
+    ~Switchboard();
+
+    [[nodiscard]] Engine& engine() const noexcept { return engine_; }
+    /// Under which messages reach the window.
+    [[nodiscard]] std::uint32_t name() const noexcept { return name_; }
+    /// Says whether other ranks may be using the window.
+    void set_in_use(bool in_use) noexcept { in_use_ = in_use; }
+
+    /// Null if nothing has passed between the two.
+    [[nodiscard]] Conversation* find(int peer) const noexcept {
+        FARSIDE_ASSERT(engine_.is_locked());
+        return by_rank_[peer];
+    }
+    /// Starts one if there is none.
+    Conversation& with(int peer) { return find(peer) ? *by_rank_[peer] : start_conversation(peer); }
+
+    /// Has `peer` checked for life, because something here is waiting for it.
+    void watch(int peer);
+    /// For a wait that any rank could end: checks those that are cheap to check.
+    void watch_acquaintances();
+
+    /// Waits for `done()`, and throws if the window has failed, before or meanwhile.
+    template <class Done, class Watch>
+    void wait_until(Done&& done, Watch&& watch_peers) {
+        engine_.wait_until([&] { return failed() || done(); }, watch_peers);
+        check_health();
+    }
+    template <class Done>
+    void wait_for(int peer, Done&& done) {
+        wait_until(done, [&] { watch(peer); });
+    }
+
+    /// Runs `call` with the engine's lock. If the window has failed, the error is held back until
+    /// no transport can touch the program's buffers, which the program may then free.
+    template <class Call>
+    [[gnu::always_inline]] auto locked(Call&& call) {
+        const auto guard = engine_.lock();
+        try {
+            return call();
+        } catch (...) {
+            if (failed()) await_transports();
+            throw;
+        }
+    }
+
+    /// Ends the window's useful life, for the exception being handled: a rank is gone or messages
+    /// were lost. Unfinished requests fail, as does every later call that needs another rank, and
+    /// peers are told.
+    void break_down() noexcept;
+    [[nodiscard]] bool failed() const noexcept { return failure_ != Status::ok; }
+    [[nodiscard]] Status failure() const noexcept { return failure_; }
+    void check_health() const {
+        if (failed()) [[unlikely]]
+            fail(failure_, std::string_view(failure_text_));
+    }
+
+private:
+    void receive(std::uint64_t sender, ByteView message) noexcept override;
+    void on_process_failed(const Process& process, Status status,
+                           std::string_view why) noexcept override;
+    void tick() noexcept override;
+    Conversation& start_conversation(int peer);
+    [[gnu::cold]] void await_transports();
+
+    Engine& engine_;
+    const Members& members_;
+    OwnMemory& memory_;
+    std::uint32_t name_ = 0;
+    bool in_use_ = false;
+    std::vector<Conversation*> by_rank_;
+    std::vector<std::unique_ptr<Conversation>> conversations_;
+    Status failure_ = Status::ok;
+    std::string failure_text_;
+};
+
+}  // namespace farside::osc

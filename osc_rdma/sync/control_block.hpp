@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+
+#include "mca/shared_memory.hpp"
+#include "opal/bytes.hpp"
+#include "osc_rdma/direct/direct_path.hpp"
+#include "osc_rdma/sync/window_lock.hpp"
+
+namespace farside::osc {
+
+using SharedCount = std::atomic<std::uint64_t>;
+
+/// One rank's synchronisation state for one window. Ranks that can map it act on it themselves;
+/// for the others, its owner does the same things when their messages arrive. Each part has its
+/// own cache line, so that polling one doesn't disturb the users of another.
+class ControlBlock {
+public:
+    static constexpr unsigned max_barrier_rounds = 32;
+
+    static std::size_t size_for(int ranks) noexcept {
+        return sizeof(ControlBlock) + words_for(ranks) * sizeof(SharedCount);
+    }
+    /// Needs size_for(ranks) bytes.
+    explicit ControlBlock(int ranks) noexcept {
+        std::uninitialized_value_construct_n(posts(), words_for(ranks));
+    }
+
+    /// A Site has only the lock, which comes first here.
+    static ControlBlock* around(AccumulateLock* lock) noexcept {
+        return reinterpret_cast<ControlBlock*>(lock);
+    }
+
+    /// Each MPI_Win_post by `target` flips a bit, which saves the reader from writing to clear it.
+    void flip_post(int target) noexcept { posts()[target / 64].fetch_xor(bit(target)); }
+    [[nodiscard]] bool post_parity(int target) noexcept {
+        return (posts()[target / 64].load(std::memory_order_acquire) & bit(target)) != 0;
+    }
+
+    alignas(cache_line) AccumulateLock accumulate_lock;
+    alignas(cache_line) WindowLock lock;
+    /// Changed only between two barriers.
+    alignas(cache_line) SharedAddress notify_counters;
+    int notify_count = 0;
+    alignas(cache_line) SharedCount completes{0};
+    /// How often this rank's partner in each round has signalled.
+    alignas(cache_line) std::array<SharedCount, max_barrier_rounds> barrier{};
+
+private:
+    static std::size_t words_for(int ranks) noexcept { return (ranks + std::size_t{63}) / 64; }
+    static std::uint64_t bit(int rank) noexcept { return std::uint64_t{1} << (rank % 64); }
+    SharedCount* posts() noexcept { return reinterpret_cast<SharedCount*>(this + 1); }
+};
+
+}  // namespace farside::osc

@@ -1,0 +1,85 @@
+#include "osc_rdma/sync/epochs.hpp"
+
+namespace farside::osc {
+
+[[gnu::noinline]] void Epochs::touch(int rank) {
+    const Standing& standing = standings_[rank];
+    switch (access_) {
+        case Access::fence: break;
+        case Access::start:
+            if (!standing.in_access_group)
+                fail(Status::wrong_epoch, "rank ", rank,
+                     " is not in the group given to MPI_Win_start.");
+            await_post(rank);
+            break;
+        case Access::lock_all:
+            if (standing.hold == Hold::none && !unchecked_) acquire(rank, LockKind::shared);
+            // Another thread may have touched the rank first.
+            board_.wait_for(rank, [&] { return standing.hold != Hold::acquiring; });
+            break;
+        default:
+            fail(Status::wrong_epoch, "no access epoch is open on rank ", rank,
+                 ". Open one with MPI_Win_fence, MPI_Win_start, MPI_Win_lock or MPI_Win_lock_all.");
+    }
+    if (members_.is_open(rank)) return;
+    touched_.push_back(rank);
+    members_.open(rank);
+}
+
+void Epochs::close_touched() noexcept {
+    for (const int rank : touched_) members_.close(rank);
+    touched_.clear();
+}
+
+[[gnu::noinline]] void Epochs::refuse_in_access(const char* call) {
+    constexpr std::array<const char*, 5> closers{"", "MPI_Win_fence", "MPI_Win_complete",
+                                                 "MPI_Win_unlock", "MPI_Win_unlock_all"};
+    fail(Status::wrong_epoch, call, " is not allowed inside this access epoch. Call ",
+         closers[static_cast<std::size_t>(access_)], " first.");
+}
+
+void Epochs::require_no_exposure(const char* call) const {
+    if (exposed_)
+        fail(Status::wrong_epoch, call,
+             " is not allowed after MPI_Win_post. Call MPI_Win_wait first.");
+}
+
+/// A dissemination barrier: ceil(log2(n)) rounds of one signal each.
+void Epochs::barrier() {
+    const std::int64_t ranks = members_.size();
+    const std::uint64_t number = ++barriers_;
+    for (std::uint8_t round = 0; (std::int64_t{1} << round) < ranks; ++round) {
+        const std::int64_t distance = std::int64_t{1} << round;
+        signal(static_cast<int>((members_.self() + distance) % ranks), wire::barrier, round);
+        const SharedCount& signals = own_control().barrier[round];
+        board_.wait_for(static_cast<int>((members_.self() - distance + ranks) % ranks),
+                        [&] { return signals.load(std::memory_order_acquire) >= number; });
+    }
+}
+
+/// The rank sees the signal only after all the active messages that went to it before.
+void Epochs::signal(int rank, wire::Flag what, std::uint8_t round) {
+    const Conversation* conversation = board_.find(rank);
+    const bool behind_messages = conversation && conversation->origin.dirty();
+    if (ControlBlock* control = members_.control(rank); control && !behind_messages) {
+        (what == wire::barrier ? control->barrier[round] : control->completes).fetch_add(1);
+        return;
+    }
+    const bool confirms = behind_messages && (what == wire::barrier || members_.dynamic());
+    board_.with(rank).origin.send(confirms ? what | wire::confirm : what, round);
+}
+
+void Epochs::quiesce() {
+    flusher_.complete_all(Completeness::remote);
+    barrier();
+}
+
+void Epochs::close() {
+    board_.check_health();
+    require_no_access("MPI_Win_free");
+    require_no_exposure("MPI_Win_free");
+    quiesce();
+    board_.set_in_use(false);
+}
+
+}  // namespace farside::osc

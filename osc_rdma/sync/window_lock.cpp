@@ -1,0 +1,61 @@
+#include "osc_rdma/sync/window_lock.hpp"
+
+#include <algorithm>
+
+namespace farside::osc {
+namespace {
+
+constexpr std::chrono::milliseconds first_patience{20};
+constexpr std::uint32_t most_doublings = 20;
+
+}  // namespace
+
+WindowLock::Claim::Claim(WindowLock& lock, LockKind kind) noexcept : lock_(&lock), kind_(kind) {
+    if (kind == LockKind::exclusive) {
+        granted_ = lock.try_acquire(kind).has_value();
+        if (!granted_) ticket_ = lock.next_ticket_.fetch_add(1);
+        return;
+    }
+    State state = lock.state_.load();
+    do {
+        granted_ = (state & held) == 0 && ((state & held_next) == 0 || lock.elders_.load() > 0);
+    } while (
+        !lock.state_.compare_exchange_weak(state, state + (granted_ ? one_sharer : one_waiter)));
+    phase_ = phase_of(granted_ ? state : state + one_phase);
+    if (!granted_) since_ = std::chrono::steady_clock::now();
+}
+
+bool WindowLock::Claim::poll_shared() noexcept {
+    State state = lock_->state_.load();
+    if (phase_of(state + one_phase) != phase_) return true;
+    if ((state & held) != 0 || (state & sharers) == 0) return false;
+
+    const auto patience =
+        first_patience * (1U << std::min(lock_->overtakings_.load(), most_doublings));
+    if (std::chrono::steady_clock::now() - since_ < patience ||
+        !lock_->state_.compare_exchange_strong(state, admitting_waiters(state))) {
+        return false;
+    }
+    lock_->elders_.fetch_add(static_cast<std::int32_t>(state & sharers));
+    lock_->overtakings_.fetch_add(1);
+    return true;
+}
+
+bool WindowLock::Claim::poll_exclusive() noexcept {
+    if (lock_->serving_.load() != ticket_) return false;
+    State state = lock_->state_.load();
+    if ((state & (sharers | held)) != 0) {
+        if ((state & held_next) == 0) lock_->state_.fetch_or(held_next);
+        return false;
+    }
+    if (!lock_->state_.compare_exchange_strong(state, (state & ~held_next) | held)) return false;
+    lock_->overtakings_.store(0);
+    lock_->serving_.store(ticket_ + 1);
+    return true;
+}
+
+bool WindowLock::contended() const noexcept {
+    return (state_.load() & waiters) != 0 || next_ticket_.load() != serving_.load();
+}
+
+}  // namespace farside::osc

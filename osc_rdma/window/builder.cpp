@@ -1,0 +1,237 @@
+#include "osc_rdma/window/builder.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "opal/log.hpp"
+
+namespace farside::osc {
+namespace {
+
+bool has_hardware_rdma(const btl::Capabilities& transport) noexcept {
+    return transport.put == btl::Rdma::hardware || transport.get == btl::Rdma::hardware;
+}
+
+}  // namespace
+
+WindowBuilder::WindowBuilder(Engine& engine, Communicator& communicator, const WindowConfig& config)
+    : engine_(engine),
+      communicator_(communicator),
+      config_(config),
+      rank_(communicator.rank()),
+      size_(communicator.size()),
+      cards_(size_),
+      processes_(size_) {}
+
+Ref<Window> WindowBuilder::build() {
+    exchange_cards();
+    if (config_.flavor == Flavor::shared && contiguous_) allocate_contiguously();
+
+    // Opens transports one by one, until every rank has a link to every other.
+    for (auto network = networks_.begin();;) {
+        Verdict verdict;
+        attempt([&] { verdict = find_links(); });
+        if (verdict.lacks_link == 0) attempt([&] { settle_in(); });
+        if (error_) verdict.failed = vote();
+        auto values =
+            std::bit_cast<std::array<std::uint64_t, sizeof verdict / sizeof(std::uint64_t)>>(
+                verdict);
+        communicator_.allreduce_max(values);
+        verdict = std::bit_cast<Verdict>(values);
+
+        if (verdict.failed != 0) give_up(verdict.failed);
+        if (verdict.lacks_link == 0) {
+            const auto guard = engine_.lock();
+            if (verdict.uses_network != 0 && verdict.lacks_atomics == 0) use_nic_atomics();
+            window_->board().set_in_use(true);
+            explain_choices();
+            return std::move(window_);
+        }
+        if (verdict.lacks_local != 0) {
+            tried_shared_memory_ = true;
+            exchange_addresses(*shared_memory_);
+        } else if (network != networks_.end()) {
+            exchange_addresses(*network++);
+        } else {
+            if (unreachable_) error_.emplace(Status::unreachable, why_unreachable());
+            give_up(verdict.lacks_link);
+        }
+    }
+}
+
+void WindowBuilder::give_up(std::uint64_t votes) {
+    const int culprit = size_ - static_cast<int>(votes);
+    const std::string who = Process(cards_[culprit].identity).describe();
+    engine_.tally().count_error();
+    if (culprit == rank_) warn(concat(who, " cannot create a window: ", error_->what()));
+    if (error_) throw Error(*error_);
+    fail(Status::peer_failed, "the window could not be created at ", who, ".");
+}
+
+void WindowBuilder::prepare(Card& card) {
+    window_ = make<RdmaWindow>(engine_, config_, rank_, size_);
+    OwnMemory& memory = window_->memory();
+    // Shared memory is often scarce, so it isn't spent where nobody could map it. A job of one rank
+    // has company only from other jobs, which it has probably spawned here.
+    const HostConfig& host = engine_.config();
+    const bool has_neighbours =
+        !host.alone_on_node || host.single_node || config_.flavor == Flavor::shared;
+    if (size_ > 1 && card.shares_memory && has_neighbours) {
+        const auto guard = engine_.lock();
+        memory.arena_ = engine_.router().arena();
+        if (!memory.arena_ && config_.flavor == Flavor::shared) {
+            fail(Status::unsupported,
+                 "there is no shared memory: ", engine_.router().shared_memory().excuse);
+        }
+    }
+    memory.control_ = Block(memory.arena_, ControlBlock::size_for(size_));
+    new (memory.control_.data()) ControlBlock(size_);
+    card.control = memory.control_.address();
+    card.window = window_->board().name();
+
+    if (config_.flavor == Flavor::create) {
+        memory.base_ = static_cast<std::byte*>(config_.base);
+        if (config_.size > INT64_MAX) fail(Status::bad_argument, "its size is negative.");
+    } else if (config_.flavor == Flavor::allocate ||
+               (config_.flavor == Flavor::shared && config_.noncontiguous)) {
+        memory.allocation_ = Block(memory.arena_, config_.size);
+        memory.base_ = memory.allocation_.data();
+    }
+    if (memory.arena_ && memory.base_)
+        card.memory = memory.arena_->locate(memory.base_, config_.size).value_or(SharedAddress{});
+    card.aligned = reinterpret_cast<std::uintptr_t>(memory.base_) % sizeof(std::uint64_t) == 0;
+}
+
+void WindowBuilder::exchange_cards() {
+    const HostConfig& host = engine_.config();
+    const bool dynamic = config_.flavor == Flavor::dynamic;
+    Card card;
+    std::memset(static_cast<void*>(&card), 0, sizeof card);  // its padding is sent too
+    card.identity = engine_.identity();
+    card.size = dynamic ? INT64_MAX : config_.size;
+    card.displacement_unit = dynamic ? 1 : config_.displacement_unit;
+    card.networks = host.transports.networks.size();
+    card.shares_memory = host.transports.shared_memory_allowed || config_.flavor == Flavor::shared;
+    card.single_node = host.single_node;
+    card.noncontiguous = config_.noncontiguous;
+    card.single_intrinsic = config_.single_intrinsic && engine_.settings().rdma;
+    attempt([&] { prepare(card); });
+    card.failed = error_.has_value();
+    communicator_.allgather(&card, cards_.data(), sizeof card);
+
+    const auto any = [&](auto&& holds) { return std::any_of(cards_.begin(), cards_.end(), holds); };
+    const auto failed =
+        std::find_if(cards_.begin(), cards_.end(), [](const Card& other) { return other.failed; });
+    if (failed != cards_.end()) give_up(cards_.end() - failed);
+
+    const bool spans_nodes =
+        any([&](const Card& other) { return other.identity.node != host.node; });
+    if (any([&](const Card& other) { return other.networks != card.networks; })) {
+        error_.emplace(Status::bad_argument,
+                       "its ranks have different \"--mca btl\" lists. Give them all the same.");
+    } else if (spans_nodes && config_.flavor == Flavor::shared) {
+        error_.emplace(Status::unsupported,
+                       "MPI_Win_allocate_shared needs all ranks on one node. "
+                       "Split the communicator with MPI_COMM_TYPE_SHARED.");
+    }
+    if (error_) give_up(size_);
+
+    engine_.note_ranks_on_machine(std::ranges::count(
+        cards_, host.machine, [](const Card& other) { return other.identity.machine; }));
+    contiguous_ = any([](const Card& other) { return !other.noncontiguous; });
+    shares_memory_ = !any([](const Card& other) { return !other.shares_memory; });
+    const auto guard = engine_.lock();
+    shared_memory_ = &engine_.router().shared_memory();
+    if (config_.flavor != Flavor::shared) {
+        networks_ = engine_.router().networks(
+            !spans_nodes && !any([](const Card& other) { return !other.single_node; }));
+    }
+}
+
+/// Rank 0 holds the memory of all, and tells them where it is.
+void WindowBuilder::allocate_contiguously() {
+    OwnMemory& memory = window_->memory();
+    std::uint64_t total = 0;
+    memory.allocation_ = {};
+    attempt([&] {
+        for (const Card& card : cards_) {
+            if (__builtin_add_overflow(total, card.size, &total))
+                fail(Status::no_memory, "its sizes overflow.");
+        }
+        if (rank_ == 0) memory.allocation_ = Block(memory.arena_, total);
+    });
+    auto words = std::bit_cast<std::array<std::uint64_t, 3>>(memory.allocation_.address());
+    communicator_.allreduce_max(words);
+
+    auto address = std::bit_cast<SharedAddress>(words);
+    for (Card& card : cards_) {
+        card.memory = address;
+        address.offset += card.size;
+    }
+    memory.base_ = memory.allocation_.data();
+    if (address) attempt([&] { memory.base_ = memory.arena_->map(cards_[rank_].memory); });
+}
+
+/// Makes the window ready for messages, which may come before the last collective returns here.
+void WindowBuilder::settle_in() {
+    Members& members = window_->members();
+    const auto guard = engine_.lock();
+    for (int rank = 0; rank < size_; ++rank) {
+        const Card& card = cards_[rank];
+        Site& site = members.sites_[rank];
+        site.size = card.size;
+        site.displacement_unit = card.displacement_unit;
+        members.addresses_[rank].window = card.window;
+        if (rank == rank_) continue;
+        Process& process = *processes_[rank];
+        Link& link = is_neighbour(card) && process.local ? process.local : process.network;
+        link.in_use = true;
+        members.addresses_[rank].link = &link;
+        if (&link == &process.local) map(site, card);
+    }
+    Site& own = members.sites_[rank_];
+    own.memory = window_->memory().base();
+    own.lock = &window_->memory().control().accumulate_lock;
+    own.mapped = !members.dynamic();
+    if (!members.dynamic()) register_memory();
+    if (size_ > 1) engine_.serve_in_background();
+}
+
+void WindowBuilder::map(Site& site, const Card& card) const {
+    SharedMemory* arena = window_->memory().arena();
+    if (!arena || !card.control) return;
+    site.lock = &reinterpret_cast<ControlBlock*>(arena->map(card.control))->accumulate_lock;
+    if (card.memory) site.memory = arena->map(card.memory);
+    site.mapped = card.memory || card.size == 0;
+}
+
+/// Hardware pins memory, and creation is where a limit on that should show. Other transports
+/// register when first asked for a key.
+void WindowBuilder::register_memory() {
+    OwnMemory& memory = window_->memory();
+    std::ignore = memory.regions().add({0, static_cast<std::int64_t>(config_.size)});
+    Regions::Region* region = memory.regions().find(0);
+    if (!region || !engine_.settings().rdma) return;
+    for (const auto& [link, name] : window_->members().addresses_) {
+        if (!link || !has_hardware_rdma(link->port().capabilities())) continue;
+        try {
+            memory.expose(*region, link->transport());
+        } catch (const Error& error) {
+            fail(error.status(), error.what(),
+                 "\nOr do without RDMA: \"--mca osc_farside_rdma false\".");
+        }
+    }
+}
+
+/// Every rank, this one included, must then be reached through the NIC.
+void WindowBuilder::use_nic_atomics() {
+    window_->direct_path().leave_atomics_to_nic();
+    for (int rank = 0; rank < size_; ++rank) {
+        window_->members().addresses_[rank].link = &processes_[rank]->network;
+        // A rank that returned sooner may already have been answered over shared memory.
+        if (Conversation* conversation = window_->board().find(rank))
+            conversation->channel.on_link_changed();
+    }
+}
+
+}  // namespace farside::osc

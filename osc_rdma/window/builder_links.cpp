@@ -1,0 +1,107 @@
+// The part of creating a window that finds a transport to each rank.
+
+#include <algorithm>
+
+#include "opal/log.hpp"
+#include "osc_rdma/window/builder.hpp"
+
+namespace farside::osc {
+
+bool WindowBuilder::is_neighbour(const Card& card) const noexcept {
+    return shares_memory_ && card.identity.node == engine_.config().node;
+}
+
+WindowBuilder::Verdict WindowBuilder::find_links() {
+    const auto guard = engine_.lock();
+    Verdict verdict;
+    const Transport* atomics_by = nullptr;
+    unreachable_.reset();
+    for (int rank = size_ - 1; rank >= 0; --rank) {
+        const Card& card = cards_[rank];
+        Process& process = *(processes_[rank] = &engine_.router().process(card.identity));
+        if (process.failed)
+            fail(Status::peer_failed, "contact with ", process.describe(), " has been lost.");
+        const bool has_atomics =
+            card.single_intrinsic && card.aligned && process.network &&
+            process.network.port().capabilities().atomics == btl::Rdma::hardware;
+        if (has_atomics && !atomics_by) atomics_by = &process.network.transport();
+        if (!has_atomics || atomics_by != &process.network.transport()) verdict.lacks_atomics = 1;
+        if (rank == rank_) continue;
+
+        const bool local = is_neighbour(card) && process.local;
+        const bool networked = !local && process.network && !networks_.empty();
+        if (is_neighbour(card) && !local && !tried_shared_memory_) verdict.lacks_local = 1;
+        if (networked) verdict.uses_network = 1;
+        if (!local && !networked) unreachable_ = rank;
+    }
+    if (unreachable_ || verdict.lacks_local != 0) verdict.lacks_link = vote();
+    return verdict;
+}
+
+void WindowBuilder::exchange_addresses(Transport& transport) {
+    Bytes mine;
+    attempt([&] {
+        const auto guard = engine_.lock();
+        mine = engine_.router().open(transport);
+    });
+    std::array<std::uint64_t, 1> longest{mine.size()};
+    communicator_.allreduce_max(longest);
+    if (longest[0] == 0) return;
+
+    // Each entry is an address, padded, and then its length.
+    const std::size_t entry = longest[0] + sizeof(std::uint64_t);
+    const std::uint64_t length = mine.size();
+    mine.resize(entry);
+    store(&mine[longest[0]], length);
+    Bytes all(entry * size_);
+    communicator_.allgather(mine.data(), all.data(), entry);
+
+    attempt([&] {
+        const auto guard = engine_.lock();
+        const bool for_neighbours = &transport == shared_memory_;
+        for (int rank = 0; rank < size_; ++rank) {
+            if (for_neighbours && !is_neighbour(cards_[rank])) continue;
+            const std::byte* address = &all[rank * entry];
+            engine_.router().offer(*processes_[rank], transport,
+                                   {address, load<std::uint64_t>(address + longest[0])});
+        }
+    });
+}
+
+std::string WindowBuilder::why_unreachable() const {
+    const auto guard = engine_.lock();
+    const std::string& list = engine_.config().transports.btl_list;
+    std::string text = concat("it cannot reach ", processes_[*unreachable_]->describe(),
+                              list.empty() ? "" : concat(" with \"--mca btl ", list, "\""), ":");
+    const auto add = [&](const Transport& transport) {
+        text += concat("\n", transport.candidate->name, ": ",
+                       transport.excuse.empty()
+                           ? "it is not available at that rank, or doesn't connect the two."
+                           : transport.excuse);
+    };
+    if (is_neighbour(cards_[*unreachable_])) add(*shared_memory_);
+    std::for_each(networks_.begin(), networks_.end(), add);
+    if (config_.flavor == Flavor::shared) return text;
+    return text +
+           "\nAllow a transport that connects them: \"--mca btl self,vader,tcp\" suits most "
+           "machines.";
+}
+
+void WindowBuilder::explain_choices() const {
+    if (!is_verbose(Topic::osc)) return;
+    for (int rank = 0; rank < size_; ++rank) {
+        const Site& site = window_->members().site(rank);
+        if (rank == rank_) continue;
+        const char* reason = site.mapped ? "by load and store, since its memory can be mapped"
+                             : site.lock ? "through messages, since its memory isn't from MPI"
+                             : cards_[rank].identity.node != engine_.config().node
+                                 ? "since it is on another node, and no better transport reaches it"
+                                 : "since shared memory is not allowed, or not available";
+        explain(Topic::osc, "window ", window_->board().name(), " reaches ",
+                processes_[rank]->describe(), " over ",
+                window_->members().address(rank).link->describe(), ", ", reason,
+                window_->direct_path().nic_atomics() ? "; the NIC does its atomics" : "");
+    }
+}
+
+}  // namespace farside::osc

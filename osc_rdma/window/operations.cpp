@@ -1,0 +1,223 @@
+// Put, get and the accumulates. A plain, short one for a rank that messages reach is appended to
+// that rank's batch. Any other is checked in full, and then done by load and store or given to the
+// rank's Conversation.
+
+#include "osc_rdma/direct/direct.hpp"
+#include "osc_rdma/window/window.hpp"
+
+namespace farside::osc {
+namespace {
+
+bool alike(const Buffer& buffer, const Target& target) noexcept {
+    return buffer.type == target.type && buffer.count == target.count;
+}
+
+bool notifies(const Extras* extras) noexcept { return extras && extras->notify; }
+
+constexpr wire::Action action_of(Kind kind) noexcept {
+    using enum wire::Action;
+    return std::array{put, get, accumulate, get_accumulate, get_accumulate, compare_and_swap}
+        [static_cast<std::size_t>(kind)];
+}
+
+/// Room for any one element, or for two that can be compared.
+using ElementBuffer = std::array<std::byte, cache_line>;
+
+void copy_element(std::byte* to, const void* from, std::size_t size) noexcept {
+    size == 8 ? std::memcpy(to, from, 8) : std::memcpy(to, from, size);
+}
+
+}  // namespace
+
+/// Calls `issue(request)`, with a request if the caller wants one, and returns what that does.
+template <class Issue>
+[[gnu::always_inline]] inline auto RdmaWindow::with_request(Conversation& conversation,
+                                                            Extras* extras, Issue&& issue) {
+    Request* request = extras && extras->wants_request ? &engine_.requests().begin() : nullptr;
+    try {
+        const auto outcome = issue(request);
+        epochs_.flusher().note(conversation);
+        if (request) {
+            conversation.origin.fetch_if_idle();
+            conversation.origin.keep_order();
+            extras->request = engine_.requests().publish(*request, handle_);
+        }
+        return outcome;
+    } catch (...) {
+        if (request) Requests::abandon(*request);
+        throw;
+    }
+}
+
+/// Local data must be laid out as the target's. Returns false, having done nothing, for whatever
+/// is unusual or wrong.
+[[gnu::always_inline]] inline bool RdmaWindow::try_append(Kind kind, Op op, const Target& target,
+                                                          const void* data, void* result,
+                                                          Extras* extras) {
+    const Site* site = direct_.site_with(Reach::indirect, target.rank);
+    if (!site || notifies(extras)) return false;
+    const Run run = site->locate(target);
+    if (run.length == 0 || run.length > ShortOperation::max_size) return false;
+    const bool accumulates = kind >= Kind::accumulate;
+    if (accumulates && (direct_.nic_atomics() || !target.type->allows(op))) return false;
+
+    const auto guard = engine_.lock();
+    Conversation* conversation = board_.find(target.rank);
+    if (!conversation || (!accumulates && conversation->prefers_rdma(action_of(kind), run.length)))
+        return false;
+    const ShortOperation operation{{action_of(kind), 0, op, target.type->element(),
+                                    static_cast<std::uint32_t>(run.length), run.offset},
+                                   data,
+                                   result};
+    return with_request(
+        *conversation, extras, [&](Request * request) __attribute__((always_inline)) {
+            conversation->origin.append(operation, request);
+            engine_.tally().count(kind, Path::message, run.length);
+            return true;
+        });
+}
+
+/// An epoch's first operation on a rank opens it. For a plainly correct one that can come first.
+[[gnu::always_inline]] inline void RdmaWindow::open_if_plain(const Target& target) {
+    const Site* site = direct_.site_with(Reach::closed, target.rank);
+    if (site && site->locate(target).length != 0) [[unlikely]] {
+        const auto guard = engine_.lock();
+        epochs_.open(target.rank);
+    }
+}
+
+void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras) {
+    if (alike(origin, target)) {
+        SharedCount* counter =
+            notifies(extras) ? notifications_.find(target.rank, *extras->notify) : nullptr;
+        open_if_plain(target);
+        if (try_append(Kind::put, Op::no_op, target, origin.address, nullptr, extras)) return;
+        if (direct_.try_put(origin.address, target)) {
+            if (counter) counter->fetch_add(1);
+            return;
+        }
+    }
+    perform(Kind::put, check_put(members_, origin, target), extras);
+}
+
+void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
+    if (alike(result, target) && !notifies(extras)) {
+        open_if_plain(target);
+        if (try_append(Kind::get, Op::no_op, target, nullptr, result.address, extras)) return;
+        // Waiting for a finished request makes no progress, so a program that polls by them needs
+        // some.
+        if (direct_.try_get(result.address, target)) return give_way_sometimes();
+    }
+    perform(Kind::get, check_get(members_, result, target), extras);
+}
+
+void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) {
+    if (alike(origin, target) && !notifies(extras) && op != Op::no_op &&
+        (try_append(Kind::accumulate, op, target, origin.address, nullptr, extras) ||
+         direct_.try_accumulate(origin.address, target, op))) {
+        return;
+    }
+    perform(Kind::accumulate, check_accumulate(members_, origin, nullptr, target, op), extras);
+}
+
+void RdmaWindow::get_accumulate(const Buffer& origin, const Buffer& result, const Target& target,
+                                Op op, Extras* extras) {
+    fetch_and_accumulate(Kind::get_accumulate, origin, result, target, op, extras);
+}
+
+void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& target, Op op) {
+    const Datatype* type = target.type;
+    if (!type->predefined())
+        fail(Status::bad_type, "MPI_Fetch_and_op takes only a predefined datatype.");
+    // Programs do pass one buffer for both, although MPI forbids it.
+    ElementBuffer operand;
+    if (op != Op::no_op) copy_element(operand.data(), origin, type->true_ub());
+    fetch_and_accumulate(Kind::fetch_and_op, {operand.data(), 1, type}, {result, 1, type},
+                         {target.rank, target.displacement, 1, type}, op, nullptr);
+}
+
+void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void* result,
+                                  const Target& target) {
+    if (!target.type->comparable())
+        fail(Status::bad_type,
+             "MPI_Compare_and_swap takes only a predefined integer, logical or byte datatype.");
+    const Target one{target.rank, target.displacement, 1, target.type};
+    const std::size_t size = target.type->size();
+    ElementBuffer operands;
+    copy_element(operands.data(), origin, size);
+    copy_element(operands.data() + size, expected, size);
+    if (try_append(Kind::compare_and_swap, Op::replace, one, operands.data(), result, nullptr))
+        return;
+    perform(Kind::compare_and_swap, check_compare_and_swap(members_, operands.data(), result, one),
+            nullptr);
+}
+
+[[gnu::always_inline]] inline void RdmaWindow::fetch_and_accumulate(Kind kind, const Buffer& origin,
+                                                                    const Buffer& result,
+                                                                    const Target& target, Op op,
+                                                                    Extras* extras) {
+    if (alike(result, target) && (op == Op::no_op || alike(origin, target))) {
+        if (try_append(kind, op, target, origin.address, result.address, extras)) return;
+        if (!extras && direct_.try_get_accumulate(kind, origin.address, result.address, target, op))
+            return;
+    }
+    const Operation operation = check_accumulate(members_, origin, &result, target, op);
+    if (operation.size < operation.count * operation.type->size()) [[unlikely]] {
+        // Fewer operands than elements: the result is still the whole target.
+        if (notifies(extras)) notifications_.find(target.rank, *extras->notify);
+        perform(kind, check_accumulate(members_, origin, &result, target, Op::no_op), nullptr);
+        board_.locked([&] {
+            epochs_.flusher().complete_all(Completeness::local);
+            epochs_.flusher().raise_errors();
+        });
+    }
+    perform(kind, operation, extras);
+}
+
+[[gnu::noinline]] void RdmaWindow::perform(Kind kind, const Operation& operation, Extras* extras) {
+    SharedCount* counter =
+        notifies(extras) ? notifications_.find(operation.rank, *extras->notify) : nullptr;
+    const bool for_nic = direct_.nic_atomics() && operation.accumulates();
+    const std::optional<Path> path =
+        direct_.site_with(Reach::direct, operation.rank) && !for_nic
+            ? std::nullopt
+            : board_.locked([&] { return perform_indirectly(operation, extras); });
+    if (!path) {
+        perform_directly(operation, members_.site(operation.rank), engine_.settings().peer_timeout);
+        if (counter) counter->fetch_add(1);
+        if (operation.origin.type) direct_.note_store();
+        if (extras && operation.result.type) give_way_sometimes();
+    }
+    if (operation.size != 0 || notifies(extras))
+        engine_.tally().count(kind, path.value_or(Path::load_store), operation.size);
+}
+
+/// Returns nothing if the operation is still to be done, by load and store.
+std::optional<Path> RdmaWindow::perform_indirectly(const Operation& operation, Extras* extras) {
+    epochs_.open(operation.rank);
+    if (direct_.nic_atomics() && operation.accumulates()) [[unlikely]] {
+        Conversation& conversation = board_.with(operation.rank);
+        if (conversation.rdma.try_atomics(operation)) {
+            if (notifies(extras)) conversation.origin.notify(*extras->notify);
+            epochs_.flusher().note(conversation);
+            return Path::rdma;
+        }
+    }
+    const Site& site = members_.site(operation.rank);
+    if (site.mapped) return std::nullopt;
+    if (operation.rank == members_.self()) {
+        if (for_each_run(operation, SIZE_MAX,
+                         [&](const Run& run) { return memory_.regions().cover(run); }))
+            return std::nullopt;
+        fail(Status::out_of_range,
+             "the operation reaches memory that isn't attached to the window.");
+    }
+    Conversation& conversation = board_.with(operation.rank);
+    const bool may_snapshot = AccumulateLock::allows_snapshots && !direct_.nic_atomics();
+    return with_request(conversation, extras, [&](Request* request) {
+        return conversation.issue(operation, extras ? extras->notify : std::nullopt, request,
+                                  may_snapshot ? site.lock : nullptr);
+    });
+}
+
+}  // namespace farside::osc

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "osc_rdma/router.hpp"
+#include "osc_rdma/sync/control_block.hpp"
+#include "osc_rdma/window/block.hpp"
+#include "osc_rdma/window/regions.hpp"
+
+namespace farside::osc {
+
+/// What this rank opens to the others in one window. Its regions and counters need the engine's
+/// lock; the rest is fixed once the window is made.
+class OwnMemory {
+public:
+    /// What offsets count from; null in a dynamic window.
+    [[nodiscard]] std::byte* base() const noexcept { return base_; }
+    [[nodiscard]] ControlBlock& control() const noexcept {
+        return *reinterpret_cast<ControlBlock*>(control_.data());
+    }
+    /// Null if no other rank may map this one's memory.
+    [[nodiscard]] SharedMemory* arena() const noexcept { return arena_; }
+    Regions& regions() noexcept { return regions_; }
+    /// For notified access.
+    [[nodiscard]] std::span<SharedCount> counters() const noexcept { return counters_; }
+
+    void replace_counters(int count) {
+        if (count < 0)
+            fail(Status::bad_argument, "a window can't have ", count, " notification counters.");
+        counter_block_ = Block(arena_, count * sizeof(SharedCount));
+        counters_ = {reinterpret_cast<SharedCount*>(counter_block_.data()),
+                     static_cast<std::size_t>(count)};
+        std::uninitialized_value_construct_n(counters_.data(), count);
+        control().notify_counters = counter_block_.address();
+        control().notify_count = count;
+    }
+
+    /// Registers the region with a transport, once. Throws the first time that this fails, and
+    /// returns null ever after, so that all origins see the region alike.
+    btl::Exposure* expose(Regions::Region& region, Transport& transport) {
+        const auto [entry, is_new] = region.exposures.try_emplace(transport.index);
+        const auto [low, high] = region.bounds;
+        if (is_new) entry->second = transport.port->expose(displaced(base_, low), high - low);
+        return entry->second.get();
+    }
+
+    /// Takes back all keys. Memory that other ranks may still be writing is never reused.
+    void withdraw(bool in_use) noexcept {
+        regions_ = {};
+        if (!in_use) return;
+        for (Block* block : {&control_, &allocation_, &counter_block_}) block->quarantine();
+    }
+
+private:
+    friend class WindowBuilder;
+
+    SharedMemory* arena_ = nullptr;
+    std::byte* base_ = nullptr;
+    Block control_;
+    Block allocation_;
+    Block counter_block_;
+    std::span<SharedCount> counters_;
+    Regions regions_;
+};
+
+}  // namespace farside::osc

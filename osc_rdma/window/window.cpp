@@ -1,0 +1,125 @@
+// A window's calls other than the operations.
+
+#include "osc_rdma/window/window.hpp"
+
+#include <algorithm>
+
+namespace farside::osc {
+namespace {
+
+std::int64_t offset_of(const void* address) noexcept {
+    return reinterpret_cast<std::intptr_t>(address);
+}
+
+Segment segment_of(const Site& site) noexcept {
+    return {site.memory, site.size, site.displacement_unit};
+}
+
+}  // namespace
+
+RdmaWindow::RdmaWindow(Engine& engine, const WindowConfig& config, int rank, int size)
+    : engine_(engine),
+      handle_(config.handle),
+      members_(config.flavor, rank, size),
+      direct_(members_.sites(), engine.tally(), best_reducers,
+              config.flavor == Flavor::shared || engine.config().thread_multiple) {}
+
+bool RdmaWindow::test() {
+    engine_.give_way();
+    return board_.locked([&] { return epochs_.test(); });
+}
+
+[[gnu::flatten]] void RdmaWindow::lock(LockKind kind, int rank, Assertions assertions) {
+    board_.locked([&] { epochs_.lock(kind, rank, assertions); });
+}
+
+[[gnu::flatten]] void RdmaWindow::unlock(int rank) {
+    board_.locked([&] { epochs_.unlock(rank); });
+    give_way_sometimes();
+}
+
+void RdmaWindow::unlock_all() {
+    board_.locked([&] { epochs_.unlock_all(); });
+    give_way_sometimes();
+}
+
+void RdmaWindow::flush(std::optional<int> rank, Completeness level) {
+    board_.locked([&] { rank ? epochs_.flush(*rank, level) : epochs_.flush_all(level); });
+    direct_.fence_stores();
+    give_way_sometimes();
+}
+
+void RdmaWindow::sync() {
+    engine_.progress();
+    memory_fence(std::memory_order_seq_cst);
+    give_way_sometimes();
+}
+
+void RdmaWindow::await_results(int rank) {
+    board_.locked([&] {
+        if (Conversation* conversation = board_.find(rank))
+            epochs_.flusher().complete(*conversation, Completeness::local);
+    });
+}
+
+void RdmaWindow::attach(void* base, std::size_t size) {
+    if (!members_.dynamic())
+        fail(Status::wrong_flavor, "only a dynamic window takes MPI_Win_attach.");
+    Interval bounds{offset_of(base), 0};
+    if (bounds.low < 0 || __builtin_add_overflow(bounds.low, size, &bounds.high)) {
+        fail(Status::bad_attach, size, " bytes from that address are beyond the address space.");
+    }
+    const auto guard = engine_.lock();
+    if (!memory_.regions().add(bounds))
+        fail(Status::bad_attach, "the memory overlaps some that is already attached.");
+}
+
+void RdmaWindow::detach(const void* base) {
+    if (!members_.dynamic())
+        fail(Status::wrong_flavor, "only a dynamic window takes MPI_Win_detach.");
+    const auto guard = engine_.lock();
+    const std::optional<Regions::Region> region = memory_.regions().remove(offset_of(base));
+    if (!region) fail(Status::out_of_range, "no attached memory starts at that address.");
+    for (const int rank : region->borrowers) board_.with(rank).leases.revoke(region->bounds.low);
+    for (const int rank : region->borrowers) {
+        const Leases& leases = board_.with(rank).leases;
+        board_.wait_for(rank, [&] { return leases.all_returned(); });
+    }
+}
+
+Segment RdmaWindow::local_segment() const {
+    return members_.dynamic() ? Segment{nullptr, 0, 1} : segment_of(members_.site(members_.self()));
+}
+
+Segment RdmaWindow::shared_query(std::optional<int> rank) {
+    if (members_.flavor() != Flavor::shared)
+        fail(Status::wrong_flavor,
+             "MPI_Win_shared_query needs a window from MPI_Win_allocate_shared.");
+    if (rank) members_.check(*rank);
+    const auto sites = members_.sites();
+    const auto found = rank ? sites.begin() + *rank : std::ranges::find_if(sites, &Site::size);
+    return segment_of(found != sites.end() ? *found : sites.front());
+}
+
+std::uint64_t RdmaWindow::notify_value(int index) {
+    const SharedCount& counter = *notifications_.find(members_.self(), index);
+    engine_.progress();
+    give_way_sometimes();
+    return counter.load(std::memory_order_acquire);
+}
+
+std::uint64_t RdmaWindow::reset_notify_value(int index) {
+    SharedCount& counter = *notifications_.find(members_.self(), index);
+    engine_.progress();
+    give_way_sometimes();
+    return counter.exchange(0);
+}
+
+void RdmaWindow::wait_notify(int index, std::uint64_t threshold) {
+    const SharedCount& counter = *notifications_.find(members_.self(), index);
+    const auto guard = engine_.lock();
+    board_.wait_until([&] { return counter.load(std::memory_order_acquire) >= threshold; },
+                      [&] { board_.watch_acquaintances(); });
+}
+
+}  // namespace farside::osc

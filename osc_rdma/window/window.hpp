@@ -1,0 +1,107 @@
+#pragma once
+
+#include "osc_rdma/operation.hpp"
+#include "osc_rdma/switchboard.hpp"
+#include "osc_rdma/sync/epochs.hpp"
+#include "osc_rdma/window/notifications.hpp"
+
+namespace farside::osc {
+
+/// A window as its host sees it: it takes the engine's lock, and hands each call to a part.
+class RdmaWindow final : public Window {
+    OBJ_CLASS(RdmaWindow, Window);
+
+public:
+    RdmaWindow(Engine& engine, const WindowConfig& config, int rank, int size);
+
+    // For WindowBuilder.
+    Members& members() noexcept { return members_; }
+    OwnMemory& memory() noexcept { return memory_; }
+    Switchboard& board() noexcept { return board_; }
+
+    DirectPath& direct_path() noexcept override { return direct_; }
+
+    void put(const Buffer& origin, const Target& target, Extras* extras) override;
+    void get(const Buffer& result, const Target& target, Extras* extras) override;
+    void accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) override;
+    void get_accumulate(const Buffer& origin, const Buffer& result, const Target& target, Op op,
+                        Extras* extras) override;
+    void fetch_and_op(const void* origin, void* result, const Target& target, Op op) override;
+    void compare_and_swap(const void* origin, const void* expected, void* result,
+                          const Target& target) override;
+
+    void fence(Assertions assertions) override {
+        board_.locked([&] { epochs_.fence(assertions); });
+    }
+    void post(std::span<const int> ranks, Assertions assertions) override {
+        board_.locked([&] { epochs_.post(ranks, assertions); });
+    }
+    void start(std::span<const int> ranks, Assertions assertions) override {
+        board_.locked([&] { epochs_.start(ranks, assertions); });
+    }
+    void complete() override {
+        board_.locked([&] { epochs_.complete(); });
+    }
+    void wait() override {
+        board_.locked([&] { epochs_.wait(); });
+    }
+    bool test() override;
+
+    void lock(LockKind kind, int rank, Assertions assertions) override;
+    void unlock(int rank) override;
+    void lock_all(Assertions assertions) override {
+        board_.locked([&] { epochs_.lock_all(assertions); });
+    }
+    void unlock_all() override;
+    void flush(int rank) override { flush(rank, Completeness::remote); }
+    void flush_all() override { flush({}, Completeness::remote); }
+    void flush_local(int rank) override { flush(rank, Completeness::local); }
+    void flush_local_all() override { flush({}, Completeness::local); }
+    void sync() override;
+    void await_results(int rank) override;
+
+    void attach(void* base, std::size_t size) override;
+    void detach(const void* base) override;
+    [[nodiscard]] Segment local_segment() const override;
+    Segment shared_query(std::optional<int> rank) override;
+
+    void set_notify_count(int count) override { notifications_.set_count(count, epochs_); }
+    int notify_count(int rank) override { return notifications_.count_at(rank); }
+    std::uint64_t notify_value(int index) override;
+    std::uint64_t reset_notify_value(int index) override;
+    void wait_notify(int index, std::uint64_t threshold) override;
+
+    void close() override {
+        board_.locked([&] { epochs_.close(); });
+    }
+
+private:
+    bool try_append(Kind kind, Op op, const Target& target, const void* data, void* result,
+                    Extras* extras);
+    template <class Issue>
+    auto with_request(Conversation& conversation, Extras* extras, Issue&& issue);
+    void open_if_plain(const Target& target);
+    void fetch_and_accumulate(Kind kind, const Buffer& origin, const Buffer& result,
+                              const Target& target, Op op, Extras* extras);
+    void perform(Kind kind, const Operation& operation, Extras* extras);
+    std::optional<Path> perform_indirectly(const Operation& operation, Extras* extras);
+    void flush(std::optional<int> rank, Completeness level);
+
+    /// Ends each call that programs spin on.
+    void give_way_sometimes() {
+        if (direct_.may_skip_progress()) return;
+        direct_.progress_made();
+        engine_.give_way();
+    }
+
+    Engine& engine_;
+    void* handle_;
+    Members members_;
+    OwnMemory memory_;
+    DirectPath direct_;
+    Switchboard board_{engine_, members_, memory_};
+    Epochs epochs_{members_, board_, direct_};
+    Notifications notifications_{members_, memory_, board_};
+};
+
+}  // namespace farside::osc

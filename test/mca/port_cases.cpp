@@ -1,0 +1,388 @@
+// What a port promises on every transport; then, on the chaos BTL, when things go wrong.
+
+#include <sys/mman.h>
+
+#include "test/btl/chaos.hpp"
+#include "test/mca/ports.hpp"
+
+namespace farside::btl::test {
+namespace {
+
+/// Two ports, `a` the origin and `b` the target.
+class Pair : public Stations {
+protected:
+    void open_pair(Component& component, const Query& query = {}) {
+        a = &open(component, query);
+        b = &open(component, query);
+        peer = &a->to(*b);
+        can = a->port.capabilities(*peer);
+    }
+
+    void check_put(const Window& window, std::size_t offset, ByteView data) {
+        Bytes expected = window.bytes;
+        fill(&expected[offset], data);
+        Done done;
+        done.then = [&] { EXPECT_TRUE(window.bytes == expected) << data.size() << " bytes"; };
+        a->asleep = false;
+        a->port.put(*peer, data.data(), data.size(), *window.remote, offset, done);
+        EXPECT_TRUE(a->port.busy());
+        wait(done);
+    }
+
+    void check_get(Window& window, std::size_t offset, ByteView data) {
+        fill(&window.bytes[offset], data);
+        Bytes got(data.size() + 2);
+        Bytes expected = got;
+        fill(&expected[1], data);
+        Done done;
+        done.then = [&] { EXPECT_TRUE(got == expected) << data.size() << " bytes"; };
+        a->asleep = false;
+        a->port.get(*peer, &got[1], data.size(), *window.remote, offset, done);
+        wait(done);
+    }
+
+    void check_both(Window& window, std::size_t offset, std::size_t size) {
+        if (can.put != Rdma::none) check_put(window, offset, pattern(size, ++seed_));
+        if (can.get != Rdma::none) check_get(window, offset, pattern(size, ++seed_));
+    }
+
+    [[nodiscard]] bool transfers() const { return can.put != Rdma::none || can.get != Rdma::none; }
+
+    Station* a = nullptr;
+    Station* b = nullptr;
+    Peer* peer = nullptr;
+    Capabilities can;
+
+private:
+    std::uint64_t seed_ = 0;
+};
+
+class Ports : public OnTransport, public Pair {
+protected:
+    void SetUp() override {
+        ONLY_IF(has_messages());
+        open_pair(*transport.component, transport.query);
+    }
+};
+
+TEST_P(Ports, AnAddressHasOnePeer) {
+    EXPECT_EQ(&a->to(*b), peer);
+    EXPECT_NE(&a->to(*a), peer);
+    EXPECT_EQ(peer->name(), b->name);
+    EXPECT_TRUE(a->port.reaches(b->port.address()));
+    EXPECT_NE(a->port.devices(b->port.address()), "");
+    EXPECT_EQ(can.max_message, a->port.capabilities().max_message);
+}
+
+TEST_P(Ports, AddressesAndKeysOfTheWrongLengthAreRefused) {
+    const Window window(a->port, b->port, 64);
+    const auto wrong_lengths = [](const Bytes& right) {
+        std::vector<Bytes> wrong;
+        for (std::size_t size = 0; size < right.size() + 10; ++size) {
+            if (size != right.size()) wrong.emplace_back(right).resize(size);
+        }
+        return wrong;
+    };
+    for (const Bytes& address : wrong_lengths(b->port.address())) {
+        ASSERT_FALSE(a->port.reaches(address));
+        ASSERT_THROW(a->port.connect(address), Error);
+    }
+    for (const Bytes& key : wrong_lengths(window.exposure->key)) {
+        ASSERT_THROW(a->port.import(*peer, key), Error);
+    }
+}
+
+TEST_P(Ports, TheBacklogHoldsWhatAStalledPeerCannotTakeAndASleeperRestartsIt) {
+    a->sleeper = b->sleeper = true;
+    std::deque<Done> done;
+    const auto send_next = [&] {
+        Bytes payload = pattern(can.max_message, done.size());
+        store<std::uint64_t>(payload.data(), done.size());
+        send(*a, *peer, payload, &done.emplace_back());
+    };
+    send_next();
+    until("the first message", [&] { return !b->inbox.empty(); });
+
+    b->paused = true;
+    for (int held = 0; held < 8; held = a->port.congested(*peer) ? held + 1 : 0) {
+        ASSERT_LT(done.size(), 100000U) << "no back-pressure";
+        send_next();
+        a->poll();
+    }
+    EXPECT_TRUE(a->port.busy());
+
+    b->paused = false;
+    until("the backlog", [&] { return b->inbox.size() >= done.size() && !a->port.busy(); });
+    linger();
+    EXPECT_FALSE(a->port.congested(*peer));
+    std::set<std::uint64_t> numbers;
+    for (const Message& message : b->inbox) {
+        const auto number = load<std::uint64_t>(message.payload.data());
+        Bytes expected = pattern(can.max_message, number);
+        store(expected.data(), number);
+        ASSERT_TRUE(message.payload == expected && message.source == a->name && message.tag == 7);
+        ASSERT_TRUE(done.at(number).finished && numbers.insert(number).second);
+    }
+}
+
+TEST_P(Ports, TransfersOfAnySizeCompleteOnceWithAllTheirData) {
+    ONLY_IF(transfers());
+    a->sleeper = b->sleeper = true;
+    for (const std::size_t size : {1, 1000, 16384, 16385, 65535, 65536, 65537, 300007, 2500003}) {
+        Window window(a->port, b->port, size + 8);
+        check_both(window, 3, size);
+    }
+    until("busy() to end", [&] { return !a->port.busy(); });
+}
+
+TEST_P(Ports, ManyTransfersWaitTheirTurn) {
+    ONLY_IF(can.put != Rdma::none);
+    std::vector<Done> done(3000);
+    const Bytes data = pattern(done.size() * 24, 1);
+    const Window window(a->port, b->port, data.size());
+    for (std::size_t index = 0; index < done.size(); ++index) {
+        a->port.put(*peer, &data[index * 24], 24, *window.remote, index * 24, done[index]);
+    }
+    until("busy() to end", [&] { return !a->port.busy(); });
+    for (const Done& each : done) ASSERT_TRUE(each.finished);
+    EXPECT_TRUE(window.bytes == data);
+}
+
+TEST_P(Ports, EveryRailCarriesItsShare) {
+    ONLY_IF(transport.min_devices > 1);
+    const std::size_t size = std::size_t{1} << 20U;
+    Window window(a->port, b->port, size);
+    check_put(window, 0, pattern(size, 1));
+    std::size_t rails_used = 0;
+    std::uint64_t total = 0;
+    for (const RailTraffic& rail : a->port.traffic()) {
+        if (rail.bytes >= size / (2 * transport.devices.size())) ++rails_used;
+        total += rail.bytes;
+    }
+    EXPECT_GE(rails_used, transport.min_devices);
+    EXPECT_EQ(total, size);
+    check_both(window, 0, size);
+}
+
+TEST_P(Ports, ALocalBufferMayBeReadOnlyOrMappedAgain) {
+    ONLY_IF(can.put != Rdma::none);
+    const std::size_t size = 200000;
+    const Window window(a->port, b->port, size);
+    void* place = nullptr;
+    for (std::uint64_t round = 0; round < 3; ++round) {
+        place = mmap(place, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0), -1, 0);
+        ASSERT_NE(place, MAP_FAILED);
+        fill(static_cast<std::byte*>(place), pattern(size, round));
+        ASSERT_EQ(mprotect(place, size, PROT_READ), 0);
+        check_put(window, 0, {static_cast<std::byte*>(place), size});
+    }
+    munmap(place, size);
+}
+
+TEST_P(Ports, AMisdirectedTransferThrowsAndPostsNothing) {
+    Window window(a->port, b->port, 16);
+    const Window empty(a->port, b->port, 0);
+    const Bytes data = pattern(17, 1);
+    Done done;
+    EXPECT_THROW(a->port.put(*peer, data.data(), 17, *window.remote, 0, done), Error);
+    EXPECT_THROW(a->port.put(*peer, data.data(), 2, *window.remote, UINT64_MAX, done), Error);
+    EXPECT_THROW(a->port.put(*peer, data.data(), 0, *window.remote, 0, done), Error);
+    EXPECT_THROW(a->port.put(*peer, data.data(), 1, *empty.remote, 0, done), Error);
+    EXPECT_THROW(a->port.put(a->to(*a), data.data(), 1, *window.remote, 0, done), Error);
+    linger();
+    EXPECT_FALSE(done.finished);
+    EXPECT_EQ(window.bytes, Bytes(16));
+}
+
+TEST_P(Ports, AtomicsFromEveryPortMeetOnOneDevice) {
+    ONLY_IF(can.atomics != Rdma::none);
+    const Window window(a->port, b->port, 8);
+    const Ref<RemoteMemory> own = b->port.import(b->to(*b), window.exposure->key);
+    std::vector<Done> done(400);
+    std::vector<std::uint64_t> tickets(done.size());
+    for (std::size_t index = 0; index < done.size(); ++index) {
+        Station& origin = index % 2 == 0 ? *a : *b;
+        origin.port.atomic(origin.to(*b), {Atomic::Kind::fetch_add, 1},
+                           index % 2 == 0 ? *window.remote : *own, 0, tickets[index], done[index]);
+    }
+    for (const Done& each : done) wait(each);
+    EXPECT_EQ(std::set(tickets.begin(), tickets.end()).size(), tickets.size());
+    EXPECT_EQ(load<std::uint64_t>(window.bytes.data()), tickets.size());
+}
+
+TEST_P(Ports, EverythingFailsOnAnAbandonedPeer) {
+    const Window window(a->port, b->port, 8);
+    a->may_fail = true;
+    a->port.abandon(*peer, {Status::peer_failed, 17, "silent"});
+    a->port.abandon(*peer, {Status::peer_failed, 18, "again"});
+    Done sent;
+    sent.may_fail = true;
+    send(*a, *peer, {}, &sent);
+    wait(sent);
+    EXPECT_EQ(sent.failure.code, 17);
+    if (can.put != Rdma::none) {
+        Done put;
+        put.may_fail = true;
+        a->port.put(*peer, window.bytes.data(), 8, *window.remote, 0, put);
+        wait(put);
+        EXPECT_EQ(put.failure.code, 17);
+    }
+    send(*a, a->to(*a), {});
+    until("a message to another peer", [&] { return a->inbox.size() == 1; });
+    ASSERT_EQ(a->failures.size(), 1U);
+    EXPECT_EQ(a->failures[0].first, b->name);
+    EXPECT_TRUE(b->inbox.empty());
+}
+
+ON_EVERY_TRANSPORT(Ports);
+
+class PortFaults : public testing::Test, public Pair {
+protected:
+    void start(std::vector<Capabilities> devices, std::uint64_t seed = 1) {
+        stations.clear();
+        network = std::make_unique<chaos::Component>(
+            chaos::Options{.seed = seed, .devices = std::move(devices)});
+        open_pair(*network);
+    }
+
+    void TearDown() override {
+        stations.clear();
+        EXPECT_EQ(network->counts().violations, 0U);
+        expect_nothing_left_behind();
+    }
+
+    std::unique_ptr<chaos::Component> network;
+};
+
+TEST_F(PortFaults, WhicheverPieceFailsTheTransferCompletesOnceWithItsError) {
+    const Bytes data = pattern(40 * chaos::hardware_rdma.max_transfer, 1);
+    for (const auto step : {chaos::Step::transfer_post, chaos::Step::transfer_completion}) {
+        for (std::uint64_t nth = 1; nth <= 40; nth += 3) {
+            start({chaos::hardware_rdma, chaos::hardware_rdma}, nth);
+            Window window(a->port, b->port, data.size());
+            const std::uint64_t regions = network->counts().regions;
+            network->fail_at(step, nth);
+            Done done;
+            done.may_fail = true;
+            done.then = [&] { EXPECT_EQ(network->counts().regions, regions) << "pieces remain"; };
+            a->port.put(*peer, data.data(), data.size(), *window.remote, 0, done);
+            wait(done);
+            linger();
+            EXPECT_EQ(done.failure.code, chaos::injected.code);
+            EXPECT_FALSE(a->port.busy());
+            check_both(window, 0, 100);
+        }
+    }
+}
+
+TEST_F(PortFaults, MemoryThatCannotBeRegisteredIsCopied) {
+    for (std::uint64_t nth = 1; nth <= 4; ++nth) {
+        start({chaos::hardware_rdma, chaos::hardware_rdma}, nth);
+        Window window(a->port, b->port, 500000);
+        network->fail_at(chaos::Step::registration, nth, UINT64_MAX);
+        check_both(window, 1, 499999);
+    }
+}
+
+TEST_F(PortFaults, SmallTransfersRegisterNothing) {
+    start({chaos::hardware_rdma});
+    Window window(a->port, b->port, 4096);
+    const std::uint64_t before = network->calls(chaos::Step::registration);
+    for (int round = 0; round < 20; ++round) check_both(window, 0, 4096);
+    EXPECT_EQ(network->calls(chaos::Step::registration), before);
+}
+
+TEST_F(PortFaults, AFailedExposureLeavesNothingRegistered) {
+    start({chaos::hardware_rdma, chaos::hardware_rdma});
+    Bytes memory(8);
+    network->fail_at(chaos::Step::registration, 2);
+    EXPECT_THROW(b->port.expose(memory.data(), memory.size()), Error);
+    EXPECT_EQ(network->counts().regions, 0U);
+}
+
+TEST_F(PortFaults, ALostMessageFailsItsPeerOnceAndEverySendCompletes) {
+    for (const auto step : {chaos::Step::send_post, chaos::Step::send_completion}) {
+        for (std::uint64_t nth = 1; nth <= 50; nth += 7) {
+            start({chaos::messages_only}, nth);
+            a->may_fail = true;
+            network->fail_at(step, nth);
+            std::vector<Done> done(100);
+            for (Done& each : done) {
+                each.may_fail = true;
+                send(*a, *peer, {}, &each);
+            }
+            for (const Done& each : done) wait(each);
+            linger();
+            ASSERT_EQ(a->failures.size(), 1U);
+            EXPECT_STREQ(a->failures[0].second.text, chaos::injected.text);
+            const auto sent = [](const Done& each) { return !each.failure; };
+            EXPECT_EQ(std::count_if(done.begin(), done.end(), sent), std::ssize(b->inbox));
+        }
+    }
+}
+
+TEST_F(PortFaults, ASilentPeerKeepsNobodyBusyOnceAbandoned) {
+    start({chaos::software_rdma});
+    Window window(a->port, b->port, 8);
+    check_both(window, 0, 8);
+    network->cut_off(b->name);
+    Done held;
+    a->port.get(*peer, window.bytes.data(), 8, *window.remote, 0, held);
+    for (int count = 0; count < 100; ++count) send(*a, *peer, {});
+    linger();
+    EXPECT_TRUE(a->port.congested(*peer) && a->port.busy() && b->inbox.empty());
+
+    a->may_fail = true;
+    held.may_fail = true;
+    a->port.abandon(*peer, {Status::peer_failed, 0, "silent"});
+    until("busy() to end", [&] { return !a->port.busy(); });
+    EXPECT_TRUE(held.failure);
+    EXPECT_FALSE(a->port.congested(*peer));
+}
+
+TEST_F(PortFaults, DataTakesTheBestClassOfRailsAndConnectsOnlyWhenNeeded) {
+    Capabilities data_only = chaos::hardware_rdma;
+    data_only.max_message = 0;
+    start({chaos::software_rdma, data_only, chaos::messages_only, data_only});
+    EXPECT_EQ(a->port.devices(b->port.address()), "chaos0, chaos1, chaos3");
+    EXPECT_EQ(can.put, Rdma::hardware);
+    EXPECT_EQ(can.max_message, chaos::messages_only.max_message);
+    EXPECT_EQ(network->counts().connections, 1U);
+
+    Window window(a->port, b->port, 300000);
+    check_both(window, 0, 300000);
+    const std::vector<RailTraffic> traffic = a->port.traffic();
+    EXPECT_EQ(traffic[0].bytes + traffic[2].bytes, 0U);
+    EXPECT_GT(std::min(traffic[1].bytes, traffic[3].bytes), 250000U);
+}
+
+TEST_F(PortFaults, ADeviceThatWillNotOpenIsPassedOverUnlessItIsTheLast) {
+    start({chaos::hardware_rdma, chaos::hardware_rdma});
+    network->fail_at(chaos::Step::open, 1);
+    b = &open(*network);
+    peer = &a->to(*b);
+    EXPECT_EQ(a->port.devices(b->port.address()), "chaos0");
+    Window window(a->port, b->port, 300000);
+    check_both(window, 0, 300000);
+
+    network->fail_at(chaos::Step::open, 1, 2);
+    try {
+        open(*network);
+        ADD_FAILURE() << "a port opened with no device";
+    } catch (const Error& error) {
+        EXPECT_NE(std::string(error.what()).find(chaos::injected.text), std::string::npos);
+    }
+}
+
+TEST_F(PortFaults, AnotherNetworkIsOutOfReach) {
+    start({chaos::messages_only});
+    chaos::Component other;
+    const Bytes address = open(other).port.address();
+    EXPECT_FALSE(a->port.reaches(address));
+    EXPECT_EQ(a->port.devices(address), "");
+    EXPECT_THROW(a->port.connect(address), Error);
+}
+
+}  // namespace
+}  // namespace farside::btl::test
