@@ -43,6 +43,7 @@ include mca/part.am
 include config/plugins.am
 include mpi/part.am
 include openmpi/part.am
+include pmpi/part.am
 include tools/part.am
 include docs/part.am
 include test/part.am

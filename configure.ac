@@ -22,7 +22,7 @@ PKG_PROG_PKG_CONFIG
 AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([pkg-config was not found. Install it.])])
 PKG_INSTALLDIR
 
-FARSIDE_OPENMPI
+FARSIDE_MPI
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1], [],
                   [AC_MSG_ERROR([hwloc 2.1 or later was not found. Install it (Debian: libhwloc-dev).])])
 
@@ -39,9 +39,9 @@ AC_OUTPUT
 
 AS_IF([test "$silent" != yes], [cat <<END
 
-Farside $PACKAGE_VERSION, for Open MPI $farside_openmpi_version in $farside_openmpi_prefix
+Farside $PACKAGE_VERSION
 
-  prefix      $prefix
+  prefix      $prefix$farside_hosts
   btl_sm      yes
   btl_verbs   $farside_verbs_summary
   btl_uct     $farside_uct_summary

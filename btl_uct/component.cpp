@@ -1,7 +1,10 @@
 // Which transports and devices to use.
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <mutex>
 
 #include "btl_uct/device.hpp"
@@ -198,6 +201,25 @@ private:
     std::string reasons_;
 };
 
+/// An MPI may have brought a UCX of its own, and UCT's structures change with every release. Only
+/// libucp, which lies beside libuct, tells its version.
+void require_own_ucx() {
+    Dl_info uct{};
+    dladdr(reinterpret_cast<void*>(uct_query_components), &uct);
+    const std::filesystem::path library = uct.dli_fname ? uct.dli_fname : "";
+    void* ucp = dlopen((library.parent_path() / "libucp.so.0").c_str(), RTLD_LAZY | RTLD_NODELETE);
+    const auto version = reinterpret_cast<void (*)(unsigned*, unsigned*, unsigned*)>(
+        ucp ? dlsym(ucp, "ucp_get_version") : nullptr);
+    unsigned major = 0;
+    unsigned minor = 0;
+    unsigned patch = 0;
+    if (version) version(&major, &minor, &patch);
+    if (UCT_VERSION(std::uint64_t{major}, std::uint64_t{minor}) == UCT_API) return;
+    fail(Status::unsupported, "it was built for UCX ", UCT_VERNO_MAJOR, ".", UCT_VERNO_MINOR,
+         ", but this process has ", version ? concat(major, ".", minor) : "an unknown version",
+         " (", library.string(), ").\nBuild Farside with --with-uct=DIR for that one.");
+}
+
 class Component final : public btl::Component {
 public:
     [[nodiscard]] int priority() const override { return 40; }
@@ -206,6 +228,7 @@ public:
     std::vector<Ref<btl::Device>> discover(const Query& query) override {
         const std::scoped_lock lock(mutex_);
         const SignalGuard guard;
+        require_own_ucx();
         return Search(query).result();
     }
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "mca/parameter.hpp"
+#include "opal/text.hpp"
 
 /// The framework's own parameters.
 namespace farside::mca::parameters {
@@ -11,6 +12,17 @@ inline constexpr Text component_path{
     {"farside_component_path", "",
      "Folders, between colons, to search for Farside's plugins before its own folder"}};
 
-inline constexpr std::array<const Parameter*, 1> all{&component_path};
+inline constexpr Text host{
+    {"farside_host", "auto",
+     "What takes the program's one-sided calls: component, inside the Open MPI 4.1 that it was "
+     "built for; pmpi, in front of any MPI; or auto, the first that fits",
+     [](const Parameter& /*self*/, std::string_view text) -> std::string {
+         const std::string name = lower_case(text);
+         return name == "auto" || name == "component" || name == "pmpi"
+                    ? ""
+                    : "give auto, component or pmpi";
+     }}};
+
+inline constexpr std::array<const Parameter*, 2> all{&component_path, &host};
 
 }  // namespace farside::mca::parameters

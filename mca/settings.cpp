@@ -13,7 +13,9 @@
 namespace farside::mca {
 namespace {
 
-constexpr std::array<std::string_view, 2> environment_prefixes{"ompi_mca_", "farside_mca_"};
+/// The last is how `farside` has the second reach other nodes: Open MPI forwards only OMPI_*.
+constexpr std::array<std::string_view, 3> environment_prefixes{"ompi_mca_", "farside_mca_",
+                                                               "ompi_farside_mca_"};
 
 struct Settings {
     std::mutex mutex;
@@ -83,6 +85,14 @@ std::optional<std::string> user_setting(std::string_view name) {
     const auto found = settings().files.find(name);
     if (found == settings().files.end()) return std::nullopt;
     return found->second.value;
+}
+
+std::map<std::string, std::string> environment_settings() {
+    std::map<std::string, std::string> all;
+    for_each_in_environment([&](const std::string& name, std::string_view value) {
+        all.try_emplace(name, bare_value(value));
+    });
+    return all;
 }
 
 std::string file_of_setting(std::string_view name) {

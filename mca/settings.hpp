@@ -10,6 +10,9 @@ namespace farside::mca {
 /// Makes these the last source of user_setting(). A name that is there already is replaced.
 FARSIDE_API void add_file_settings(const FileSettings& files);
 
+/// Every parameter that the environment sets, with the value that counts.
+FARSIDE_API std::map<std::string, std::string> environment_settings();
+
 /// The file from which user_setting() has `name`; empty if it comes from elsewhere.
 FARSIDE_API std::string file_of_setting(std::string_view name);
 

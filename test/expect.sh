@@ -13,6 +13,15 @@ trap 'status=$?; chmod -R u+w "$scratch"; rm -rf "$scratch"; exit $((failures ? 
 # shellcheck source=/dev/null
 source "$top/test/lab/loopback.env"
 
+# The host that jobs will have: component, or else the family of the MPI behind the preloaded one.
+if [[ -e $build/.libs/mca_osc_farside.so && ${FARSIDE_MCA_farside_host:-} != pmpi ]]; then
+    export TEST_HOST=component
+elif [[ $(realpath "$(command -v "${MPIRUN:-mpirun}")") == *hydra* ]]; then
+    export TEST_HOST=mpich
+else
+    export TEST_HOST=openmpi
+fi
+
 verdict() { # NAME STATUS DETAILS
     if (($2 == 0)); then
         echo "ok - $1"

@@ -24,7 +24,7 @@ ALLOWED = {
     "mpi/": [*FRAMEWORK, r"\w+/parameters\.hpp", "osc_rdma/direct/direct_path.hpp"],
     "openmpi/": SHARED,
     "pmpi/": SHARED,
-    "tools/": [*FRAMEWORK, "mpi/parameters.hpp", "pmpi/installation.hpp"],
+    "tools/": [*FRAMEWORK, "mpi/parameters.hpp", "pmpi/installation.hpp", "pmpi/open_mpi.hpp"],
 }
 
 

@@ -1,6 +1,6 @@
-// Runs a command with Farside's components on Open MPI's path. It sets MCA variables only, since
-// mpirun forwards no others to the other nodes.
+// Runs a command so that Farside's front is preloaded into its processes, on every node.
 
+#include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,29 +8,29 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
-#include <optional>
+#include <map>
 #include <stdexcept>
-#include <vector>
 
-#include "mca/parameter_files.hpp"
-#include "opal/text.hpp"
+#include "pmpi/open_mpi.hpp"
+#include "tools/location.hpp"
 
 namespace farside::tools {
 namespace {
 
 constexpr std::string_view usage = R"(Usage: farside COMMAND [ARGUMENT]...
-   or: farside --env
+   or: farside [--mca NAME VALUE]... COMMAND [ARGUMENT]...
+   or: farside [--mca NAME VALUE]... --env
 
-Runs COMMAND (mpirun, srun, ompi_info, an MPI program) so that Farside serves
-its one-sided communication:
+Runs COMMAND (mpirun, mpiexec, srun, python, an MPI program) so that Farside
+serves its one-sided communication, under whichever MPI it uses:
 
-  farside mpirun -np 2 ./app
-  farside mpirun -np 2 --mca btl self,verbs ./app
+  farside mpiexec -n 64 ./app
+  farside --mca btl self,verbs srun ./app
 
-  --env       print the setting as export lines, for a shell to evaluate
-  --help      print this help
-  --version   print the version
+  --mca NAME VALUE  set a parameter; farside-info lists them
+  --env             print the setting as export lines, for a shell to evaluate
+  --help            print this help
+  --version         print the version
 
 Exit status: that of COMMAND; 125 if farside itself fails, 126 if COMMAND cannot
 be run, 127 if it is not found.
@@ -41,91 +41,60 @@ constexpr int own_failure = 125;
 constexpr int cannot_run = 126;
 constexpr int not_found = 127;
 
-struct Variable {
-    std::string name;
-    std::string value;
-};
+constexpr std::string_view setting_prefix = "FARSIDE_MCA_";
 
-std::optional<std::string> real_path(const std::string& path) {
-    std::error_code error;
-    const std::string real = std::filesystem::canonical(path, error);
-    return error ? std::nullopt : std::optional(real);
+using Variables = std::map<std::string, std::string>;
+
+/// Adds `item` to the list in an environment variable, unless it is there.
+void add_to_list(Variables& variables, const char* name, char separator, const std::string& item,
+                 bool first) {
+    const char* value = std::getenv(name);
+    const std::string list = value ? value : "";
+    const std::string gap(list.empty() ? 0 : 1, separator);
+    variables[name] = std::ranges::count(split(list, separator), item) != 0 ? list
+                      : first                                               ? item + gap + list
+                                                                            : list + gap + item;
 }
 
-/// Found from this program's own place, so that an installation may be moved.
-std::string component_folder() {
-    const auto program = real_path("/proc/self/exe");
-    if (!program) throw std::runtime_error("cannot find where it is installed: /proc is missing");
-    const std::string here = program->substr(0, program->rfind('/') + 1);
+/// Neither LD_PRELOAD nor Open MPI's agent can name a path with a space. Other nodes are then
+/// reached only by Hydra, by srun, and by Open MPI 4.1 loading the components.
+void add_for_spaces(Variables& variables, const pmpi::Installation& installation) {
+    add_to_list(variables, "LD_LIBRARY_PATH", ':', installation.folder, false);
+    add_to_list(variables, "LD_PRELOAD", ':', installation.front().filename(), false);
+    if (!installation.has_component()) return;
+    const mca::FileSettings files = mca::read_parameter_files(FARSIDE_OPENMPI_SYSCONFDIR);
+    variables["OMPI_MCA_mca_base_component_path"] =
+        pmpi::open_mpi::component_path(installation.components(), files);
+    if (!pmpi::open_mpi::osc_choice(files)) variables["OMPI_MCA_osc"] = "farside";
+}
 
-    const bool in_build_tree = real_path(here + ".libs/libfarside.so").has_value();
-    const std::string expected = here + (in_build_tree ? ".libs" : FARSIDE_BIN_TO_COMPONENTS);
-    const auto folder = real_path(expected);
-    if (!folder) {
-        throw std::runtime_error(concat("its components are not in ", expected,
-                                        ". Install Farside again, or move all of it together."));
+/// `variables` has the settings of the command line.
+Variables complete(Variables variables) {
+    for (char** entry = environ; *entry; ++entry) {
+        const char* equals = std::strchr(*entry, '=');
+        if (equals && strncasecmp(*entry, setting_prefix.data(), setting_prefix.size()) == 0) {
+            const std::string_view name(*entry + setting_prefix.size(), equals);
+            variables.try_emplace(concat("OMPI_", setting_prefix, lower_case(name)), equals + 1);
+        }
     }
-    if (folder->find(':') != std::string::npos) {
-        throw std::runtime_error(concat("Open MPI cannot search ", *folder,
+
+    const pmpi::Installation installation = find_installation();
+    const std::string paths = installation.folder.string() + own_program().string();
+    if (paths.find(':') != std::string::npos) {
+        throw std::runtime_error(concat("nothing can be loaded from ", installation.folder.string(),
                                         ", whose name has a colon. Install Farside elsewhere."));
     }
-    return *folder;
-}
-
-/// Empty if the environment doesn't set the parameter.
-std::string from_environment(std::string_view parameter) {
-    const char* value = std::getenv(concat("OMPI_MCA_", parameter).c_str());
-    return value ? value : "";
-}
-
-/// The path that Open MPI would search without us, if it is not the default one.
-std::string configured_path(const mca::FileSettings& files) {
-    const auto names = {"mca_base_component_path", "mca_component_path"};
-    for (const char* name : names) {
-        if (std::string path = from_environment(name); !path.empty()) return path;
+    if (paths.find_first_of(" \t\n") != std::string::npos) {
+        add_for_spaces(variables, installation);
+        return variables;
     }
-    for (const char* name : names) {
-        if (const auto found = files.find(name); found != files.end()) return found->second.value;
-    }
-    return {};
-}
-
-/// Ours come first, because the first file of a name wins. Open MPI expands the capitalised words
-/// itself, on each node, and ignores everything after a folder that doesn't exist.
-std::string component_path(const mca::FileSettings& files) {
-    const std::string ours = component_folder();
-    const std::string configured = configured_path(files);
-    std::vector<std::string_view> folders = split(configured, ':');
-    if (folders.empty()) folders = {"SYSTEM_DEFAULT", "USER_DEFAULT"};
-    if (std::find(folders.begin(), folders.end(), "SYSTEM_DEFAULT") == folders.end()) {
-        const auto is_missing = [](std::string_view folder) {
-            return !folder.starts_with('~') && !real_path(std::string(folder));
-        };
-        folders.emplace(std::find_if(folders.begin(), folders.end(), is_missing), "SYSTEM_DEFAULT");
-    }
-
-    std::string path = ours;
-    for (const std::string_view folder : folders) {
-        if (folder != ours) path += concat(":", folder);
-    }
-    return path;
-}
-
-/// The installation's file doesn't count: distributions set `osc` there for everyone.
-std::optional<std::string> osc_setting(const mca::FileSettings& files) {
-    if (std::string chosen = from_environment("osc"); !chosen.empty()) return chosen;
-    const auto found = files.find("osc");
-    const bool in_own_file =
-        found != files.end() && !found->second.site_wide && !found->second.value.empty();
-    if (in_own_file) return std::nullopt;
-    return "farside";
-}
-
-std::vector<Variable> variables() {
-    const mca::FileSettings files = mca::read_parameter_files(FARSIDE_OPENMPI_SYSCONFDIR);
-    std::vector<Variable> all{{"OMPI_MCA_mca_base_component_path", component_path(files)}};
-    if (const auto osc = osc_setting(files)) all.push_back({"OMPI_MCA_osc", *osc});
-    return all;
+    // Last, so that a sanitizer or an allocator keeps its place.
+    add_to_list(variables, "LD_PRELOAD", ':', installation.front(), false);
+    // Open MPI forwards no LD_PRELOAD. Instead it starts each rank through this program, and names
+    // a node that lacks it.
+    for (const char* agent : {"OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"})
+        add_to_list(variables, agent, ' ', own_program(), true);
+    return variables;
 }
 
 std::string shell_quoted(std::string_view text) {
@@ -134,11 +103,10 @@ std::string shell_quoted(std::string_view text) {
     return quoted + "'";
 }
 
-std::string export_lines() {
+std::string export_lines(const Variables& settings) {
     std::string lines;
-    for (const auto& [name, value] : variables()) {
+    for (const auto& [name, value] : complete(settings))
         lines += concat("export ", name, "=", shell_quoted(value), "\n");
-    }
     return lines;
 }
 
@@ -152,17 +120,36 @@ void print(std::string_view text) {
     throw std::runtime_error(concat(mistake, ". Try \"farside --help\"."));
 }
 
-std::string answer_to(std::string_view option) {
-    if (option == "--env") return export_lines();
+std::string answer_to(std::string_view option, const Variables& settings) {
+    if (option == "--env") return export_lines(settings);
     if (option == "--help" || option == "-h") return std::string(usage);
     if (option == "--version") return "farside " PACKAGE_VERSION "\n";
     reject(concat("unknown option ", option, "; a command's options go after its name"));
 }
 
+/// Takes each leading --mca NAME VALUE from `arguments`.
+Variables take_settings(char**& arguments) {
+    Variables settings;
+    const auto is_mca = [](std::string_view option) {
+        return option == "--mca" || option == "-mca";
+    };
+    for (; *arguments && is_mca(*arguments); arguments += 3) {
+        if (!arguments[1] || !arguments[2]) reject("--mca needs a name and a value");
+        const std::string name = lower_case(trim(arguments[1]));
+        if (name.empty() ||
+            name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos)
+            reject(
+                concat("\"", arguments[1], "\" is not a parameter's name; write --mca NAME VALUE"));
+        for (const char* carrier : {"", "OMPI_"})
+            settings[concat(carrier, setting_prefix, name)] = arguments[2];
+    }
+    return settings;
+}
+
 /// Returns only if the command can't be started.
-int run(char** command) {
+int run(char** command, const Variables& settings) {
     if (!*command) reject("no command to run");
-    for (const auto& [name, value] : variables()) setenv(name.c_str(), value.c_str(), 1);
+    for (const auto& [name, value] : complete(settings)) setenv(name.c_str(), value.c_str(), 1);
     execvp(*command, command);
     const int error = errno;
     std::fprintf(stderr, "farside: cannot run \"%s\": %s\n", *command, std::strerror(error));
@@ -170,10 +157,11 @@ int run(char** command) {
 }
 
 int dispatch(char** arguments) {
+    const Variables settings = take_settings(arguments);
     const std::string_view first = *arguments ? *arguments : "";
-    if (first == "--") return run(arguments + 1);
-    if (!first.starts_with('-')) return run(arguments);
-    const std::string answer = answer_to(first);
+    if (first == "--") return run(arguments + 1, settings);
+    if (!first.starts_with('-')) return run(arguments, settings);
+    const std::string answer = answer_to(first, settings);
     if (arguments[1]) reject(concat(first, " takes no arguments"));
     print(answer);
     return EXIT_SUCCESS;

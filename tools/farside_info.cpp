@@ -14,9 +14,9 @@ namespace {
 
 constexpr std::string_view usage = R"(Usage: farside-info [OPTION]...
 
-Shows Farside's components, the devices that each finds here and what they can
-do, why any is unavailable, and every parameter with its value. It starts no
-MPI job and sends nothing.
+Shows the MPIs that Farside serves, its components, the devices that each finds
+here and what they can do, why any is unavailable, and every parameter with its
+value. It starts no MPI job and sends nothing.
 
   --components       show only the components
   --parameters       show only the parameters
@@ -81,7 +81,8 @@ std::string output_for(const Options& options) {
     if (options.parsable) return parsable_parameter_report();
     std::string text = "Farside " PACKAGE_VERSION "\n";
     if (options.components || !options.parameters) {
-        text += "\n" + component_report({.single_node = !options.several_nodes});
+        text +=
+            "\n" + host_report() + "\n" + component_report({.single_node = !options.several_nodes});
     }
     if (options.parameters || !options.components) text += "\n" + parameter_report();
     return text;

@@ -6,6 +6,7 @@
 #include "mca/selection.hpp"
 #include "mca/settings.hpp"
 #include "mpi/parameters.hpp"
+#include "tools/location.hpp"
 
 namespace farside::tools {
 namespace {
@@ -121,6 +122,25 @@ InForce in_force(const mca::Parameter& parameter) {
 }
 
 }  // namespace
+
+std::string host_report() {
+    const pmpi::Installation installation = find_installation();
+    std::string text = "MPIs served\n";
+    if (installation.has_component())
+        text += "  Open MPI " FARSIDE_COMPONENT_VERSION ", as a component\n";
+    std::string others;
+    for (const pmpi::Abi& abi : pmpi::abis) {
+        if (exists(installation.back_end(abi))) {
+            text += concat("  ", abi.serves, ", through PMPI\n");
+        } else {
+            others += concat("  ", abi.serves, "\n");
+        }
+    }
+    return others.empty()
+               ? text
+               : concat(text, "Not served; build with \"./configure --with-mpi=PATH/TO/mpicc\"\n",
+                        others);
+}
 
 std::string component_report(const btl::Query& query) {
     const mca::TransportPolicy every = mca::transport_policy("");

@@ -8,6 +8,9 @@
 
 namespace farside::tools {
 
+/// The MPIs that the installation serves, and by which host.
+std::string host_report();
+
 /// The engine and each transport: its devices and what they can do, or why it is unavailable.
 /// Opens no context, so nothing is sent.
 std::string component_report(const btl::Query& query);

@@ -7,6 +7,15 @@
 
 namespace farside::mpi {
 
+osc::Flavor flavor_of(int mpi_flavor) noexcept {
+    switch (mpi_flavor) {
+        case MPI_WIN_FLAVOR_CREATE: return osc::Flavor::create;
+        case MPI_WIN_FLAVOR_ALLOCATE: return osc::Flavor::allocate;
+        case MPI_WIN_FLAVOR_SHARED: return osc::Flavor::shared;
+        default: return osc::Flavor::dynamic;
+    }
+}
+
 void check_extent(const void* base, std::size_t size) {
     if (size > PTRDIFF_MAX)
         refuse(MPI_ERR_SIZE, "the size ", static_cast<std::ptrdiff_t>(size), " is negative");
@@ -51,10 +60,11 @@ Ref<Window> Window::create(MPI_Comm comm, osc::WindowConfig config, const Hints:
 }
 
 void Window::close() {
-    // The other ranks won't take part again after a close that failed.
+    // The other ranks won't take part again, even after a close that failed.
     if (closed_) return;
     try {
         engine_->close();
+        closed_ = true;
     } catch (const std::exception& error) {
         const auto* ours = dynamic_cast<const Error*>(&error);
         closed_ = !ours || ours->status() != Status::wrong_epoch;

@@ -56,6 +56,8 @@ private:
     Hints hints_;
 };
 
+osc::Flavor flavor_of(int mpi_flavor) noexcept;
+
 /// Refuses memory that can't be. A negative MPI_Aint arrives as a huge size.
 void check_extent(const void* base, std::size_t size);
 

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "mpi/errors.hpp"
 #include "mpi/host.hpp"
 #include "mpi/parameters.hpp"
 #include "mpi/report/report.hpp"
@@ -78,7 +79,11 @@ void farside_component_ready() {
     attempt(mpi::schedule_reports);
 }
 
-void farside_component_finalize() {
+void farside_component_finalize(bool was_outbid) {
+    if (was_outbid && mpi::world_rank() == 0)
+        warn(
+            "another osc component served the windows: it has a higher priority than "
+            "osc_farside_priority.");
     mpi::runtime::stop();
     farside_hints_forget();
 }

@@ -11,6 +11,7 @@
 #include "openmpi/osc/internals.h"
 
 static int priority;
+static bool was_asked, was_chosen;
 
 static void after_mpi_init(int argc, char** argv, int requested, int* provided) {
     (void)argc, (void)argv, (void)requested, (void)provided;
@@ -30,7 +31,7 @@ static int init(bool progress_threads, bool mpi_threads) {
 }
 
 static int finalize(void) {
-    farside_component_finalize();
+    farside_component_finalize(was_asked && !was_chosen);
     return ompi_hook_base_deregister_callbacks(&hooks);
 }
 
@@ -39,11 +40,13 @@ static int query(MPI_Win win, void** base, size_t size, int displacement_unit, M
                  struct opal_info_t* info, int flavor) {
     (void)win, (void)base, (void)size, (void)displacement_unit, (void)comm, (void)info,
         (void)flavor;
+    __atomic_store_n(&was_asked, true, __ATOMIC_RELAXED);
     return priority;
 }
 
 static int select_component(MPI_Win win, void** base, size_t size, int displacement_unit,
                             MPI_Comm comm, struct opal_info_t* info, int flavor, int* model) {
+    __atomic_store_n(&was_chosen, true, __ATOMIC_RELAXED);
     *model = MPI_WIN_UNIFIED;
     return farside_window_create(win, base, size, displacement_unit, comm, info, flavor);
 }

@@ -16,7 +16,7 @@ void farside_component_register(void);
 int farside_component_init(bool thread_multiple);
 /// Runs as the last step of MPI_Init.
 void farside_component_ready(void);
-void farside_component_finalize(void);
+void farside_component_finalize(bool was_outbid);
 
 // window.cpp
 int farside_window_create(MPI_Win win, void** base, size_t size, int displacement_unit,

@@ -12,15 +12,6 @@
 namespace farside::openmpi {
 namespace {
 
-osc::Flavor flavor_of(int mpi_flavor) {
-    switch (mpi_flavor) {
-        case MPI_WIN_FLAVOR_CREATE: return osc::Flavor::create;
-        case MPI_WIN_FLAVOR_ALLOCATE: return osc::Flavor::allocate;
-        case MPI_WIN_FLAVOR_SHARED: return osc::Flavor::shared;
-        default: return osc::Flavor::dynamic;
-    }
-}
-
 template <auto Call, auto Attempt = nullptr, class... Arguments>
 [[gnu::flatten]] int entry(Arguments... arguments) {
     using Adapter = mpi::Entry<int(Arguments...), Call, Attempt>;
@@ -115,7 +106,7 @@ int farside_shared_query(MPI_Win win, int rank, size_t* size, int* displacement_
 
 int farside_window_create(MPI_Win win, void** base, size_t size, int displacement_unit,
                           MPI_Comm comm, opal_info_t* info, int flavor) try {
-    osc::WindowConfig config{.flavor = openmpi::flavor_of(flavor),
+    osc::WindowConfig config{.flavor = mpi::flavor_of(flavor),
                              .size = size,
                              .displacement_unit = static_cast<std::uint32_t>(displacement_unit)};
     if (config.flavor == osc::Flavor::create) config.base = *base;

@@ -92,13 +92,16 @@ Segment RdmaWindow::local_segment() const {
 }
 
 Segment RdmaWindow::shared_query(std::optional<int> rank) {
-    if (members_.flavor() != Flavor::shared)
-        fail(Status::wrong_flavor,
-             "MPI_Win_shared_query needs a window from MPI_Win_allocate_shared.");
+    if (members_.dynamic())
+        fail(Status::wrong_flavor, "MPI_Win_shared_query has nothing to say of a dynamic window.");
     if (rank) members_.check(*rank);
     const auto sites = members_.sites();
-    const auto found = rank ? sites.begin() + *rank : std::ranges::find_if(sites, &Site::size);
-    return segment_of(found != sites.end() ? *found : sites.front());
+    const auto found =
+        rank ? sites.begin() + *rank : std::ranges::find_if(sites, [](const Site& site) {
+            return site.mapped && site.size != 0;
+        });
+    const Site& site = found != sites.end() ? *found : sites.front();
+    return site.mapped ? segment_of(site) : Segment{nullptr, 0, site.displacement_unit};
 }
 
 std::uint64_t RdmaWindow::notify_value(int index) {

@@ -44,8 +44,10 @@ int main(int count, char** arguments) {
     EQ(gives_shared_memory(100, info), false);
     MPI_Info_free(&info);
 
+#ifdef OPEN_MPI  // MPICH's own call succeeds
     void* memory = NULL;
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     EQ(class_of(MPI_Alloc_mem((MPI_Aint)1 << 60, MPI_INFO_NULL, &memory)), MPI_ERR_NO_MEM);
+#endif
     return finish();
 }

@@ -69,3 +69,10 @@ static inline void local_end(MPI_Win win) {
     MPI_Win_unlock(rank, win);
     MPI_Barrier(MPI_COMM_WORLD);
 }
+
+// An MPI other than Open MPI may have no more than 2,048 communicators and windows.
+#ifdef OPEN_MPI
+#define AT_MOST_HOSTS_WINDOWS(wanted) (wanted)
+#else
+#define AT_MOST_HOSTS_WINDOWS(wanted) 2000
+#endif

@@ -2,7 +2,8 @@
 # Each example checks its own result.
 source "$(dirname "$0")/jobs.sh"
 
-mpifort -o "$scratch/halo" "$top/examples/halo.f90"
+bin=$(dirname "$(command -v "${MPICC:-mpicc}")")
+"$bin/mpifort" -o "$scratch/halo" "$top/examples/halo.f90"
 lists=(self,vader)
 [[ ! -e $build/.libs/farside_btl_ofi.so ]] || lists+=(self,tcp)
 for btl in "${lists[@]}"; do
@@ -11,5 +12,5 @@ for btl in "${lists[@]}"; do
     expect "stencil on $btl" 0 '*: correct' job "${options[@]}" "$build/examples/stencil"
     expect "mpi_f08 on $btl" 0 '*: correct' job "${options[@]}" "$scratch/halo"
     expect "mpi4py on $btl" 0 '*: correct' \
-        job "${options[@]}" /usr/bin/python3 "$top/examples/work_queue.py"
+        job "${options[@]}" "$bin/python3" "$top/examples/work_queue.py"
 done

@@ -11,7 +11,7 @@ place=()
 
 # job RANKS ARGUMENT...
 job() {
-    "${place[@]}" timeout -k 5 "${JOB_SECONDS:-120}" "$build/farside" mpirun -np "$@" </dev/null
+    "${place[@]}" timeout -k 5 "${JOB_SECONDS:-120}" "$build/farside" "$top/test/lab/mpirun" -np "$@" </dev/null
 }
 
 # passes NAME RANKS ARGUMENT...: the program ends by saying "ok".
@@ -38,5 +38,6 @@ faults_on_one_node() {
     fault paused 0 $'lock granted, put completed\nok' "$@"
     fault frozen 3 '*lock failed, put failed*' "$@"
     # Left to itself, mpirun would end the job before Farside had noticed.
+    [[ $TEST_HOST == component ]] || return 0 # other launchers end it whatever they are told
     fault killed 0 '*lock failed, put failed*' --enable-recovery "$@"
 }

@@ -30,7 +30,7 @@ static void attach_many_regions(void) {
 }
 
 static void keep_many_windows(void) {
-    enum { WINDOWS = 10000 };
+    enum { WINDOWS = AT_MOST_HOSTS_WINDOWS(10000) };
     static MPI_Win windows[WINDOWS];
     static long* cells[WINDOWS];
     for (long i = 0; i < WINDOWS; i++) {

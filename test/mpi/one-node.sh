@@ -16,8 +16,9 @@ refuses "no memory" "*rank 2 *cannot create a window*shared memory*btl_sm_backin
     3 "$programs/refused_window" $((1 << 50)) recover
 
 passes "MPI_Alloc_mem gives shared memory" 1 "$programs/alloc_mem" shared
-for setting in "mpool_farside_enable false" "osc pt2pt" "btl self,tcp" \
-    "btl_sm_backing_directory $scratch/missing"; do
+settings=("mpool_farside_enable false" "btl self,tcp" "btl_sm_backing_directory $scratch/missing")
+[[ $TEST_HOST == mpich ]] || settings+=("osc sm")
+for setting in "${settings[@]}"; do
     # shellcheck disable=SC2086
     passes "MPI_Alloc_mem uses the heap with $setting" 1 --mca $setting "$programs/alloc_mem" heap
 done

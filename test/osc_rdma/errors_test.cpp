@@ -227,7 +227,9 @@ TEST_F(Errors, CallsInTheWrongEpochAreRefused) {
 
 TEST_F(Errors, WrongAttachmentsAreRefused) {
     misuse([](Rank&, Words& window, Flavor flavor) {
-        EXPECT_STATUS(wrong_flavor, window->shared_query(0));
+        if (flavor == Flavor::dynamic) {
+            EXPECT_STATUS(wrong_flavor, window->shared_query(0));
+        }
         Word* attached = window.mine().data();
         if (flavor != Flavor::dynamic) {
             EXPECT_STATUS(wrong_flavor, window->attach(attached, 8));

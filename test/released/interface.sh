@@ -36,4 +36,6 @@ offered() {
     grep -oP '"\K\w+(?=":)' report.json | sed 's/^/key /'
     find "$prefix/include" -type f -printf 'header %P\n'
 }
-expect "every name is still there" 0 "" comm -23 <(sort "$old/names") <(offered | sort -u)
+# MPI_T variables are the component's.
+[[ $TEST_HOST == component ]] && unwanted='^$' || unwanted='^variable '
+expect "every name is still there" 0 "" comm -23 <(grep -v "$unwanted" "$old/names" | sort) <(offered | sort -u)

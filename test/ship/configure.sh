@@ -4,8 +4,7 @@ source "$(dirname "$0")/tarball.sh"
 
 unpack_tarball
 cd "$sources"
-mkdir -p "$scratch/few" "$scratch/mpi/lib/pkgconfig" "$scratch/net/lib64/pkgconfig"
-ln -s "$(pkg-config --variable=pcfiledir ompi-c)/ompi-c.pc" "$scratch/few"
+mkdir -p "$scratch/few" "$scratch/mpi/bin" "$scratch/net/lib64/pkgconfig"
 
 # pretend FILE VERSION [LIBS]
 pretend() {
@@ -28,11 +27,17 @@ expect "a wrong folder" 1 "*--with-verbs=/none: there is no libibverbs.pc*" ./co
 expect "an old compiler" 1 "*does not support C++20*" ./configure CXXFLAGS=-std=c++17
 expect "an unknown sanitizer" 1 "*takes address or thread*" ./configure --enable-sanitizer=all
 
-pretend "$scratch/mpi/lib/pkgconfig/ompi-c.pc" 5.0.3
-expect "another series" 1 "*is version 5.0.3, but Farside needs the 4.1 series*" \
-    ./configure --with-openmpi="$scratch/mpi"
-pretend "$scratch/mpi/lib/pkgconfig/ompi-c.pc" 4.1.6
-expect "no internal headers" 1 "*lacks the internal headers*--with-devel-headers*" \
-    ./configure --with-openmpi="$scratch/mpi"
-rm "$scratch/few/ompi-c.pc"
-expect "no Open MPI" 1 "*Open MPI was not found*" on_a_bare_machine
+# pretend_mpi DEFINITION...: an MPI whose mpi.h has these.
+pretend_mpi() { printf '#define %s\n' "MPI_VERSION 3" "$@" >"$scratch/mpi/mpi.h"; }
+printf '#!/bin/sh\necho cc -I%s -lmpi\n' "$scratch/mpi" >"$scratch/mpi/bin/mpicc"
+chmod +x "$scratch/mpi/bin/mpicc"
+
+pretend_mpi OPEN_MPI "OMPI_MAJOR_VERSION 5"
+expect "another series" 0 "*/mpi/bin/mpicc: the openmpi back end"$'\n*' ./configure --with-openmpi="$scratch/mpi"
+pretend_mpi OPEN_MPI "OMPI_MAJOR_VERSION 4" "OMPI_MINOR_VERSION 1"
+expect "no internal headers" 0 "*a component needs*--with-devel-headers*" ./configure --with-mpi="$scratch/mpi"
+pretend_mpi MPICH_VERSION
+expect "two MPIs" 0 "*: the mpich back end*openmpi back end*" ./configure --with-mpi="$scratch/mpi/bin/mpicc, mpicc"
+pretend_mpi
+expect "an unknown ABI" 1 "*has neither Open MPI's ABI*" ./configure --with-mpi="$scratch/mpi"
+expect "no MPI" 1 '*cannot run "/none/mpicc -show"*' ./configure --with-mpi=/none/mpicc

@@ -13,9 +13,22 @@ mpicc -O2 -o "$scratch/hash_table" "$top/examples/hash_table.c"
 
 on_two_nodes() {
     LEFT_BEHIND=yes timeout 120 "$top/test/lab/two-nodes" env OMPI_MCA_plm_rsh_agent="$scratch/agent" \
-        "$farside" mpirun "$@"
+        PRTE_MCA_plm_ssh_agent="$scratch/agent" \
+        "$farside" --mca osc_farside_report 1 mpirun "$@"
 }
 
-expect "the nodes get Farside's setting and nothing else" 0 "*node2 farside no*" \
-    on_two_nodes -np 2 sh -c 'echo "$(hostname) $OMPI_MCA_osc ${LEFT_BEHIND:-no}"'
-succeeds "the example runs across them" on_two_nodes -np 4 "$scratch/hash_table"
+expect "the nodes get Farside's setting and nothing else" 0 "*node2 /*/libfarside-front.so no*" \
+    on_two_nodes -np 2 sh -c 'echo "$(hostname) $LD_PRELOAD ${LEFT_BEHIND:-no}"'
+expect "the example runs across them" 0 "*tcp*active_message*" on_two_nodes -np 4 "$scratch/hash_table"
+
+# The second node sees an empty folder where the first has Farside.
+cat >"$scratch/agent" <<END
+#!/bin/sh
+case "\$*" in *node2\ *) exec unshare --mount sh -c \\
+    'mount -t tmpfs none "\$0" && cd / && exec /run/launch "\$@"' "$(dirname "$farside")" "\$@" ;;
+esac
+exec /run/launch "\$@"
+END
+cd "$scratch"
+output=$(on_two_nodes -np 2 hostname 2>&1) && output="it ran: $output"
+expect "a node without Farside ends the job, and is named" 0 "*agent*node2*farside*" echo "$output"

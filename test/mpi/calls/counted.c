@@ -117,11 +117,17 @@ int main(int argc, char** argv) {
     int provided = 0;
     MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
     start(MPI_THREAD_SINGLE);
+    // Only the component has MPI_T variables.
+    const char* host = getenv("TEST_HOST");
+    const int counts = !host || strcmp(host, "component") == 0;
+    MPI_T_pvar_handle errors = MPI_T_PVAR_HANDLE_NULL, waiting = MPI_T_PVAR_HANDLE_NULL;
     MPI_T_pvar_session_create(&session);
-    take_traffic_handles();
-    MPI_T_pvar_handle errors = handle_of("osc_farside_errors", MPI_T_PVAR_CLASS_COUNTER);
-    MPI_T_pvar_handle waiting = handle_of("osc_farside_wait_seconds", MPI_T_PVAR_CLASS_TIMER);
-    check_traffic("none");
+    if (counts) {
+        take_traffic_handles();
+        errors = handle_of("osc_farside_errors", MPI_T_PVAR_CLASS_COUNTER);
+        waiting = handle_of("osc_farside_wait_seconds", MPI_T_PVAR_CLASS_TIMER);
+        check_traffic("none");
+    }
 
     MPI_Comm pair;
     const int takes_part = ranks > 1 && rank < 2;
@@ -129,12 +135,14 @@ int main(int argc, char** argv) {
     if (takes_part) use_a_window(pair, strcmp(argv[1], "abort") == 0);
     MPI_Comm_free(&pair);
 
-    double seconds = -1;
-    check_traffic(takes_part ? argv[1] : "none");
-    EQ(number_in(errors), takes_part ? 2 : 0);
-    EQ(MPI_T_pvar_read(session, waiting, &seconds), MPI_SUCCESS);
-    if (rank == 1) EQ(seconds > 0, 1);
-    if (!takes_part) EQ(seconds == 0, 1);
+    if (counts) {
+        double seconds = -1;
+        check_traffic(takes_part ? argv[1] : "none");
+        EQ(number_in(errors), takes_part ? 2 : 0);
+        EQ(MPI_T_pvar_read(session, waiting, &seconds), MPI_SUCCESS);
+        if (rank == 1) EQ(seconds > 0, 1);
+        if (!takes_part) EQ(seconds == 0, 1);
+    }
     MPI_T_pvar_session_free(&session);
     MPI_T_finalize();
     return finish();

@@ -242,8 +242,11 @@ static void foreign_window(void) {
         RAISES(issue(form / 2, 1, 0, MPI_LONG, win, form % 2 ? &request : NULL), MPI_ERR_WIN, win);
     }
     close_window(&window);
+
+#ifdef OPEN_MPI  // the MPI itself raises this one, and MPICH does so several times
     record_comm_errors(MPI_COMM_WORLD);
     RAISES(MPIX_Win_wait_notify(MPI_WIN_NULL, 0, 1), MPI_ERR_WIN, MPI_WIN_NULL);
+#endif
 }
 
 int main(int argc, char** argv) {

@@ -43,7 +43,9 @@ assert report == {
     "errors": 4,
 }, report
 END
-for name in osc_farside_reprot btl_sm_colour btl_ofi_provdier_include; do
+unknown=(osc_farside_reprot btl_sm_colour btl_ofi_provdier_include)
+[[ $TEST_HOST != openmpi ]] || unknown=(osc_farside_reprot) # it may have BTLs of those names
+for name in "${unknown[@]}"; do
     occurs "the unknown $name is named once" 1 "ignoring $name" "$output"
 done
 expect "a bad value is named" 0 '*ignoring osc_farside_max_in_flight="lots"*' echo "$output"
@@ -57,6 +59,9 @@ succeeds "a file as an editor saves it" test -s "$scratch/run.json"
 output=$(job 2 ./glue-counted abort 2>&1) && output="no abort: $output"
 expect "an abort is explained" 0 "*farside: rank [01] (*): *bytes 32 to 39*" echo "$output"
 
+[[ $TEST_HOST == component ]] || exit 0
+expect "a component with a higher priority is named" 0 "*another osc component served the windows*" \
+    job 2 --mca osc farside,sm,pt2pt --mca osc_farside_priority 0 ./glue-notify foreign
 expect "ompi_info lists parameters with their values" 0 \
     '*osc_farside_report:value:file*osc_farside_peer_timeout:value:120*farside_component_path*' \
     alone env OMPI_MCA_osc_farside_report=file ompi_info --param osc farside --level 9 --parsable

@@ -13,17 +13,21 @@ expect "windows without mpirun" 0 "*ok" alone ./glue-windows
 
 passes_cleanly "requests" 2 ./glue-requests threads
 passes_cleanly "notified access" 3 --mca btl self,vader ./glue-notify
-expect "notified access on another component's window" 0 ok job 2 --mca osc sm ./glue-notify foreign
+if [[ $TEST_HOST != mpich ]]; then
+    expect "notified access on another component's window, which is said once" 0 \
+        $'farside: windows stay on Open MPI\'s own stack, because osc is "sm".\nok' \
+        job 2 --mca osc sm ./glue-notify foreign
+fi
 expect "notified access without farside" 0 ok \
-    "${limit[@]}" mpirun -np 2 --mca osc sm ./glue-notify foreign
+    "${limit[@]}" "$top/test/lab/mpirun" -np 2 --mca osc sm ./glue-notify foreign
 
 early_read() { job 2 --mca osc_farside_progress_thread false "$@" "$program"; }
 program=./glue-early-read
-fortran=(-x LD_PRELOAD=libgfortran.so.5)
+fortran=(sh -c 'LD_PRELOAD=$LD_PRELOAD:libgfortran.so.5 exec "$0"')
 expect "a get is lazy" 0 "0 then 42" early_read
 expect "in a Fortran program too" 0 "0 then 42" early_read "${fortran[@]}"
 expect "unless gets are to be eager" 0 "42 then 42" early_read --mca osc_farside_eager_gets true
 program=./glue-early-read-coarrays
 expect "OpenCoarrays' get of bytes completes at once" 0 "42 then 42" early_read "${fortran[@]}"
 expect "unless the workaround is off" 0 "0 then 42" \
-    early_read "${fortran[@]}" --mca osc_farside_coarray_workaround false
+    early_read --mca osc_farside_coarray_workaround false "${fortran[@]}"

@@ -4,7 +4,7 @@
 
 #include "test/mpi/check.h"
 
-enum { WINDOWS = 5000 };
+enum { WINDOWS = AT_MOST_HOSTS_WINDOWS(5000) };
 
 static long peak_mib(void) {
     struct rusage usage;

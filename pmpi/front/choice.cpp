@@ -1,0 +1,119 @@
+// farside_choice.so, which the front opens in a process that starts an MPI: it picks the host.
+
+#include <cstdlib>
+
+#include "mca/parameters.hpp"
+#include "mca/selection.hpp"
+#include "mca/settings.hpp"
+#include "mpi/any_abi.h"
+#include "opal/log.hpp"
+#include "pmpi/calls.h"
+#include "pmpi/front/environment.hpp"
+#include "pmpi/open_mpi.hpp"
+#include "pmpi/spokesman.hpp"
+
+namespace farside::pmpi {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path file_of(const void* symbol) {
+    Dl_info owner{};
+    dladdr(symbol, &owner);
+    return owner.dli_fname;
+}
+
+/// The components read Open MPI's structures, which any other release may lay out otherwise.
+bool fits_components(const Installation& installation, void* open_mpi) {
+    const auto describe =
+        reinterpret_cast<int (*)(char*, int*)>(dlsym(open_mpi, "PMPI_Get_library_version"));
+    std::array<char, 8192> version{};
+    int length = 0;
+    return installation.has_component() && describe(version.data(), &length) == 0 &&
+           std::string_view(version.data()).starts_with("Open MPI v" FARSIDE_COMPONENT_VERSION ",");
+}
+
+std::string wanted_host() {
+    const mca::Text& parameter = mca::parameters::host;
+    const std::string host = lower_case(parameter.get());
+    const std::string objection = parameter.objection(parameter, host);
+    if (objection.empty()) return host;
+    tell_user(concat("ignoring farside_host = \"", parameter.get(), "\": ", objection));
+    return "auto";
+}
+
+class Choice {
+public:
+    void make() {
+        const Installation installation{fs::canonical(file_of(&abis)).parent_path()};
+        const fs::path library = file_of(farside_stock_symbol("PMPI_Init"));
+        // A back end links no MPI, and so needs this one's symbols to be public.
+        void* mpi = dlopen(library.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+        const farside_abi abi = abi_of(mpi);
+        const bool is_open_mpi = abi == FARSIDE_OPENMPI;
+        const bool fits = is_open_mpi && fits_components(installation, mpi);
+
+        const std::string site = fits          ? FARSIDE_OPENMPI_SYSCONFDIR
+                                 : is_open_mpi ? library.parent_path() / "../etc"
+                                               : "";
+        mca::FileSettings files = mca::read_parameter_files(site);
+        if (!is_open_mpi) files.erase("btl");  // it was written with Open MPI's sends in mind
+        mca::add_file_settings(files);
+
+        const std::string host = wanted_host();
+        if (host == "component" && !fits)
+            tell_user("ignoring farside_host = component: none was built for this MPI.");
+        const bool as_component = fits && host != "pmpi";
+        if (is_open_mpi) {
+            pass_settings_to_open_mpi(files, as_component);
+            note_osc_choice(files);
+            as_component ? admit_components(installation, files) : bar_components(installation);
+        }
+        if (!as_component && excuse_.empty()) open_back_end(installation, abis[abi], library);
+    }
+
+    void* call(std::string_view name) const {
+        if (!excuse_.empty() && name.starts_with("PMPI_Win_")) tell_user(excuse_);
+        return back_end_call_ ? back_end_call_(name.data()) : nullptr;
+    }
+
+private:
+    void note_osc_choice(const mca::FileSettings& files) {
+        const std::optional<std::string> list = open_mpi::osc_choice(files);
+        if (!list || mca::ComponentList(*list).allows("farside")) return;
+        const std::string file = mca::file_of_setting("osc");
+        excuse_ = concat("windows stay on Open MPI's own stack, because osc is \"", *list, "\"",
+                         file.empty() ? "" : " in " + file, ".");
+    }
+
+    void open_back_end(const Installation& installation, const Abi& abi, const fs::path& library) {
+        const fs::path file = installation.back_end(abi);
+        if (void* back_end = dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL)) {
+            back_end_call_ = reinterpret_cast<decltype(back_end_call_)>(
+                dlsym(back_end, "farside_back_end_call"));
+            return;
+        }
+        const std::string reason = exists(file) ? concat(" (", dlerror(), ")") : "";
+        tell_user(concat("windows stay on the MPI's own stack: no back end fits ", library.string(),
+                         reason, ". Build one with \"./configure --with-mpi=PATH/TO/mpicc\"."));
+    }
+
+    decltype(farside_back_end_call)* back_end_call_ = nullptr;
+    std::string excuse_;  ///< for the first window, if the user has chosen another stack
+};
+
+}  // namespace
+}  // namespace farside::pmpi
+
+void* farside_chosen_call(const char* name) {
+    using namespace farside;
+    // Never destroyed: programs call MPI from their exit handlers.
+    static const pmpi::Choice* const choice = [] {
+        auto* made = new (std::nothrow) pmpi::Choice;
+        if (made) attempt([&] { made->make(); });
+        return made;
+    }();
+    void* call = nullptr;
+    if (choice) attempt([&] { call = choice->call(name); });
+    return call;
+}

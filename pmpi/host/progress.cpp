@@ -1,0 +1,87 @@
+#include "pmpi/host/progress.hpp"
+
+#include <sched.h>
+
+#include <atomic>
+
+#include "mpi/host.hpp"
+#include "mpi/runtime.hpp"
+#include "opal/log.hpp"
+#include "pmpi/host/life.hpp"
+#include "pmpi/host/requests.hpp"
+#include "pmpi/host/stock.hpp"
+
+namespace farside {
+namespace pmpi {
+namespace {
+
+enum class Hook : std::uint8_t { none, polling, ending };
+std::atomic<Hook> async_hook = Hook::none;
+std::atomic<bool> crowded = false;
+
+void (*poll_open_mpi)() = nullptr;
+/// Asking after it is the one way to poll any MPI that needs no collective and touches no message.
+MPI_Request endless = MPI_REQUEST_NULL;
+
+/// As MPIX_Async_poll_function, which not every header of MPICH's ABI has. Returns 1 to end.
+[[maybe_unused]] int poll_from_mpich(void* /*task*/) noexcept {
+    if (async_hook.load(std::memory_order_relaxed) == Hook::polling) {
+        poll_engine();
+        return 0;
+    }
+    async_hook = Hook::none;
+    return 1;
+}
+
+}  // namespace
+
+void start_progress() {
+    if (poll_open_mpi || endless != MPI_REQUEST_NULL) return;
+    if (const auto add = stock<int(int (*)())>("opal_progress_register")) {
+        add(mpi::runtime::progress);
+        poll_open_mpi = stock<void()>("opal_progress");
+        return;
+    }
+    endless = start_endless_request();
+#ifdef MPICH_VERSION
+    if (const auto start = stock<int(int (*)(void*), void*, int)>("MPIX_Async_start")) {
+        constexpr int default_stream = 0x3c000000;  // MPIX_STREAM_NULL
+        async_hook = Hook::polling;
+        start(poll_from_mpich, nullptr, default_stream);
+    }
+#endif
+}
+
+void end_hook() noexcept {
+    if (async_hook == Hook::polling) async_hook = Hook::ending;
+    while (async_hook != Hook::none) mpi::host::progress();
+}
+
+void stop_progress() noexcept {
+    if (endless == MPI_REQUEST_NULL) return;
+    PMPI_Grequest_complete(endless);
+    PMPI_Request_free(&endless);
+}
+
+void poll_engine() noexcept {
+    if (mpi::runtime::progress() == 0 && crowded.load(std::memory_order_relaxed)) sched_yield();
+}
+
+}  // namespace pmpi
+
+void mpi::host::progress() {
+    if (!pmpi::is_running()) return;
+    if (pmpi::poll_open_mpi) return pmpi::poll_open_mpi();
+    int done = 0;
+    PMPI_Request_get_status(pmpi::endless, &done, MPI_STATUS_IGNORE);
+}
+
+void mpi::host::on_crowding() noexcept {
+    pmpi::crowded = true;
+    attempt([] {
+        const auto set_yield = pmpi::stock<bool(bool)>("opal_progress_set_yield_when_idle");
+        if (set_yield && !mca::user_setting("mpi_yield_when_idle")) set_yield(true);
+    });
+}
+
+}  // namespace farside

@@ -1,0 +1,15 @@
+#!/bin/bash
+# The MPI tests, with the preloaded host, under each MPI that configure was given.
+source "$(dirname "$0")/../expect.sh"
+
+for mpicc in ${ALL_MPICCS:-$(command -v mpicc)}; do
+    tests=(pmpi/preloading.sh)
+    # The other tests use the MPI of the build's own programs, with the component if it has one.
+    if [[ $mpicc != "${MPICC:-}" ]]; then
+        tests+=(mpi/calls/windows.sh mpi/calls/settings.sh mpi/one-node.sh)
+        [[ ! -e .libs/farside_btl_ofi.so ]] || tests+=(mpi/calls/tcp.sh mpi/tcp.sh)
+    elif [[ $TEST_HOST == component ]]; then
+        tests+=(mpi/calls/windows.sh mpi/run-cases)
+    fi
+    "$top/test/pmpi/under" "$mpicc" "${tests[@]}" || failures=1
+done
