@@ -65,11 +65,13 @@ public:
             tell_user("ignoring farside_host = component: none was built for this MPI.");
         const bool as_component = fits && host != "pmpi";
         if (is_open_mpi) {
-            pass_settings_to_open_mpi(files, as_component);
+            pass_settings_to_open_mpi(as_component);
             note_osc_choice(files);
             as_component ? admit_components(installation, files) : bar_components(installation);
         }
-        if (!as_component && excuse_.empty()) open_back_end(installation, abis[abi], library);
+        if (as_component || !excuse_.empty()) return;
+        const bool is_known = abi != FARSIDE_STANDARD || dlsym(mpi, "MPI_Abi_get_version");
+        open_back_end(is_known ? installation.back_end(abis[abi]) : "", library);
     }
 
     void* call(std::string_view name) const {
@@ -86,9 +88,9 @@ private:
                          file.empty() ? "" : " in " + file, ".");
     }
 
-    void open_back_end(const Installation& installation, const Abi& abi, const fs::path& library) {
-        const fs::path file = installation.back_end(abi);
-        if (void* back_end = dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL)) {
+    void open_back_end(const fs::path& file, const fs::path& library) {
+        if (void* back_end =
+                exists(file) ? dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL) : nullptr) {
             back_end_call_ = reinterpret_cast<decltype(back_end_call_)>(
                 dlsym(back_end, "farside_back_end_call"));
             return;

@@ -29,7 +29,7 @@ std::string btl_list_for_sends(std::string_view list, bool carries_our_btls) {
         if (is_ours && !excludes && !carries_our_btls) {
             for (const char* stock : {"self", "vader", "tcp"}) add(stock);
         } else {
-            add(name == "sm" ? "vader" : name);  // which Open MPI 5 takes too
+            add(name == "sm" && !excludes ? "vader" : name);  // which Open MPI 5 takes too
         }
     }
     std::string result;
@@ -39,14 +39,15 @@ std::string btl_list_for_sends(std::string_view list, bool carries_our_btls) {
 
 }  // namespace
 
-void pass_settings_to_open_mpi(const mca::FileSettings& files, bool carries_our_btls) {
+void pass_settings_to_open_mpi(bool carries_our_btls) {
     for (const auto& [name, value] : mca::environment_settings()) {
         if (!std::getenv(concat("OMPI_MCA_", name).c_str())) set(name, value);
     }
-    const auto in_file = files.find("btl");
-    const std::string list =
-        mca::user_setting("btl").value_or(in_file == files.end() ? "" : in_file->second.value);
-    if (list.empty()) return;
+    const std::string list = mca::user_setting("btl").value_or("");
+    // In the environment, a file's value would outrank that of a file given to --tune or --am.
+    const bool is_tuned = std::getenv("OMPI_MCA_mca_base_envar_file_prefix") ||
+                          std::getenv("OMPI_MCA_mca_base_param_file_prefix");
+    if (list.empty() || (is_tuned && !mca::file_of_setting("btl").empty())) return;
     set("btl", btl_list_for_sends(list, carries_our_btls));
     if (!carries_our_btls) mca::set_parameter("btl", list);
 }

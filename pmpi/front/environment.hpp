@@ -8,7 +8,7 @@
 namespace farside::pmpi {
 
 /// Hands any Open MPI the settings that it wouldn't read by itself, or not as they were meant.
-void pass_settings_to_open_mpi(const mca::FileSettings& files, bool carries_our_btls);
+void pass_settings_to_open_mpi(bool carries_our_btls);
 
 /// Has Open MPI 4.1 load the components.
 void admit_components(const Installation& installation, const mca::FileSettings& files);

@@ -77,6 +77,7 @@ static void* route(const char* name) {
 static void* route_profiled(const char* name, const char* inner) {
     void* next = dlsym(RTLD_NEXT, name);
     const void* stock = farside_stock_symbol(inner);
+    if (!stock) return route(name);  // a serial stand-in for MPI has no profiling interface
     return next && owner_of(next).dli_fbase != owner_of(stock).dli_fbase ? next : route(inner);
 }
 

@@ -15,7 +15,7 @@ namespace farside {
 namespace pmpi {
 namespace {
 
-enum class Hook : std::uint8_t { none, polling, ending };
+enum class Hook : std::uint8_t { none, polling, ending, barred };
 std::atomic<Hook> async_hook = Hook::none;
 std::atomic<bool> crowded = false;
 
@@ -29,7 +29,7 @@ MPI_Request endless = MPI_REQUEST_NULL;
         poll_engine();
         return 0;
     }
-    async_hook = Hook::none;
+    async_hook = Hook::barred;
     return 1;
 }
 
@@ -44,7 +44,8 @@ void start_progress() {
     }
     endless = start_endless_request();
 #ifdef MPICH_VERSION
-    if (const auto start = stock<int(int (*)(void*), void*, int)>("MPIX_Async_start")) {
+    const auto start = stock<int(int (*)(void*), void*, int)>("MPIX_Async_start");
+    if (start && async_hook == Hook::none) {
         constexpr int default_stream = 0x3c000000;  // MPIX_STREAM_NULL
         async_hook = Hook::polling;
         start(poll_from_mpich, nullptr, default_stream);
@@ -53,8 +54,9 @@ void start_progress() {
 }
 
 void end_hook() noexcept {
-    if (async_hook == Hook::polling) async_hook = Hook::ending;
-    while (async_hook != Hook::none) mpi::host::progress();
+    // A callback of the program's may yet make the first window.
+    async_hook = async_hook == Hook::polling ? Hook::ending : Hook::barred;
+    while (async_hook != Hook::barred) mpi::host::progress();
 }
 
 void stop_progress() noexcept {

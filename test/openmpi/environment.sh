@@ -42,8 +42,11 @@ printf '# osc = sm\n// osc = sm\n/* a\nosc = sm */\nosc_base_verbose = 0\n' >"$u
 expect "comments are no choice" 0 farside "${show[@]}" OMPI_MCA_osc
 
 expect "btl with spaces, and sm" 0 self,vader,tcp env OMPI_MCA_btl="self, sm , tcp" "${show[@]}" OMPI_MCA_btl
+expect "excluding sm leaves vader" 0 ^sm env OMPI_MCA_btl=^sm "${show[@]}" OMPI_MCA_btl
 printf 'btl = self, tcp\r\n' >"$users_file"
 expect "btl from Windows" 0 self,tcp "${show[@]}" OMPI_MCA_btl
+expect "a file's btl doesn't outrank --tune" 1 "" \
+    env OMPI_MCA_mca_base_envar_file_prefix=/dev/null "${show[@]}" OMPI_MCA_btl
 expect "farside's setting reaches Open MPI" 0 ob1 env FARSIDE_MCA_pml=ob1 "${show[@]}" OMPI_MCA_pml
 expect "but Open MPI's own wins" 0 cm env FARSIDE_MCA_pml=ob1 OMPI_MCA_pml=cm "${show[@]}" OMPI_MCA_pml
 
