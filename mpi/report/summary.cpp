@@ -88,7 +88,7 @@ std::string table_row(std::string_view kind, std::string_view path, std::string_
                   gap(bytes, 18), bytes);
 }
 
-std::string quoted(std::string_view text) {
+std::string json_text(std::string_view text) {
     constexpr std::string_view hex_digits = "0123456789abcdef";
     std::string json = "\"";
     for (const char character : text) {
@@ -170,19 +170,19 @@ std::string as_table(const Summary& summary) {
 std::string as_json(const Summary& summary) {
     std::string routes;
     for (const Summary::Link& link : summary.links) {
-        add_json_item(routes, concat("\"transport\": ", quoted(link.transport), ", \"from\": ",
-                                     quoted(link.from), ", \"to\": ", quoted(link.to)));
+        add_json_item(routes, concat("\"transport\": ", json_text(link.transport), ", \"from\": ",
+                                     json_text(link.from), ", \"to\": ", json_text(link.to)));
     }
     std::string rows;
     for_each_traffic(summary.total, [&](auto kind, auto path, const osc::Traffic& traffic) {
         add_json_item(
-            rows, concat("\"kind\": ", quoted(kind), ", \"path\": ", quoted(path),
+            rows, concat("\"kind\": ", json_text(kind), ", \"path\": ", json_text(path),
                          ", \"operations\": ", traffic.operations, ", \"bytes\": ", traffic.bytes));
     });
 
     std::string json = concat("{\n  \"ranks\": ", summary.ranks);
     const auto add_field = [&](std::string_view name, const auto& value) {
-        json += concat(",\n  ", quoted(name), ": ", value);
+        json += concat(",\n  ", json_text(name), ": ", value);
     };
     add_field("routes", json_array(routes));
     add_field("traffic", json_array(rows));

@@ -75,6 +75,19 @@ MPI_Request send_to_nobody() {
     return request;
 }
 
+/// Intel MPI counts the uses of its complete request. MPICH's family doesn't for a built-in one.
+bool is_never_freed([[maybe_unused]] MPI_Request request) {
+#if defined(MPI_ABI_VERSION)
+    return false;
+#elif defined(OPEN_MPI)
+    return true;
+#else
+    constexpr unsigned kind_shift = 30;
+    return static_cast<unsigned>(request) >> kind_shift ==
+           static_cast<unsigned>(MPI_COMM_WORLD) >> kind_shift;
+#endif
+}
+
 }  // namespace
 
 void start_requests() {
@@ -83,7 +96,7 @@ void start_requests() {
 #endif
     // Most MPIs have one request for all that is complete from the start.
     std::array pair{send_to_nobody(), send_to_nobody()};
-    if (pair[0] == pair[1]) mpi::host::finished_request = pair[0];
+    if (pair[0] == pair[1] && is_never_freed(pair[0])) mpi::host::finished_request = pair[0];
     for (MPI_Request& request : pair) FARSIDE_STOCK(PMPI_Wait)(&request, MPI_STATUS_IGNORE);
 }
 
