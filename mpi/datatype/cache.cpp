@@ -39,9 +39,10 @@ public:
     }
 
     /// Of threads that decoded one type at once, the first to come here decides for all.
-    const Datatype& insert(MPI_Datatype type, Ref<const Datatype> layout, bool can_be_freed) {
+    const Datatype& insert(MPI_Datatype type, const Ref<const Datatype>& layout,
+                           bool can_be_freed) {
         std::unique_lock lock(mutex_);
-        const auto [position, is_first] = entries_.try_emplace(type, std::move(layout));
+        const auto [position, is_first] = entries_.try_emplace(type, layout);
         const Datatype& kept = *position->second;
         if (!is_first) return kept;
 

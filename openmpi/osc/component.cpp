@@ -1,6 +1,6 @@
 // The osc component's life, from registration to MPI_Finalize.
 
-#include <ranges>
+#include <algorithm>
 
 #include "mpi/errors.hpp"
 #include "mpi/host.hpp"
@@ -57,8 +57,9 @@ void mpi::host::on_crowding() noexcept {
 void farside_component_register() {
     attempt([] {
         // In reverse, so that the component has a group in which to list libfarside's own.
-        for (auto all = mpi::parameters::families(); const auto& family : std::views::reverse(all))
-            openmpi::register_parameters(family.members);
+        auto families = mpi::parameters::families();
+        std::ranges::reverse(families);
+        for (const auto& family : families) openmpi::register_parameters(family.members);
         openmpi::register_performance_variables();
     });
 }

@@ -35,7 +35,7 @@ bool fits_components(const Installation& installation, void* open_mpi) {
 
 std::string wanted_host() {
     const mca::Text& parameter = mca::parameters::host;
-    const std::string host = lower_case(parameter.get());
+    std::string host = lower_case(parameter.get());
     const std::string objection = parameter.objection(parameter, host);
     if (objection.empty()) return host;
     tell_user(concat("ignoring farside_host = \"", parameter.get(), "\": ", objection));
@@ -74,7 +74,7 @@ public:
         open_back_end(is_known ? installation.back_end(abis[abi]) : "", library);
     }
 
-    void* call(std::string_view name) const {
+    [[nodiscard]] void* call(std::string_view name) const {
         if (!excuse_.empty() && name.starts_with("PMPI_Win_")) tell_user(excuse_);
         return back_end_call_ ? back_end_call_(name.data()) : nullptr;
     }

@@ -81,13 +81,16 @@ static void* route_profiled(const char* name, const char* inner) {
     return next && owner_of(next).dli_fbase != owner_of(stock).dli_fbase ? next : route(inner);
 }
 
-#define DEFINE(name, words, target)                                             \
-    static int first_##name(WORDS_##words(PARAMETER));                          \
-    static int (*_Atomic slot_##name)(WORDS_##words(PARAMETER)) = first_##name; \
-    static int first_##name(WORDS_##words(PARAMETER)) {                         \
-        return (slot_##name = (target))(WORDS_##words(ARGUMENT));               \
-    }                                                                           \
-    EXPORTED int name(WORDS_##words(PARAMETER)) { return slot_##name(WORDS_##words(ARGUMENT)); }
+#define DEFINE(name, words, target)                                                      \
+    static int first_##name(WORDS_##words(PARAMETER));                                   \
+    static __typeof__(first_##name)* slot_##name = first_##name;                         \
+    EXPORTED int name(WORDS_##words(PARAMETER)) {                                        \
+        return __atomic_load_n(&slot_##name, __ATOMIC_ACQUIRE)(WORDS_##words(ARGUMENT)); \
+    }                                                                                    \
+    static int first_##name(WORDS_##words(PARAMETER)) {                                  \
+        __atomic_store_n(&slot_##name, target, __ATOMIC_RELEASE);                        \
+        return __atomic_load_n(&slot_##name, __ATOMIC_ACQUIRE)(WORDS_##words(ARGUMENT)); \
+    }
 #define DEFINE_PAIR(name, inner, words) \
     DEFINE(inner, words, route(#inner)) DEFINE(name, words, route_profiled(#name, #inner))
 #define DEFINE_CALL(call, words) DEFINE_PAIR(MPI_##call, PMPI_##call, words)
@@ -102,5 +105,5 @@ DEFINE(MPII_Win_get_attr, 5, route("MPII_Win_get_attr"))
 DEFINE(opal_init_util, 2, route("opal_init_util"))
 
 /// AddressSanitizer would otherwise refuse to run a program in which it doesn't come first.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)
 EXPORTED const char* __asan_default_options(void) { return "verify_asan_link_order=0"; }

@@ -39,7 +39,7 @@ void detail::forget_failure() noexcept { first_failure.reset(); }
 int detail::raise_failure(int code, MPI_Status* statuses, const int* count) {
     const std::optional<RequestFailure> failure = std::exchange(first_failure, std::nullopt);
     if (!failure) return code;
-    if (statuses != (count ? MPI_STATUSES_IGNORE : MPI_STATUS_IGNORE)) {
+    if (statuses != MPI_STATUS_IGNORE) {  // which every ABI makes equal to MPI_STATUSES_IGNORE
         for (MPI_Status& status : std::span(statuses, count ? std::max(*count, 0) : 1)) {
             if (unmark(status) == MPI_SUCCESS && code == MPI_SUCCESS)
                 status.MPI_ERROR = MPI_SUCCESS;

@@ -23,7 +23,7 @@ Windows& windows() {
 
 }  // namespace
 
-constinit decltype(Window::slots_) Window::slots_{};
+constinit decltype(Window::slots) Window::slots{};
 
 Window::Window(MPI_Win shadow, MPI_Comm comm, mpi::Hints hints)
     : mpi::Window(shadow, std::move(hints)) {

@@ -50,11 +50,9 @@ private:
         Window* window;
     };
     static constexpr unsigned slot_bits = 14;  // pages that no window reaches cost nothing
-    static std::array<Slot, std::size_t{1} << slot_bits> slots_;
+    static std::array<Slot, std::size_t{1} << slot_bits> slots;
 
-    static Slot& slot_of(MPI_Win handle) noexcept {
-        return slots_[mpi::hash_of(handle, slot_bits)];
-    }
+    static Slot& slot_of(MPI_Win handle) noexcept { return slots[mpi::hash_of(handle, slot_bits)]; }
     static Window* find(MPI_Win handle) noexcept;
 
     MPI_Group group_ = MPI_GROUP_NULL;

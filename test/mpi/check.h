@@ -40,7 +40,7 @@ static inline void start(int needed, int thread_level) {
 static inline int finish(void) {
     MPI_Allreduce(MPI_IN_PLACE, &failures, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     MPI_Finalize();
-    if (rank == 0 && !failures) puts("ok");
+    if (rank == 0 && !failures) (void)fputs("ok\n", stdout);
     return failures != 0;
 }
 

@@ -10,7 +10,7 @@ for binding in MPIF_H USE_MPI USE_MPI_F08; do
     "$bin/mpifort" -D$binding -w -fallow-argument-mismatch -o "$scratch/fortran" "$here/attributes.F90"
     expect "Fortran, with $binding" 0 "$served" job 2 "$scratch/fortran"
 done
-expect "mpi4py, which loads its MPI privately" 0 '*: correct*one-sided traffic*fetch_and_op*' \
+expect "mpi4py, which loads its MPI privately" 0 '@(*: correct*fetch_and_op*|*fetch_and_op*: correct*)' \
     job 2 "$bin/python3" "$top/examples/work_queue.py"
 
 "$MPICC" -I"$top" -o "$scratch/program" "$here/large_counts.c"

@@ -87,7 +87,7 @@ static inline int finish(void) {
     EQ(raised.calls, 0);
     PMPI_Allreduce(MPI_IN_PLACE, &failures, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     MPI_Finalize();
-    if (rank == 0 && failures == 0) puts("ok");
+    if (rank == 0 && failures == 0) (void)fputs("ok\n", stdout);
     return failures != 0;
 }
 
