@@ -9,5 +9,6 @@ if [[ -n $(ls /sys/class/infiniband 2>/dev/null) ]]; then
 fi
 for btl in "${btls[@]}"; do
     [[ -e .libs/farside_btl_$btl.so ]] || continue
-    expect "on $btl" 0 "*$btl: 3 messages received: correct" timeout 120 ./example-completion "$btl"
+    expect "on $btl" 0 "*$btl: 3 messages received: correct" \
+        env FARSIDE_MCA_btl="$btl" timeout 120 ./example-completion "$btl"
 done
