@@ -43,6 +43,9 @@ std::string contents_of(const std::string& path) {
     while (const std::size_t size = file ? std::fread(&block, 1, block.size(), file.get()) : 0) {
         text.append(block.data(), size);
     }
+    constexpr std::string_view no_break_space = "\xC2\xA0";  // as pasted from a web page
+    for (std::size_t at = 0; (at = text.find(no_break_space, at)) != std::string::npos;)
+        text.replace(at, no_break_space.size(), "  ");
     return text;
 }
 
@@ -90,7 +93,7 @@ FileSettings parse(std::string_view text) {
             const std::size_t end = text.find("*/", 2);
             text.remove_prefix(end == std::string_view::npos ? text.size() : end + 2);
         } else {
-            parse_line(take_until(text, "\n"), settings);
+            parse_line(take_until(text, "\r\n"), settings);
         }
     }
     return settings;

@@ -36,5 +36,9 @@ expect "a rejected value is not in force" 0 \
     '*osc_farside_peer_timeout = "120" (default; "soon" is ignored: it must be*' \
     "$info" --parameters --mca osc_farside_peer_timeout soon
 
+printf 'osc_farside_peer_timeout\xc2\xa0= 10m\rosc_farside_rdma = no\r' >"$scratch/pasted"
+expect "a no-break space, and lines that end in CR" 0 $'*_peer_timeout\t10m\t*osc_farside_rdma\tno\t*' \
+    env OMPI_MCA_mca_base_param_files="$scratch/pasted" "$info" --parsable
+
 expect "--parsable" 0 $'*\nbtl_plugin_width\t8k\t4k\tThe longest message*' "$info" --parsable
 expect "--parameters shows no components" 0 "!(*available*)" "$info" --parameters
