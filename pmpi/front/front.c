@@ -12,6 +12,7 @@
 
 #include "mpi/any_abi.h"
 #include "pmpi/calls.h"
+#include "pmpi/front/narrow.h"
 
 static Dl_info owner_of(const void* symbol) {
     Dl_info owner = {0};
@@ -68,6 +69,7 @@ static void* route(const char* name) {
     if (farside_stock_symbol("PMPI_Init")) pthread_once(&loaded, load_choice);
     void* target = chosen_call ? chosen_call(name) : NULL;
     if (!target) target = farside_stock_symbol(name);
+    if (!target) target = narrowed_call(name);
     if (target) return target;
     (void)fprintf(stderr, "farside: the program calls %s, which none of its libraries has\n", name);
     _exit(127);
@@ -77,7 +79,8 @@ static void* route(const char* name) {
 static void* route_profiled(const char* name, const char* inner) {
     void* next = dlsym(RTLD_NEXT, name);
     const void* stock = farside_stock_symbol(inner);
-    if (!stock) return route(name);  // a serial stand-in for MPI has no profiling interface
+    // A serial stand-in for MPI has no profiling interface.
+    if (!stock) return route(farside_stock_symbol(name) ? name : inner);
     return next && owner_of(next).dli_fbase != owner_of(stock).dli_fbase ? next : route(inner);
 }
 

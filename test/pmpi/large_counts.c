@@ -1,7 +1,19 @@
 // The large-count calls, where the MPI has them, and the queries that a shadow would get wrong.
 #include "test/mpi/check.h"
 
-#if MPI_VERSION >= 4
+#if MPI_VERSION < 4 && defined(AS_FOUND)
+// As mpi4py does: the MPI lacks these, but the program finds the front's.
+#define FOUND __attribute__((weak, visibility("default")))
+FOUND int MPI_Win_allocate_c(MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm, void*, MPI_Win*);
+FOUND int MPI_Put_c(const void*, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype,
+                    MPI_Win);
+FOUND int MPI_Get_accumulate_c(const void*, MPI_Count, MPI_Datatype, void*, MPI_Count, MPI_Datatype,
+                               int, MPI_Aint, MPI_Count, MPI_Datatype, MPI_Op, MPI_Win);
+FOUND int MPI_Win_shared_query_c(MPI_Win, int, MPI_Aint*, MPI_Aint*, void*);
+#define MPI_Type_contiguous_c MPI_Type_contiguous
+#endif
+
+#if MPI_VERSION >= 4 || defined(AS_FOUND)
 #define LARGE(call) call##_c
 typedef MPI_Aint unit_t;
 #else

@@ -16,6 +16,12 @@ expect "mpi4py, which loads its MPI privately" 0 '@(*: correct*fetch_and_op*|*fe
 "$MPICC" -I"$top" -o "$scratch/program" "$here/large_counts.c"
 expect "large counts, and queries" 0 "$served" job 2 "$scratch/program"
 
+"$MPICC" -I"$top" -DAS_FOUND -fPIE -pie -o "$scratch/found" "$here/large_counts.c"
+for host in auto pmpi; do
+    expect "large-count calls that only the front has, with host $host" 0 "$served" \
+        job 2 --mca farside_host $host "$scratch/found"
+done
+
 "$MPICC" -shared -fPIC -o "$scratch/libprofiler.so" "$here/profiler.c"
 "$MPICC" -I"$top" -o "$scratch/static" "$here/large_counts.c" "$here/profiler.c"
 "$MPICC" -I"$top" -o "$scratch/linked" "$here/large_counts.c" "$scratch/libprofiler.so"
