@@ -432,7 +432,7 @@ TEST_F(Faults, NothingSentToASilentPeerCompletes) {
 }
 
 TEST_F(Faults, ATransferToASilentPeerIsRecalled) {
-    static Word word = 0;
+    static thread_local Word word = 0;  // several jobs run at once
     const auto get = [](Words& window) {
         window->get(window.of(word), window.at(1, 0), nullptr), window->flush(1);
     };
