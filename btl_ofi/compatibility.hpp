@@ -26,6 +26,10 @@ inline bool shm_short_cut_is_broken() { return fi_version() >= FI_VERSION(2, 6);
 /// new one restarts only one of the stalled connections, or is released too early.
 inline bool sockets_multi_receive() { return fi_version() >= FI_VERSION(1, 20); }
 
+/// Whether it is safe over ofi_rxm. In 2.1, what follows a message that was too long lands beyond
+/// the buffer.
+inline bool rxm_multi_receive() { return fi_version() < FI_VERSION(2, 0); }
+
 // Before 1.19, fi_trywait() does nothing on native sockets, so that the descriptor stays readable
 // for ever. Waiting on a wait set for no time does the job. 2.0 deprecates wait sets.
 #if FI_MAJOR_VERSION < 2

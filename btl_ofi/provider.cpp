@@ -97,8 +97,9 @@ std::vector<Handle<fi_info>> find_endpoints(std::string_view provider_name) {
     };
     // Given the chance, some providers choose guessable keys, or skip their checks of them.
     if (entries.front()->domain_attr->mr_mode != 0) improve(0, 0);
-    const bool native_sockets = Provider(request.provider).native_sockets();
-    if (!native_sockets || sockets_multi_receive())
+    const Provider provider(request.provider);
+    const bool native_sockets = provider.native_sockets();
+    if (native_sockets ? sockets_multi_receive() : !provider.over_rxm || rxm_multi_receive())
         improve(FI_MULTI_RECV, request.registration_modes);
     // Native sockets have no atomics, whatever they claim.
     if (!native_sockets) improve(FI_ATOMIC, request.registration_modes);

@@ -292,7 +292,9 @@ TEST_P(Faults, ACrowdThatExhaustsTheReceiveBuffersLosesNothing) {
     for (const auto& message : target.inbox)
         ASSERT_TRUE(message.payload == payload(message.source));
     const bool multi_receive = (details.info->caps & FI_MULTI_RECV) != 0;
-    EXPECT_EQ(multi_receive, !details.provider.native_sockets() || sockets_multi_receive());
+    EXPECT_EQ(multi_receive, details.provider.native_sockets()
+                                 ? sockets_multi_receive()
+                                 : !details.provider.over_rxm || rxm_multi_receive());
     // A buffer holds 16 of these messages, and those that are still posted hold the rest.
     EXPECT_GE(target.buffers_released, multi_receive ? senders * each / 16 - 4 : 0);
 }

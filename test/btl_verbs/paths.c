@@ -5,6 +5,7 @@
 // must use those of hardware.
 
 #include <sched.h>
+#include <stdbool.h>
 
 #include "test/mpi/calls/check.h"
 
@@ -16,10 +17,17 @@ enum {
     TICKETS = 50,
 };
 
+// Only the component has MPI_T variables.
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION == 4
+static const bool can_count = true;
+#else
+static const bool can_count = false;
+#endif
 static MPI_T_pvar_session session;
 
 /// Counts this rank's operations of one kind by one path, as in "put_rdma", from now on.
 static MPI_T_pvar_handle start_counting(const char* kind_and_path) {
+    if (!can_count) return MPI_T_PVAR_HANDLE_NULL;
     char name[80];
     (void)snprintf(name, sizeof name, "osc_farside_%s_operations", kind_and_path);
     int index = 0;
@@ -30,10 +38,11 @@ static MPI_T_pvar_handle start_counting(const char* kind_and_path) {
     return handle;
 }
 
-static unsigned long long counted(MPI_T_pvar_handle handle) {
+static void expect_count(MPI_T_pvar_handle handle, long long expected) {
+    if (!can_count) return;
     unsigned long long value = 0;
     EQ(MPI_T_pvar_read(session, handle, &value), MPI_SUCCESS);
-    return value;
+    EQ(value, expected);
 }
 
 static long value_at(int index, int longs) { return 1000003L * index + longs; }
@@ -72,8 +81,8 @@ static void transfer_to_a_busy_target(int flavor, int longest) {
         const long done = 1;
         MPI_Put(&done, 1, MPI_LONG, TARGET, at(&window, TARGET, 0), 1, MPI_LONG, window.win);
         MPI_Win_flush(TARGET, window.win);
-        EQ(counted(rdma_puts), 4);
-        EQ(counted(rdma_gets), 3);
+        expect_count(rdma_puts, 4);
+        expect_count(rdma_gets, 3);
     } else {
         while (__atomic_load_n(window.memory, __ATOMIC_ACQUIRE) == 0) sched_yield();
         EQ(wrong_values(window.memory + 1, longest), 0);
@@ -120,8 +129,8 @@ static void draw_tickets(int by_hardware) {
     if (rank == TARGET) EQ(words[1], 2 * TICKETS);
     if (by_hardware) {
         // The target too, because its CPU's atomics wouldn't exclude the adapter's.
-        EQ(counted(rdma_fetches), TICKETS);
-        EQ(counted(rdma_swaps), swaps);
+        expect_count(rdma_fetches, TICKETS);
+        expect_count(rdma_swaps, swaps);
     }
     MPI_Win_free(&win);
 }

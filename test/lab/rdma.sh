@@ -2,6 +2,8 @@
 # For tests on an RDMA device to source, after loopback.env.
 
 unset UCX_NET_DEVICES
+# The Soft-RoCE of Linux 6.12 reports the end of a queue pair twice, which aborts UCX.
+[[ ! ${RDMA_GUEST:-} ]] || export UCX_IB_ASYNC_EVENTS=n
 
 # The active ports, as in "mlx5_0:1".
 ports=()
