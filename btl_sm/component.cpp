@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "btl_sm/arena.hpp"
 #include "btl_sm/context.hpp"
+#include "btl_sm/memory/arena.hpp"
 #include "btl_sm/parameters.hpp"
 #include "opal/log.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t max_transfer = 16U << 20U;
 
 /// A system call pays once the ring would take longer, and its cost varies fourfold by machine.
-/// The bounds keep a disturbed measurement from doing harm.
+/// This is a first guess, whose bounds keep a disturbed measurement from doing harm.
 std::size_t break_even_size(std::chrono::nanoseconds call) {
     constexpr std::size_t ring_bytes_per_nanosecond = 6;
     constexpr std::size_t kib = 1024;
@@ -45,6 +45,7 @@ public:
             capabilities.put = capabilities.get = Rdma::software;
             capabilities.max_transfer = max_transfer;
             capabilities.rdma_threshold = *threshold;
+            capabilities.threshold_varies = parameters::rdma_threshold.get() == 0;
             capabilities.registers_memory = true;
         }
     }

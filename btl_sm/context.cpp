@@ -15,7 +15,13 @@
 namespace farside::btl::sm {
 namespace {
 
-constexpr std::size_t fragments_per_chunk = 2;
+/// Enough for a window's full credit of messages, which keep their desks while they wait for room.
+constexpr std::size_t max_desks = 160;
+
+FreeListConfig pool_of(std::size_t capacity, std::size_t per_chunk, std::size_t most,
+                       PayloadSource& source, BasicFreeList& pool) noexcept {
+    return {cache_line + capacity, per_chunk, most, &source, &pool};
+}
 
 /// The caller may free a transfer's buffer once the context has gone, so give a peer that is in
 /// the middle of a chunk the moment that it needs.
@@ -35,15 +41,17 @@ Context::Context(Device& device, const Limits& limits, const ContextConfig& conf
       name_(config.name),
       address_{node_id(), doorbell_domain(), doorbell_.id(), random_word(), {}, 0},
       reception_{*config.receiver, doorbell_, address_.secret},
-      pool_({.payload_size = device.capabilities.max_message,
-             .chunk_items = fragments_per_chunk,
-             .max_items = limits.max_fragments,
-             .source = &fragment_memory_}) {
+      short_pool_(pool_of(Ring::max_body, 8, limits.max_fragments, fragment_memory_, short_pool_)),
+      long_pool_(pool_of(device.capabilities.max_message, 2, limits.max_fragments, fragment_memory_,
+                         long_pool_)),
+      desks_({.payload_size = device.capabilities.max_message,
+              .chunk_items = 1,
+              .max_items = max_desks}) {
     free_unread_remains();
     Arena& arena = Arena::instance();
     try {
         // If there is no room even for the first fragments, say so now rather than in mid-flight.
-        if (Fragment* first = pool_.get()) pool_.put(*first);
+        for (auto* pool : {&short_pool_, &long_pool_}) pool->get()->recycle();
         inbox_ = new (arena.allocate(sizeof(Inbox))) Inbox;
     } catch (...) {
         leave_remains();
@@ -56,13 +64,14 @@ Context::Context(Device& device, const Limits& limits, const ContextConfig& conf
 
 Context::~Context() {
     inbox_->state = Inbox::State::closing;
-    adopt_rings();
+    read_letters();
     for (const RingReader& reader : readers_) reader.nudge_sender(doorbell_);
     inbox_->state = Inbox::State::closed;
+    Arena::instance().clear(whole_pages(inbox_->mailbox.bulk()));
 
     for (const auto& [address, peer] : endpoints_) {
         if (peer->unsettled) let_peer_finish_chunk(*peer);
-        if (peer->announced) peer->writer.write(SlotKind::farewell, 0, {});
+        if (peer->has_ring()) peer->writer.write(SlotKind::farewell, 0, {});
     }
     try {
         leave_remains();
@@ -74,11 +83,11 @@ Context::~Context() {
 void Context::leave_remains() {
     Remains remains{{}, fragment_memory_.take_chunks()};
     for (const auto& [address, peer] : endpoints_) {
-        Ring* ring = peer->writer.ring();
-        if (!ring) continue;
-        if (!peer->announced) ring->released = true;
         collect_loans(*peer);
-        remains.outlets.push_back({ring, peer->inbox, peer->loans.count() != 0});
+        const Fragment* last_loan = peer->loans.newest();
+        if (!peer->has_ring() && !last_loan) continue;
+        remains.outlets.push_back(
+            {peer->writer.ring(), peer->inbox, last_loan ? &last_loan->receipt : nullptr});
     }
     bury(std::move(remains));
 }
@@ -107,6 +116,7 @@ btl::Endpoint& Context::connect(ByteView address) {
         auto& inbox = Arena::instance().object_at<Inbox>(created->address.inbox);
         if (std::memcmp(&inbox.address, address.data(), sizeof(Address)) == 0) {
             created->inbox = &inbox;
+            created->shelf = address_.doorbell % Mailbox::shelves;
         }
     } catch (const Error& error) {
         if (error.status() == Status::no_memory) throw;
@@ -117,18 +127,6 @@ btl::Endpoint& Context::connect(ByteView address) {
         give_up_on(peer, {Status::unreachable, 0, "the peer has ended, or is another user's"});
     }
     return peer;
-}
-
-void Context::adopt_rings() noexcept {
-    while (inbox_->has_announcement()) {
-        try {
-            readers_.emplace_back(inbox_->take_announcement());
-        } catch (const std::exception& error) {
-            if (inbox_->state != Inbox::State::open) continue;
-            warn("sm: lost a peer's messages:");
-            warn(error.what());
-        }
-    }
 }
 
 }  // namespace farside::btl::sm

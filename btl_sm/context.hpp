@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "btl_sm/courier.hpp"
 #include "btl_sm/doorbell.hpp"
 #include "btl_sm/endpoint.hpp"
 #include "btl_sm/fragment.hpp"
@@ -52,17 +53,26 @@ private:
     static constexpr Failure peer_gone{Status::peer_failed, 0, "the peer has closed or ended"};
 
     // context.cpp
-    void adopt_rings() noexcept;
     void leave_remains();
 
+    // letters.cpp
+    Posted send_letter(Endpoint& peer, Fragment& fragment) noexcept;
+    bool post(Endpoint& peer, Letter::Kind kind, std::uint8_t tag, ByteView body) noexcept;
+    bool keeps_busy(Endpoint& peer) const noexcept;
+    bool open_ring(Endpoint& peer) noexcept;
+    unsigned read_letters() noexcept;
+    bool read(const Letter& letter);
+
     // send.cpp
+    void leave_desk(Fragment& fragment) noexcept;
     bool check_peer(Endpoint& peer) noexcept;
-    Posted open_ring(Endpoint& peer) noexcept;
+    void wake(Endpoint& peer) noexcept;
+    Posted note_loan(Endpoint& peer, Fragment& fragment) noexcept;
     Posted lend(Endpoint& peer, Fragment& fragment) noexcept;
     Posted stall(Endpoint& peer) noexcept;
-    void await_consumption(Endpoint& peer, const SharedAddress& named) noexcept;
+    void await_consumption(Endpoint& peer) noexcept;
     void collect_loans(Endpoint& peer) noexcept;
-    void end_loan(Fragment& fragment, const Failure& outcome) noexcept;
+    void end_loan(Endpoint& peer, const Failure& outcome) noexcept;
     void give_up_on(Endpoint& peer, const Failure& failure) noexcept;
 
     // transfer.cpp
@@ -81,9 +91,10 @@ private:
     unsigned attend() noexcept;
     unsigned attend(Endpoint& peer) noexcept;
     void look_for_dead_peers() noexcept;
-    [[nodiscard]] bool has_free_fragment() const noexcept {
-        return pool_.in_use() < pool_.capacity();
+    static bool has_free_fragment(const BasicFreeList& pool) noexcept {
+        return pool.in_use() < pool.capacity();
     }
+    [[nodiscard]] bool is_fed() const noexcept { return starved_ && has_free_fragment(*starved_); }
 
     Ref<Device> device_;
     Limits limits_;
@@ -92,7 +103,11 @@ private:
     Address address_;
     Reception reception_;
     FragmentMemory fragment_memory_;
-    FreeList<Fragment> pool_;
+    /// A message to each of many peers would otherwise touch a page for each.
+    FreeList<Fragment> short_pool_;
+    FreeList<Fragment> long_pool_;
+    FreeList<Desk> desks_;
+    Courier courier_;
     Inbox* inbox_ = nullptr;
 
     std::vector<RingReader> readers_;
@@ -101,7 +116,8 @@ private:
     std::vector<Endpoint*> watched_;
     Fifo<Fragment> completed_;  ///< loans that have ended, and whose senders want to be told
     bool attentive_ = false;    ///< progress() has more to look at than incoming rings
-    bool starved_ = false;      ///< allocate() has returned null
+    const BasicFreeList* starved_ = nullptr;  ///< the pool for which allocate() returned null
+    std::uint64_t letters_sent_ = 0;
     unsigned attentive_polls_ = 0;
     std::uint64_t regions_made_ = 0;
 };

@@ -23,11 +23,11 @@ public:
     }
     /// Whether the peer is done with the oldest, once it has consumed up to `position`.
     [[nodiscard]] bool is_due(std::uint64_t position) const noexcept {
-        return count_ != 0 && oldest_->lent_until <= position;
+        return count_ != 0 && oldest_->is_returned(position);
     }
-    /// The oldest, if it is due.
-    [[nodiscard]] Fragment* pop(std::uint64_t position) noexcept {
-        if (!is_due(position)) return nullptr;
+    [[nodiscard]] const Fragment* newest() const noexcept { return count_ ? newest_ : nullptr; }
+    /// There must be one.
+    [[nodiscard]] Fragment* pop() noexcept {
         --count_;
         return std::exchange(oldest_, oldest_->next_lent);
     }
@@ -55,31 +55,40 @@ public:
 
     /// Whether something is unfinished until the peer acts.
     [[nodiscard]] bool is_busy() const noexcept {
-        return unsettled || (!failure && writer.consumed() < awaited);
+        return unsettled || (!failure && (writer.consumed() < awaited || awaited_letters != 0));
     }
     [[nodiscard]] bool is_waiting() const noexcept { return stalled || is_busy(); }
     [[nodiscard]] bool has_left() const noexcept {
-        return inbox->state != Inbox::State::open || (announced && writer.ring()->released);
+        return inbox->state != Inbox::State::open || (has_ring() && writer.ring()->released);
     }
     /// Whether a post that was told `try_again` is worth repeating.
     [[nodiscard]] bool can_resume() const noexcept {
-        return stalled && (announced ? writer.ring()->consumed != stalled_at : !inbox->is_full());
+        if (!stalled || loans.is_due(0)) return stalled;
+        if (has_ring())
+            return writer.ring()->consumed != stalled_at || loans.count() < stalled_loans;
+        return loans.count() < Loans::limit && !inbox->mailbox.is_full(shelf);
     }
+    [[nodiscard]] bool has_ring() const noexcept { return writer.ring() != nullptr; }
 
     Inbox* inbox = nullptr;  ///< null only after a failure
+    unsigned shelf = 0;      ///< of its mailbox
     RingWriter writer;
-    bool announced = false;  ///< the ring exists, and the peer has been told
-    bool watched = false;    ///< is in its context's list
+    /// It has had `recent_letters` since the context's letter of this number.
+    std::uint64_t counting_since = 0;
+    unsigned recent_letters = 0;
+    bool watched = false;  ///< is in its context's list
     bool stalled = false;
     bool failure_reported = false;
     Failure failure;
 
     /// Bit i: a message has named this process's segment i. The peer can only map a segment while
-    /// we live, so the first such message is awaited.
+    /// we live, so the first such message is awaited, and so is the first in the ring.
     std::uint64_t segments_named = 0;
-    std::uint64_t awaited = 0;     ///< the ring position whose consumption we want to hear of
-    std::uint64_t stalled_at = 0;  ///< what the peer had consumed then
-    std::uint64_t invited = 0;     ///< the position after the last invitation
+    std::uint64_t awaited = 0;      ///< the ring position whose consumption we want to hear of
+    unsigned awaited_letters = 0;   ///< and the loans by letter whose return we do
+    std::uint64_t stalled_at = 0;   ///< what the peer had consumed when a post stalled
+    std::size_t stalled_loans = 0;  ///< and how many fragments it held
+    std::uint64_t invited = 0;      ///< the position after the last invitation
     Loans loans;
     std::optional<Unsettled> unsettled;
 

@@ -2,23 +2,64 @@
 
 #include <vector>
 
-#include "btl_sm/arena.hpp"
+#include "btl_sm/memory/arena.hpp"
 #include "mca/btl.hpp"
 
 namespace farside::btl::sm {
 
-/// Its payload is in the arena, where a receiver can read it in place.
+/// A message that stays in its fragment until the receiver has read it.
+struct Loan {
+    SharedAddress payload;
+    std::uint64_t length;
+};
+
+struct LoanByLetter {
+    Loan loan;
+    SharedAddress lender;  ///< its inbox
+};
+
+/// Set by the reader of a LoanByLetter. It has the cache line before the payload.
+using Receipt = std::atomic<bool>;
+
+/// Private memory in which a message is written, for a Courier.
+class Desk final : public FreeListItem {
+    OBJ_CLASS(Desk, FreeListItem);
+
+public:
+    explicit Desk(const Payload& payload) noexcept : memory(payload.data) {}
+
+    std::byte* memory;
+};
+
+/// Its payload is in the arena, where a receiver can read it in place, or until it is sent on a
+/// Desk.
 class Fragment final : public btl::Fragment {
     OBJ_CLASS(Fragment, btl::Fragment);
 
 public:
-    explicit Fragment(const Payload& memory) : shared(Arena::instance().address_of(memory.data)) {
-        payload = memory.data;
-        capacity = memory.size;
+    explicit Fragment(const Payload& memory)
+        : pool(*static_cast<BasicFreeList*>(memory.owner)),
+          receipt(*reinterpret_cast<Receipt*>(memory.data)),
+          shared(Arena::instance().address_of(memory.data + cache_line)) {
+        payload = home();
+        capacity = memory.size - cache_line;
     }
 
+    [[nodiscard]] std::byte* home() const noexcept {
+        return reinterpret_cast<std::byte*>(&receipt) + cache_line;
+    }
+    void recycle() noexcept { pool.put(*this); }
+    /// Whether its loan is over, once the ring has been consumed up to `position`.
+    [[nodiscard]] bool is_returned(std::uint64_t position) const noexcept {
+        return lent_until == 0 ? receipt.load() : lent_until <= position;
+    }
+
+    BasicFreeList& pool;
+    Receipt& receipt;
     SharedAddress shared;
-    std::uint64_t lent_until = 0;  ///< the ring position whose consumption ends the loan
+    std::uint64_t lent_until = 0;  ///< the ring position that ends the loan; 0 if a letter made it
+    bool awaited = false;          ///< its return by letter is
+    Desk* desk = nullptr;
     Fragment* next_lent = nullptr;
     Failure outcome;
 };

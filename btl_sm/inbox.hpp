@@ -2,10 +2,10 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
 
 #include "btl_sm/doorbell.hpp"
+#include "btl_sm/mailbox.hpp"
 #include "mca/shared_memory.hpp"
 #include "opal/bytes.hpp"
 
@@ -31,37 +31,28 @@ public:
     enum class State : std::uint8_t {
         open,
         closing,  ///< takes no more messages
-        closed,   ///< will never touch a peer's ring again
+        closed,   ///< will never touch a peer's memory again
     };
 
-    /// Offers the owner a new ring. False if too many are waiting for it already.
-    [[nodiscard]] bool announce(const SharedAddress& ring) noexcept {
-        std::uint64_t claimed = claimed_.load();
-        unsigned place = 0;
-        do {
-            if (claimed == UINT64_MAX) return false;
-            place = static_cast<unsigned>(std::countr_one(claimed));
-        } while (!claimed_.compare_exchange_weak(claimed, claimed | bit(place)));
-        rings_[place] = ring;
-        announced_.fetch_or(bit(place));
-        return true;
-    }
+    /// Each costs the owner a line to poll, and its sender 17 KB.
+    static constexpr unsigned max_rings = 16;
 
-    [[nodiscard]] bool is_full() const noexcept { return claimed_.load() == UINT64_MAX; }
-    [[nodiscard]] bool has_announcement() const noexcept { return announced_.load() != 0; }
-
-    /// For the owner, if has_announcement().
-    [[nodiscard]] SharedAddress take_announcement() noexcept {
-        const auto place = static_cast<unsigned>(std::countr_zero(announced_.load()));
-        const SharedAddress ring = rings_[place];
-        announced_.fetch_and(~bit(place));
-        claimed_.fetch_and(~bit(place));
-        return ring;
+    /// Whether the caller may have a ring. If so, dismiss_ring() must follow some day.
+    [[nodiscard]] bool admit_ring() noexcept {
+        unsigned rings = rings_.load();
+        while (rings < max_rings && !rings_.compare_exchange_weak(rings, rings + 1)) {
+        }
+        return rings < max_rings;
     }
+    void dismiss_ring() noexcept { rings_.fetch_sub(1); }
 
     /// Rings once per sleep, with the caller's `bell`. False if the owner turns out to be gone.
     bool wake(const Doorbell& bell) noexcept {
         return !sleeping.load() || !sleeping.exchange(false) || bell.ring(address.doorbell);
+    }
+    /// Tells the owner that something which it sent has been read.
+    void nudge(const Doorbell& bell) noexcept {
+        if (awaits_credit.load()) wake(bell);
     }
 
     Address address{};
@@ -71,12 +62,10 @@ public:
     std::atomic<bool> sleeping{false};
     std::atomic<bool> awaits_credit{false};  ///< wake it for consumed messages too
 
-private:
-    static constexpr std::uint64_t bit(unsigned place) { return std::uint64_t{1} << place; }
+    Mailbox mailbox;
 
-    std::atomic<std::uint64_t> claimed_{0};
-    std::atomic<std::uint64_t> announced_{0};
-    alignas(cache_line) std::array<SharedAddress, 64> rings_{};
+private:
+    std::atomic<unsigned> rings_{0};
 };
 
 }  // namespace farside::btl::sm

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "btl_sm/arena.hpp"
+#include "btl_sm/memory/arena.hpp"
 
 namespace farside::btl::sm {
 namespace {

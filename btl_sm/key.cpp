@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "btl_sm/arena.hpp"
+#include "btl_sm/memory/arena.hpp"
 
 namespace farside::btl::sm {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <ctime>
 
-#include "btl_sm/arena.hpp"
+#include "btl_sm/memory/arena.hpp"
 
 namespace farside::btl::sm {
 namespace {

@@ -13,11 +13,10 @@ constexpr unsigned polls_between_probes = 1U << 14U;
 }  // namespace
 
 unsigned Context::progress() noexcept {
-    if (inbox_->has_announcement()) [[unlikely]]
-        adopt_rings();
-    unsigned events = 0;
+    unsigned events = inbox_->mailbox.has_letters() ? read_letters() : 0;
     for (auto reader = readers_.begin(); reader != readers_.end();) {
         if (reader->has_slot()) events += reader->drain(reception_);
+        if (reader->is_finished()) inbox_->dismiss_ring();
         reader = reader->is_finished() ? readers_.erase(reader) : reader + 1;
     }
     return attentive_ ? events + attend() : events;
@@ -42,15 +41,16 @@ unsigned Context::attend() noexcept {
             watched_.pop_back();
         }
     }
-    for (std::size_t budget = pool_.capacity(); budget != 0 && !completed_.empty(); --budget) {
+    for (std::size_t budget = short_pool_.capacity() + long_pool_.capacity();
+         budget != 0 && !completed_.empty(); --budget) {
         Fragment& fragment = *completed_.pop();
         const Failure outcome = fragment.outcome;
         Completion& completion = *fragment.completion;
-        pool_.put(fragment);
+        fragment.recycle();
         completion.complete(outcome);
         ++events;
     }
-    starved_ = starved_ && !has_free_fragment();
+    if (is_fed()) starved_ = nullptr;
     attentive_ = attentive_ || starved_ || !completed_.empty();
     return events;
 }
@@ -97,7 +97,7 @@ bool Context::busy() const noexcept {
 
 Sleep Context::prepare_to_sleep() noexcept {
     const auto has_work = [this] {
-        return inbox_->has_announcement() || (attentive_ && has_news()) ||
+        return inbox_->mailbox.has_letters() || (attentive_ && has_news()) ||
                std::any_of(readers_.begin(), readers_.end(),
                            [](const RingReader& reader) { return reader.has_slot(); });
     };
@@ -107,11 +107,11 @@ Sleep Context::prepare_to_sleep() noexcept {
     inbox_->sleeping = true;
     if (has_work()) return Sleep::not_now;
 
-    const bool waits_for_inbox =
+    const bool waits_for_mailbox =
         std::any_of(watched_.begin(), watched_.end(),
-                    [](const Endpoint* peer) { return peer->stalled && !peer->announced; });
+                    [](const Endpoint* peer) { return peer->stalled && !peer->has_ring(); });
     if (attentive_) look_for_dead_peers();
-    return waits_for_inbox ? Sleep::briefly : Sleep::until_woken;
+    return waits_for_mailbox ? Sleep::briefly : Sleep::until_woken;
 }
 
 void Context::watch(Endpoint& peer) noexcept {
@@ -128,7 +128,7 @@ void Context::expect_news() noexcept {
 
 /// Whether attend() would get anywhere.
 bool Context::has_news() const noexcept {
-    return !completed_.empty() || (starved_ && has_free_fragment()) ||
+    return !completed_.empty() || is_fed() ||
            std::any_of(watched_.begin(), watched_.end(),
                        [this](const Endpoint* peer) { return has_news(*peer); });
 }
@@ -136,8 +136,8 @@ bool Context::has_news() const noexcept {
 bool Context::has_news(const Endpoint& peer) const noexcept {
     if (peer.failure) return !peer.failure_reported;
     if (!peer.is_waiting() && !(starved_ && peer.loans.count() != 0)) return false;
-    if (peer.has_left() || peer.can_resume()) return true;
-    if (!peer.announced) return false;
+    if (peer.has_left() || peer.can_resume() || peer.loans.is_due(0)) return true;
+    if (!peer.has_ring()) return false;
     const Ring& ring = *peer.writer.ring();
     return peer.loans.is_due(ring.consumed) || (peer.unsettled && ring.joint_copy.is_settled()) ||
            (peer.writer.consumed() < peer.awaited && ring.consumed >= peer.awaited);

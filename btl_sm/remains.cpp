@@ -4,7 +4,7 @@
 #include <list>
 #include <mutex>
 
-#include "btl_sm/arena.hpp"
+#include "btl_sm/memory/arena.hpp"
 
 namespace farside::btl::sm {
 namespace {
@@ -24,12 +24,13 @@ Graveyard& graveyard() {
 bool decay(Remains& remains) {
     Arena& arena = Arena::instance();
     std::erase_if(remains.outlets, [&](const Remains::Outlet& outlet) {
-        const bool unread = outlet.reader->state == Inbox::State::closed || outlet.ring->released;
+        const bool unread = outlet.reader->state == Inbox::State::closed ||
+                            (outlet.ring ? outlet.ring->released : *outlet.last_loan);
         if (unread) arena.free(reinterpret_cast<std::byte*>(outlet.ring));
         return unread;
     });
     if (std::none_of(remains.outlets.begin(), remains.outlets.end(),
-                     [](const Remains::Outlet& outlet) { return outlet.has_loans; })) {
+                     [](const Remains::Outlet& outlet) { return outlet.last_loan; })) {
         for (std::byte* chunk : remains.fragment_chunks) arena.free(chunk);
         remains.fragment_chunks.clear();
     }

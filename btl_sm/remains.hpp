@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "btl_sm/fragment.hpp"
 #include "btl_sm/inbox.hpp"
 #include "btl_sm/ring.hpp"
 
@@ -10,9 +11,9 @@ namespace farside::btl::sm {
 /// The shared memory of a destroyed context, from which peers may still have messages to read.
 struct Remains {
     struct Outlet {
-        Ring* ring;
+        Ring* ring;  ///< null if there were only letters
         const Inbox* reader;
-        bool has_loans;
+        const Receipt* last_loan;  ///< null if there is none
     };
 
     std::vector<Outlet> outlets;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The queue from one context to another, in the sender's arena.
+// The queue from one context to another that it keeps busy, in the sender's arena.
 //
 // A slot is a header word and its body, in consecutive cache lines. The reader polls the header
 // itself, which is valid once it bears the stamp of the current lap, so a short message costs one
@@ -32,12 +32,6 @@ struct SlotHeader {
     std::uint16_t length;
     std::uint8_t tag;
     SlotKind kind;
-};
-
-/// A message that stays in its fragment until the reader has consumed the slot.
-struct Loan {
-    SharedAddress payload;
-    std::uint64_t length;
 };
 
 struct Ring {

@@ -1,6 +1,6 @@
 #include "btl_sm/ring_reader.hpp"
 
-#include "btl_sm/arena.hpp"
+#include "btl_sm/fragment.hpp"
 #include "opal/log.hpp"
 
 namespace farside::btl::sm {
@@ -88,7 +88,7 @@ void RingReader::finish(const Doorbell& doorbell) noexcept {
 }
 
 void RingReader::nudge_sender(const Doorbell& doorbell) const noexcept {
-    if (source_inbox_->awaits_credit.load()) source_inbox_->wake(doorbell);
+    source_inbox_->nudge(doorbell);
 }
 
 }  // namespace farside::btl::sm

@@ -3,8 +3,8 @@
 #include <bit>
 #include <cstdint>
 
-#include "btl_sm/extents.hpp"
 #include "btl_sm/inbox.hpp"
+#include "btl_sm/memory/extents.hpp"
 #include "btl_sm/peer_memory.hpp"
 #include "btl_sm/ring.hpp"
 #include "mca/btl.hpp"

@@ -8,44 +8,63 @@ btl::Fragment* Context::allocate(std::size_t size) {
     if (size > device_->capabilities.max_message) {
         fail(Status::bad_argument, "a message of ", size, " bytes exceeds btl_sm_max_message");
     }
+    FreeList<Fragment>& pool = size <= Ring::max_body ? short_pool_ : long_pool_;
     // Loans come back only on demand, which keeps the peers' credit lines in their own caches.
-    if (!has_free_fragment()) [[unlikely]] {
+    if (!has_free_fragment(pool)) [[unlikely]] {
         for (Endpoint* peer : watched_) collect_loans(*peer);
     }
-    Fragment* fragment = pool_.get();
+    Fragment* fragment = pool.get();
     if (!fragment) [[unlikely]] {
-        starved_ = true;
+        starved_ = &pool;
         expect_news();
         return nullptr;
     }
     fragment->completion = nullptr;
+    if (&pool == &long_pool_ && courier_.wants_next()) {
+        try {
+            fragment->desk = desks_.get();
+        } catch (const std::exception&) {
+            return fragment;  // a desk is only for speed
+        }
+        if (fragment->desk) fragment->payload = fragment->desk->memory;
+    }
     return fragment;
 }
 
-void Context::release(btl::Fragment& fragment) noexcept { pool_.put(fragment); }
+void Context::release(btl::Fragment& given) noexcept {
+    auto& fragment = static_cast<Fragment&>(given);
+    if (fragment.desk) leave_desk(fragment);
+    fragment.recycle();
+}
 
-Posted Context::send(btl::Endpoint& endpoint, btl::Fragment& fragment) noexcept {
+void Context::leave_desk(Fragment& fragment) noexcept {
+    desks_.put(*std::exchange(fragment.desk, nullptr));
+    fragment.payload = fragment.home();
+}
+
+Posted Context::send(btl::Endpoint& endpoint, btl::Fragment& given) noexcept {
     auto& peer = static_cast<Endpoint&>(endpoint);
+    auto& fragment = static_cast<Fragment&>(given);
     if (!check_peer(peer)) [[unlikely]]
         return refuse(peer.failure);
     if (fragment.length > fragment.capacity) [[unlikely]]
         return refuse({Status::bad_argument, 0, "the message is longer than its fragment"});
-    if (!peer.announced) [[unlikely]] {
-        const Posted opened = open_ring(peer);
-        if (opened == Posted::try_again) return stall(peer);
-        if (opened == Posted::failed) return opened;
+    if (fragment.desk) {
+        courier_.carry(fragment.home(), {fragment.payload, fragment.length});
+        leave_desk(fragment);
     }
+    if (!peer.has_ring() && !(keeps_busy(peer) && open_ring(peer))) [[unlikely]]
+        return send_letter(peer, fragment);
 
     const ByteView message(fragment.payload, fragment.length);
-    if (!peer.writer.can_copy(message)) return lend(peer, static_cast<Fragment&>(fragment));
+    if (!peer.writer.can_copy(message)) return lend(peer, fragment);
     if (!peer.writer.has_room(message.size())) [[unlikely]]
         return stall(peer);
     peer.writer.write(SlotKind::copied, fragment.tag, message);
-    pool_.put(fragment);
-    if (peer.segments_named == 0) [[unlikely]]
-        await_consumption(peer, address_.inbox);
-    if (!peer.inbox->wake(doorbell_)) [[unlikely]]
-        give_up_on(peer, peer_gone);
+    fragment.recycle();
+    if (peer.awaited == 0) [[unlikely]]
+        await_consumption(peer);
+    wake(peer);
     return Posted::done;
 }
 
@@ -54,16 +73,25 @@ Posted Context::lend(Endpoint& peer, Fragment& fragment) noexcept {
     if (peer.loans.count() == Loans::limit || !peer.writer.has_room(sizeof(Loan))) {
         return stall(peer);
     }
-    const Loan loan{fragment.shared, fragment.length};
-    peer.writer.write(SlotKind::lent, fragment.tag, bytes_of(loan));
+    peer.writer.write(SlotKind::lent, fragment.tag,
+                      bytes_of(Loan{fragment.shared, fragment.length}));
     fragment.lent_until = peer.writer.position();
+    if (peer.awaited == 0) await_consumption(peer);
+    return note_loan(peer, fragment);
+}
+
+Posted Context::note_loan(Endpoint& peer, Fragment& fragment) noexcept {
     peer.loans.push(fragment);
     watch(peer);
-
     const Posted posted = fragment.completion ? Posted::in_flight : Posted::done;
-    const bool is_mapped = (peer.segments_named >> segment_index(loan.payload.segment)) & 1U;
-    if (fragment.completion || !is_mapped) await_consumption(peer, loan.payload);
-    if (!peer.inbox->wake(doorbell_)) give_up_on(peer, peer_gone);
+    const std::uint64_t segment = std::uint64_t{1} << segment_index(fragment.shared.segment);
+    if (fragment.completion || (peer.segments_named & segment) == 0) {
+        peer.segments_named |= segment;
+        fragment.awaited = !peer.has_ring();
+        if (fragment.awaited) ++peer.awaited_letters;
+        await_consumption(peer);
+    }
+    wake(peer);
     return posted;
 }
 
@@ -74,56 +102,45 @@ bool Context::check_peer(Endpoint& peer) noexcept {
     return !peer.failure;
 }
 
-Posted Context::open_ring(Endpoint& peer) noexcept {
-    Arena& arena = Arena::instance();
-    if (!peer.writer.ring()) {
-        try {
-            auto* ring = new (arena.allocate(sizeof(Ring))) Ring;
-            ring->source = name_;
-            ring->source_inbox = address_.inbox;
-            peer.writer = RingWriter(*ring);
-        } catch (const std::exception&) {
-            return refuse({Status::no_memory, 0,
-                           "no shared memory is left for a message ring: make room in /dev/shm, or "
-                           "set btl_sm_backing_directory"});
-        }
-    }
-    peer.announced = peer.inbox->announce(arena.address_of(peer.writer.ring()));
-    return peer.announced ? Posted::done : Posted::try_again;
+inline void Context::wake(Endpoint& peer) noexcept {
+    if (!peer.inbox->wake(doorbell_)) [[unlikely]]
+        give_up_on(peer, peer_gone);
 }
 
 Posted Context::stall(Endpoint& peer) noexcept {
     if (!peer.stalled) {
         peer.stalled = true;
         peer.stalled_at = peer.writer.consumed();
+        peer.stalled_loans = peer.loans.count();
         watch(peer);
         expect_news();
-        // Nobody will signal that the peer's inbox has room, so a sleeper must start polling.
-        if (!peer.announced) inbox_->wake(doorbell_);
+        // Nobody will signal that the peer's mailbox has room, so a sleeper must start polling.
+        if (!peer.has_ring()) inbox_->wake(doorbell_);
     }
     return Posted::try_again;
 }
 
-/// Keeps the context busy until the peer has read the last slot, which names that segment.
-void Context::await_consumption(Endpoint& peer, const SharedAddress& named) noexcept {
-    peer.segments_named |= std::uint64_t{1} << segment_index(named.segment);
+/// Keeps the context busy until the peer has read all that is in its ring.
+void Context::await_consumption(Endpoint& peer) noexcept {
     peer.awaited = peer.writer.position();
     watch(peer);
     expect_news();
 }
 
 void Context::collect_loans(Endpoint& peer) noexcept {
-    if (!peer.announced) return;
-    const std::uint64_t consumed = peer.writer.refresh();
-    while (Fragment* fragment = peer.loans.pop(consumed)) end_loan(*fragment, {});
+    const std::uint64_t consumed = peer.has_ring() ? peer.writer.refresh() : 0;
+    while (peer.loans.is_due(consumed)) end_loan(peer, {});
 }
 
-void Context::end_loan(Fragment& fragment, const Failure& outcome) noexcept {
+/// Of the oldest.
+void Context::end_loan(Endpoint& peer, const Failure& outcome) noexcept {
+    Fragment& fragment = *peer.loans.pop();
+    if (std::exchange(fragment.awaited, false)) --peer.awaited_letters;
     if (fragment.completion) {
         fragment.outcome = outcome;
         completed_.push(fragment);
     } else {
-        pool_.put(fragment);
+        fragment.recycle();
     }
 }
 
@@ -132,7 +149,7 @@ void Context::give_up_on(Endpoint& peer, const Failure& failure) noexcept {
     peer.failure = failure;
     peer.stalled = false;
     collect_loans(peer);
-    while (Fragment* fragment = peer.loans.pop(UINT64_MAX)) end_loan(*fragment, failure);
+    while (peer.loans.count() != 0) end_loan(peer, failure);
     watch(peer);
     expect_news();
 }

@@ -92,7 +92,7 @@ bool Context::can_invite(Endpoint& peer, const Copy& transfer) noexcept {
         peer.inbox == inbox_ || peer.unsettled || overlaps_itself(transfer)) {
         return false;
     }
-    if (!peer.announced && (peer.stalled || open_ring(peer) != Posted::done)) return false;
+    if (!peer.has_ring() && !open_ring(peer)) return false;
     return !peer.writer.ring()->joint_copy.was_fumbled() && peer.writer.has_room(0);
 }
 

@@ -43,6 +43,8 @@ struct Capabilities {
     bool registers_memory = false;    ///< if not, only allocate_region()'s memory can be a target
     bool needs_local_region = false;  ///< LocalSpan::region must be set
     bool node_local = false;          ///< reaches no other node
+    bool threshold_varies =
+        false;  ///< `rdma_threshold` is a guess, and timing both ways does better
 };
 
 struct Failure {

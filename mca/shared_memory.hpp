@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 
 namespace farside {
@@ -19,10 +20,14 @@ struct SharedAddress {
 /// In a steady state no call makes a system call.
 class SharedMemory {
 public:
-    /// Memory aligned to a cache line, with undefined contents, and backed by pages, so that
-    /// touching it never raises SIGBUS. Throws, naming the cause and the cure.
+    /// Memory aligned to a cache line, with undefined contents. Touching it never raises SIGBUS.
+    /// Throws, naming the cause and the cure.
     virtual std::byte* allocate(std::size_t size) = 0;
-    /// The same for callers that can do without: null, rather than use room that others may need.
+    virtual std::byte* allocate_zeroed(std::size_t size) {
+        return static_cast<std::byte*>(std::memset(allocate(size), 0, size));
+    }
+    /// For memory that stands in for the heap: null, rather than use room that others may need.
+    /// What a forked child stores there stays its own.
     [[nodiscard]] virtual std::byte* allocate_if_plentiful(std::size_t /*size*/) { return nullptr; }
     virtual void free(std::byte* block) noexcept = 0;
 
@@ -33,6 +38,9 @@ public:
     /// Any process's memory, this one's included, as mapped here until the process ends. The owner
     /// needn't be calling Farside. Throws if it can't be mapped.
     virtual std::byte* map(const SharedAddress& address) = 0;
+    /// The same, but only until give_back(), so that memory can go when its owner has.
+    virtual std::byte* borrow(const SharedAddress& address) { return map(address); }
+    virtual void give_back(std::uint64_t /*segment*/) noexcept {}
 
 protected:
     ~SharedMemory() = default;

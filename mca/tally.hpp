@@ -1,55 +1,108 @@
 #pragma once
 
 #include <atomic>
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <span>
 
 #include "mca/statistics.hpp"
+#include "opal/bytes.hpp"
 
 namespace farside::osc {
 
-/// The live form of Statistics. Counting takes a locked instruction only if threads can race.
+/// The live form of Statistics. Each thread counts on a sheet of its own, so that none takes a
+/// locked instruction or a cache line from another.
 class Tally {
 public:
-    explicit Tally(bool several_threads) noexcept : several_threads_(several_threads) {}
+    struct Sheet {
+        [[gnu::always_inline]] void count(Kind kind, Path path, std::size_t bytes) noexcept {
+            Traffic& totals =
+                traffic[static_cast<std::size_t>(kind)][static_cast<std::size_t>(path)];
+            add(totals.operations, 1);
+            add(totals.bytes, bytes);
+        }
+
+        /// For calls that programs spin on: how many may yet skip progress, and how many last
+        /// could.
+        unsigned skips_left;
+        unsigned skips_allowed;
+        decltype(Statistics::traffic) traffic;
+        std::array<std::byte, cache_line> gap;
+    };
+
+    explicit Tally(bool several_threads) {
+        if (!several_threads) return;
+        // From calloc, so that unused sheets cost no pages.
+        crowd_.reset(static_cast<Crowd*>(std::calloc(1, sizeof(Crowd))));
+        if (!crowd_) throw std::bad_alloc();
+    }
+
+    /// The calling thread's.
+    [[gnu::always_inline]] Sheet& sheet() noexcept { return crowd_ ? crowd_->find() : only_; }
 
     [[gnu::always_inline]] void count(Kind kind, Path path, std::size_t bytes) noexcept {
-        Traffic& traffic =
-            totals_.traffic[static_cast<std::size_t>(kind)][static_cast<std::size_t>(path)];
-        if (several_threads_) [[unlikely]] {
-            add_atomically(traffic.operations, 1);
-            add_atomically(traffic.bytes, bytes);
-        } else {
-            traffic.operations += 1;
-            traffic.bytes += bytes;
-        }
+        sheet().count(kind, path, bytes);
     }
-    void count_wait(std::uint64_t nanoseconds) noexcept {
-        add_atomically(totals_.wait_nanoseconds, nanoseconds);
-    }
-    void count_error() noexcept { add_atomically(totals_.errors, 1); }
+    void count_wait(std::uint64_t nanoseconds) noexcept { wait_nanoseconds_ += nanoseconds; }
+    void count_error() noexcept { ++errors_; }
 
     [[nodiscard]] Statistics read() const noexcept {
-        Statistics copy{
-            {}, load_atomically(totals_.wait_nanoseconds), load_atomically(totals_.errors)};
-        for (std::size_t kind = 0; kind < kind_names.size(); ++kind) {
-            for (std::size_t path = 0; path < path_names.size(); ++path) {
-                Traffic& traffic = totals_.traffic[kind][path];
-                copy.traffic[kind][path] = {load_atomically(traffic.operations),
-                                            load_atomically(traffic.bytes)};
-            }
+        Statistics sum{{}, wait_nanoseconds_, errors_};
+        add_up(only_, sum);
+        for (std::size_t index = 0; crowd_ && index < Crowd::size; ++index) {
+            if (crowd_->owners[index].load()) add_up(crowd_->sheets[index], sum);
         }
-        return copy;
+        return sum;
     }
+
+    std::atomic<bool> times_waits{false};
 
 private:
-    static void add_atomically(std::uint64_t& total, std::uint64_t amount) noexcept {
-        std::atomic_ref(total).fetch_add(amount, std::memory_order_relaxed);
-    }
-    static std::uint64_t load_atomically(std::uint64_t& total) noexcept {
+    /// By thread pointer: thread-local storage would cost a plugin a call, or room in the static
+    /// block that the program may need. A new thread mostly has the pointer of one that has ended.
+    /// Past some thousand pointers, threads share sheets, and may lose counts.
+    struct Crowd {
+        static constexpr unsigned bits = 12;
+        static constexpr std::size_t size = std::size_t{1} << bits;
+        static constexpr std::size_t most_probes = 64;
+
+        [[gnu::always_inline]] Sheet& find() noexcept {
+            void* const thread = __builtin_thread_pointer();
+            std::size_t index =
+                reinterpret_cast<std::uintptr_t>(thread) * 0x9E3779B97F4A7C15U >> (64 - bits);
+            for (std::size_t left = most_probes;; index = (index + 1) % size) {
+                void* owner = owners[index].load(std::memory_order_relaxed);
+                if (owner == thread) [[likely]]
+                    return sheets[index];
+                if (owner ? --left == 0 : owners[index].compare_exchange_strong(owner, thread))
+                    return sheets[index];
+            }
+        }
+
+        std::array<std::atomic<void*>, size> owners;
+        std::array<Sheet, size> sheets;
+    };
+
+    static std::uint64_t peek(std::uint64_t& total) noexcept {
         return std::atomic_ref(total).load(std::memory_order_relaxed);
     }
+    [[gnu::always_inline]] static void add(std::uint64_t& total, std::uint64_t amount) noexcept {
+        std::atomic_ref(total).store(peek(total) + amount, std::memory_order_relaxed);
+    }
+    static void add_up(Sheet& sheet, Statistics& sum) noexcept {
+        for (std::size_t kind = 0; kind < kind_names.size(); ++kind) {
+            for (std::size_t path = 0; path < path_names.size(); ++path) {
+                sum.traffic[kind][path].operations += peek(sheet.traffic[kind][path].operations);
+                sum.traffic[kind][path].bytes += peek(sheet.traffic[kind][path].bytes);
+            }
+        }
+    }
 
-    const bool several_threads_;
-    mutable Statistics totals_;  // std::atomic_ref can't refer to a constant
+    std::unique_ptr<Crowd, decltype(&std::free)> crowd_{nullptr, std::free};
+    mutable Sheet only_{};  // std::atomic_ref can't refer to a constant
+    std::atomic<std::uint64_t> wait_nanoseconds_{0};
+    std::atomic<std::uint64_t> errors_{0};
 };
 
 }  // namespace farside::osc

@@ -37,8 +37,8 @@ inline constexpr std::array<const mca::Parameter*, 5> all{&priority, &report, &c
 inline constexpr mca::Flag shared_alloc_mem{
     {"mpool_farside_enable", "true",
      "Take MPI_Alloc_mem's memory from shared memory, so that the node's other ranks reach windows "
-     "on it by load and store. After fork, parent and child share such memory: neither gets a "
-     "copy"}};
+     "on it by load and store. After fork the child's stores stay its own, but it may see the "
+     "parent's later ones."}};
 
 inline constexpr std::array<const mca::Parameter*, 1> of_memory{&shared_alloc_mem};
 

@@ -15,6 +15,25 @@ inline void relax_cpu() noexcept {
 #endif
 }
 
+inline void prefetch_for_store(const void* address) noexcept {
+#ifdef __x86_64__
+    // The builtin would need a flag that tells the compiler of it. CPUs that lack it ignore it.
+    asm("prefetchw %0" ::"m"(*static_cast<const char*>(address)));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+/// Tries a contended lock a few times over some microseconds, and leaves its cache line alone in
+/// between. The holder then gets several turns for each time that the line changes cores.
+template <class Attempt>
+auto retry_at_leisure(Attempt&& attempt) noexcept {
+    for (unsigned pauses = 32;; pauses *= 2) {
+        for (unsigned left = pauses; left != 0; --left) relax_cpu();
+        if (auto outcome = attempt(); outcome || pauses == 128) return outcome;
+    }
+}
+
 /// A fence, spelt so that ThreadSanitizer, which has none, accepts it.
 inline void memory_fence(std::memory_order order) noexcept {
 #ifdef __SANITIZE_THREAD__

@@ -13,18 +13,10 @@
 namespace farside {
 namespace {
 
-/// Open MPI takes a number or a level's name; all but "none" and "error" ask for more.
-int level_in_environment(const char* variable) noexcept {
-    const char* text = std::getenv(variable);
-    if (!text || strcasecmp(text, "none") == 0 || strcasecmp(text, "error") == 0) return 0;
-    if (std::isalpha(static_cast<unsigned char>(*text))) return 1;
-    return std::strtol(text, nullptr, 0) > 0 ? 1 : 0;
-}
-
 std::atomic<int>& level_of(Topic topic) noexcept {
     static std::array<std::atomic<int>, 2> levels{
-        level_in_environment("OMPI_MCA_btl_base_verbose"),
-        level_in_environment("OMPI_MCA_osc_base_verbose")};
+        verbosity_in(std::getenv("OMPI_MCA_btl_base_verbose")),
+        verbosity_in(std::getenv("OMPI_MCA_osc_base_verbose"))};
     return levels[static_cast<std::size_t>(topic)];
 }
 
@@ -51,6 +43,15 @@ void write_to_standard_error(std::string_view text) noexcept {
 }
 
 }  // namespace
+
+int verbosity_in(const char* setting) noexcept {
+    if (!setting) return 0;
+    for (const char* quiet : {"none", "error", "false", "no", "off"}) {
+        if (strcasecmp(setting, quiet) == 0) return 0;
+    }
+    if (std::isalpha(static_cast<unsigned char>(*setting))) return 1;
+    return std::strtol(setting, nullptr, 0) > 0 ? 1 : 0;
+}
 
 void set_verbosity(Topic topic, int level) noexcept {
     level_of(topic).store(level, std::memory_order_relaxed);

@@ -11,6 +11,8 @@ namespace farside {
 /// Each topic follows one of Open MPI's parameters: `btl_base_verbose` or `osc_base_verbose`.
 enum class Topic : std::uint8_t { btl, osc };
 
+/// Open MPI takes a number or a level's name; all but "none" and "error" ask for more.
+FARSIDE_API int verbosity_in(const char* setting) noexcept;
 FARSIDE_API void set_verbosity(Topic topic, int level) noexcept;
 FARSIDE_API bool is_verbose(Topic topic) noexcept;
 

@@ -19,8 +19,10 @@ using std::chrono::microseconds;
 
 constexpr microseconds shortest_aside{100};
 constexpr microseconds longest_aside{4000};
-/// Fewer polls than this between two looks are a computing application's passing calls.
+/// Fewer polls than this between two looks, or rarer ones, are a computing application's passing
+/// calls.
 constexpr std::uint32_t polls_of_a_waiter = 8;
+constexpr microseconds longest_gap_of_a_waiter{20};
 
 /// The thread shares its rank's core. Since Linux 6.12 a short time slice lets it preempt the
 /// application as soon as it wakes; older kernels do that anyway, and ignore the request.
@@ -73,10 +75,14 @@ void Progress::run() noexcept {
     Rest rest;
     microseconds aside = shortest_aside;
     std::uint32_t polls_seen = 0;
+    auto last_look = std::chrono::steady_clock::now();
     while (!stopping_.load(std::memory_order_relaxed)) {
-        const std::uint32_t polls = polls_.load(std::memory_order_relaxed);
+        const std::uint32_t polls = polls_.load(std::memory_order_relaxed) - polls_seen;
+        const auto now = std::chrono::steady_clock::now();
         const bool application_polls =
-            polls - std::exchange(polls_seen, polls) >= polls_of_a_waiter;
+            polls >= polls_of_a_waiter && now - last_look < polls * longest_gap_of_a_waiter;
+        polls_seen += polls;
+        last_look = now;
         if (!application_polls && take_turn(rest)) {
             aside = shortest_aside;
         } else {
@@ -95,7 +101,7 @@ void Progress::run() noexcept {
 bool Progress::take_turn(Rest& rest) noexcept {
     if (!lock_.try_lock_as_guest()) return false;
     note_holder(true);
-    const bool application_posts = stirred_;
+    const bool application_posts = posted_;
     resting_ = false;
     try {
         while (!resting_ && !lock_.owner_inside() && !stopping_.load(std::memory_order_relaxed)) {
@@ -106,7 +112,7 @@ bool Progress::take_turn(Rest& rest) noexcept {
     } catch (const std::bad_alloc&) {
         resting_ = false;  // so look again soon
     }
-    stirred_ = false;
+    stirred_ = posted_ = false;
     const bool may_rest = resting_;
     note_holder(false);
     lock_.unlock_as_guest();

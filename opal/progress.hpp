@@ -68,14 +68,16 @@ public:
     /// Says that the work has changed, so that what the thread is waiting for may be out of date.
     void stir() noexcept {
         FARSIDE_ASSERT(is_held());
-        stirred_ = true;
+        stirred_ = posted_ = true;
     }
     /// Polls on the application's behalf.
     unsigned poll() noexcept {
         FARSIDE_ASSERT(is_held() && on_application_thread());
         polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+        const bool had_posted = posted_;
         const unsigned events = work_.poll();
-        if (events != 0) stir();
+        if (events != 0) stirred_ = true;
+        posted_ = had_posted;
         return events;
     }
 
@@ -96,6 +98,8 @@ private:
     Work& work_;
     BiasedLock lock_;
     bool stirred_ = false;
+    bool posted_ =
+        false;  ///< stirred by the application's own operations, and not in serving others'
     bool resting_ = false;  ///< the thread waits for descriptors, and not for a short time
     std::atomic<std::uint32_t> polls_{0};
     std::atomic<bool> stopping_{false};

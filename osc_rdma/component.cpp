@@ -1,5 +1,5 @@
 #include "opal/build.hpp"
-#include "osc_rdma/engine.hpp"
+#include "osc_rdma/engines.hpp"
 #include "osc_rdma/parameters.hpp"
 
 namespace farside::osc {
@@ -12,7 +12,7 @@ public:
 
     [[nodiscard]] std::string_view build() const override { return farside_build; }
     Ref<Module> start(Host& host, const HostConfig& config) override {
-        return make<Engine>(host, config);
+        return make<Engines>(host, config);
     }
 };
 

@@ -14,6 +14,10 @@ using wire::Subject;
     lone_rdma_ = allowed && !transport.node_local &&
                  std::max(transport.put, transport.get) == btl::Rdma::hardware;
 
+    // A timing waits for the target, which only a progress thread makes sure to answer.
+    may_time_ =
+        allowed && transport.threshold_varies && channel.link().process().identity.always_answers;
+
     const btl::Rdma offer = action == wire::Action::put ? transport.put : transport.get;
     if (offer == btl::Rdma::none || size == 0) return false;
     return size >= rdma_from_ ||
@@ -22,25 +26,51 @@ using wire::Subject;
 }
 
 Path Conversation::issue(const Operation& operation, std::optional<int> notify, Request* request,
-                         const AccumulateLock* peers_lock) {
-    const bool reads_atomically =
-        operation.action == wire::Action::get_accumulate && operation.op == Op::no_op;
-    if (reads_atomically && peers_lock && !notify && operation.dense && !origin.dirty() &&
-        prefers_rdma(wire::Action::get, operation.size)) {
-        // A plain get is as good, if no accumulate ran meanwhile.
-        const std::uint32_t version = peers_lock->version();
-        if (try_transfer_and_wait(operation) && peers_lock->unchanged_since(version))
-            return Path::rdma;
-    } else if (!operation.accumulates() && prefers_rdma(operation.action, operation.size)) {
-        if (!notify && rdma.try_transfer(operation, request)) return Path::rdma;
-        // The target can't see RDMA, so a message follows it. That is worth it only for much data.
-        if (notify && operation.size > channel.body_size() && try_transfer_and_wait(operation)) {
-            origin.notify(*notify);
-            return Path::rdma;
+                         std::optional<AccumulateLocks> peers_locks) {
+    using Clock = std::chrono::steady_clock;
+    const bool is_snapshot = operation.action == wire::Action::get_accumulate &&
+                             operation.op == Op::no_op && peers_locks && !notify &&
+                             operation.dense && !origin.dirty();
+    const bool is_put = operation.action == wire::Action::put;
+    Crossover::Choice choice{false, false};
+    if (is_snapshot || !operation.accumulates()) {
+        choice.rdma = prefers_rdma(is_put ? wire::Action::put : wire::Action::get, operation.size);
+        if (may_time_ && operation.dense && !notify && Crossover::covers(operation.size)) {
+            if (!crossover_) crossover_ = std::make_unique<Crossover>();
+            const bool in_burst = origin.dirty() || rdma.recent_transfers() != 0;
+            choice = crossover_->choose(is_put, operation.size, in_burst, choice.rdma);
         }
     }
-    origin.issue(operation, notify, request);
-    return Path::message;
+
+    if (choice.timed) await_messages();
+    const Clock::time_point start = choice.timed ? Clock::now() : Clock::time_point();
+    const bool by_rdma = choice.rdma && try_rdma(operation, notify, request, peers_locks);
+    if (!by_rdma) origin.issue(operation, notify, request);
+    if (choice.timed) {
+        await_messages();
+        crossover_->record(is_put, operation.size, choice.rdma, Clock::now() - start);
+    }
+    return by_rdma ? Path::rdma : Path::message;
+}
+
+void Conversation::await_messages() {
+    const Origin::Mark mark = origin.mark_remote_completion();
+    channel.wait_until([&] { return origin.reached(mark); });
+}
+
+bool Conversation::try_rdma(const Operation& operation, std::optional<int> notify, Request* request,
+                            std::optional<AccumulateLocks> peers_locks) {
+    if (peers_locks && operation.accumulates()) {
+        // A plain get is as good as an atomic read, if no accumulate ran meanwhile.
+        const AccumulateLocks::Set set = peers_locks->over({operation.offset, operation.size});
+        const std::optional<std::uint32_t> version = peers_locks->version(set);
+        return version && try_transfer_and_wait(operation) && peers_locks->version(set) == version;
+    }
+    if (!notify) return rdma.try_transfer(operation, request);
+    // The target can't see RDMA, so a message follows it. That is worth it only for much data.
+    if (operation.size <= channel.body_size() || !try_transfer_and_wait(operation)) return false;
+    origin.notify(*notify);
+    return true;
 }
 
 bool Conversation::try_transfer_and_wait(const Operation& operation) {

@@ -3,6 +3,7 @@
 #include "osc_rdma/message/channel.hpp"
 #include "osc_rdma/message/origin.hpp"
 #include "osc_rdma/message/server.hpp"
+#include "osc_rdma/remote/crossover.hpp"
 #include "osc_rdma/remote/leases.hpp"
 #include "osc_rdma/remote/rdma.hpp"
 
@@ -20,17 +21,22 @@ public:
           server_(channel, memory) {}
     ~Conversation() { channel.engine().cancel(*this); }
 
-    /// The one choice between RDMA and messages, for a put or get of `size` bytes.
+    /// The one choice between RDMA and messages, for a put or get of `size` bytes. Within a node,
+    /// issue() refines it by timings.
     [[nodiscard]] bool prefers_rdma(wire::Action action, std::size_t size) {
         // A message that is going anyway carries a small operation for free.
         const bool is_small = size < rdma_from_;
         return !(is_small && (!lone_rdma_ || origin.has_batch())) && consider_rdma(action, size);
     }
 
-    /// Sends the operation by RDMA or by messages, and says which. `peers_lock` is the accumulate
-    /// lock of the peer, if an atomic read may go by it.
+    /// Sends the operation by RDMA or by messages, and says which. `peers_locks` are the peer's
+    /// accumulate locks, if an atomic read may go by them.
     Path issue(const Operation& operation, std::optional<int> notify, Request* request,
-               const AccumulateLock* peers_lock);
+               std::optional<AccumulateLocks> peers_locks);
+    /// Whether all that was issued is complete, and its errors have been reported.
+    [[nodiscard]] bool is_settled() const noexcept {
+        return !origin.dirty() && !rdma.busy() && !has_error();
+    }
 
     void receive(ByteView message);
 
@@ -62,6 +68,9 @@ public:
 private:
     bool attend() noexcept override;
     bool consider_rdma(wire::Action action, std::size_t size);
+    bool try_rdma(const Operation& operation, std::optional<int> notify, Request* request,
+                  std::optional<AccumulateLocks> peers_locks);
+    void await_messages();
     bool try_transfer_and_wait(const Operation& operation);
     bool serve(ByteView message);
     bool take_answer(ByteView message);
@@ -73,6 +82,8 @@ private:
     // What the link is known to offer, once consider_rdma() has asked.
     std::size_t rdma_from_ = 0;
     bool lone_rdma_ = true;  ///< for small operations that aren't part of a burst
+    bool may_time_ = false;
+    std::unique_ptr<Crossover> crossover_;
     Lane requests_;
     Lane answers_;
 

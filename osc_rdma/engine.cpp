@@ -4,7 +4,6 @@
 
 #include "opal/log.hpp"
 #include "osc_rdma/parameters.hpp"
-#include "osc_rdma/window/builder.hpp"
 
 namespace farside::osc {
 namespace {
@@ -45,13 +44,14 @@ private:
 
 }  // namespace
 
-Engine::Engine(Host& host, const HostConfig& config)
+Engine::Engine(Host& host, const HostConfig& config, Tally& tally, Module& all)
     : host_(host),
       config_(config),
       settings_(read_settings()),
       identity_(make_identity(config, settings_)),
       oversubscribed_(config.oversubscribed),
-      tally_(config.thread_multiple),
+      tally_(tally),
+      all_(all),
       progress_(*this, config.thread_multiple),
       router_(config_, identity_.name, *this),
       requests_(host) {}
@@ -66,10 +66,6 @@ Engine::~Engine() {
     requests_.deliver();
 }
 
-Ref<Window> Engine::create_window(Communicator& communicator, const WindowConfig& config) {
-    return WindowBuilder(*this, communicator, config).build();
-}
-
 unsigned Engine::progress() noexcept {
     const std::unique_lock guard(progress_, std::try_to_lock);
     if (!guard) return 0;
@@ -77,22 +73,12 @@ unsigned Engine::progress() noexcept {
     return events + requests_.deliver();
 }
 
-Statistics Engine::statistics() const {
-    Statistics statistics = tally_.read();
-    statistics.errors += requests_.failures();
-    return statistics;
-}
-
-std::vector<TransportUse> Engine::routes() {
-    const auto guard = lock();
-    return router_.routes();
-}
-
-[[gnu::noinline]] void Engine::give_way() {
+[[gnu::noinline]] bool Engine::give_way() {
     FARSIDE_ASSERT(!is_locked() && progress_.on_application_thread());
-    const unsigned events = progress();
+    const unsigned events = all_.progress();
     host_.progress();
     if (events == 0 && oversubscribed()) sched_yield();
+    return events != 0 || oversubscribed();
 }
 
 void Engine::note_ranks_on_machine(long ranks) {
@@ -112,7 +98,10 @@ void Engine::pause(unsigned polls, bool idle) {
     const bool yields = progress_.contended() || (idle && others_need_core);
     requests_.deliver();
     const Unlocked unlocked(progress_);
-    if (polled_long || oversubscribed()) host_.progress();
+    if (polled_long || oversubscribed()) {
+        host_.progress();
+        if (config_.thread_multiple) all_.progress();
+    }
     if (yields) sched_yield();
 }
 
@@ -137,6 +126,7 @@ std::uint32_t Engine::enrol(Recipient& window) {
     Slot& slot = slots_[free_slots_.back()];
     free_slots_.pop_back();
     slot.window = &window;
+    ++windows_;
     return slot.name;
 }
 
@@ -144,6 +134,7 @@ void Engine::withdraw(std::uint32_t window) noexcept {
     FARSIDE_ASSERT(is_locked());
     slots_[window & slot_mask] = {nullptr, window + slot_mask + 1};
     free_slots_.push_back(window & slot_mask);
+    --windows_;
 }
 
 void Engine::serve_in_background() {

@@ -58,22 +58,20 @@ struct Settings {
     bool rdma;
 };
 
-/// What one process's windows share: transports, progress and the lock that guards them.
+/// What windows share: transports, progress and the lock that guards them.
 /// Load and store need none of it, and so take no lock. Members that need the lock assert so.
-class Engine final : public Module, private btl::PortListener, private Progress::Work {
-    OBJ_CLASS(Engine, Module);
-
+class Engine final : private btl::PortListener, private Progress::Work, Pinned {
 public:
     static constexpr unsigned ticks_per_timeout = 8;
 
-    Engine(Host& host, const HostConfig& config);
-    ~Engine() override;
+    /// `all` has this engine and the process's others.
+    Engine(Host& host, const HostConfig& config, Tally& tally, Module& all);
+    ~Engine();
 
-    Ref<Window> create_window(Communicator& communicator, const WindowConfig& config) override;
-    unsigned progress() noexcept override;
-    [[nodiscard]] Statistics statistics() const override;
-    [[nodiscard]] std::vector<TransportUse> routes() override;
-    void time_waits(bool on) noexcept override { time_waits_.store(on, std::memory_order_relaxed); }
+    /// As Module::progress().
+    unsigned progress() noexcept;
+    [[nodiscard]] std::uint64_t failed_requests() const noexcept { return requests_.failures(); }
+    [[nodiscard]] std::size_t windows() const noexcept { return windows_.load(); }
 
     [[nodiscard]] std::lock_guard<Progress> lock() noexcept { return std::lock_guard(progress_); }
     /// For assertions.
@@ -81,10 +79,13 @@ public:
     [[nodiscard]] const HostConfig& config() const noexcept { return config_; }
     [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
     [[nodiscard]] const Identity& identity() const noexcept { return identity_; }
+    [[nodiscard]] bool oversubscribed() const noexcept {
+        return oversubscribed_.load(std::memory_order_relaxed);
+    }
     Tally& tally() noexcept { return tally_; }
     /// For calls that return at once but that programs repeat until another rank acts: lets that
-    /// rank's operations through, and the host's.
-    void give_way();
+    /// rank's operations through, and the host's. Returns whether it will soon be needed again.
+    bool give_way();
     /// Takes note of how many of a window's ranks run on this machine, on whichever nodes.
     void note_ranks_on_machine(long ranks);
 
@@ -158,7 +159,7 @@ private:
     class Stopwatch : Pinned {
     public:
         explicit Stopwatch(Engine& engine) noexcept {
-            if (!engine.time_waits_.load(std::memory_order_relaxed)) return;
+            if (!engine.tally_.times_waits.load(std::memory_order_relaxed)) return;
             tally_ = &engine.tally_;
             start_ = Clock::now();
         }
@@ -189,9 +190,6 @@ private:
     void add_chore(Chore& chore);
     unsigned do_chores() noexcept;
     void tick_if_due() noexcept;
-    [[nodiscard]] bool oversubscribed() const noexcept {
-        return oversubscribed_.load(std::memory_order_relaxed);
-    }
     void pause(unsigned polls, bool idle);
     [[nodiscard]] bool sending() const noexcept;
 
@@ -200,8 +198,9 @@ private:
     const Settings settings_;
     const Identity identity_;
     std::atomic<bool> oversubscribed_;
-    Tally tally_;
-    std::atomic<bool> time_waits_{false};
+    Tally& tally_;
+    Module& all_;
+    std::atomic<std::size_t> windows_{0};
 
     Progress progress_;
     Router router_;

@@ -1,7 +1,5 @@
 #include "osc_rdma/operation.hpp"
 
-#include "osc_rdma/window/regions.hpp"
-
 namespace farside::osc {
 namespace {
 
@@ -50,6 +48,7 @@ void place(const Members& members, Operation& operation, const Target& target,
              " of the window of rank ", target.rank,
              members.dynamic() ? "." : concat(", which has ", site.size, " bytes."));
     }
+    operation.span = *span;
 }
 
 /// Whether the buffer is built from the same predefined type as the target.

@@ -2,6 +2,7 @@
 
 #include "osc_rdma/message/wire.hpp"
 #include "osc_rdma/window/members.hpp"
+#include "osc_rdma/window/regions.hpp"
 
 namespace farside::osc {
 
@@ -13,6 +14,7 @@ struct Operation {
     Buffer result{};  ///< no type if it fetches none
     int rank;
     std::int64_t offset = 0;  ///< of the target's first item, in bytes
+    Interval span{};          ///< of all the target's bytes
     std::size_t count = 0;
     const Datatype* type = nullptr;
     Element element = Element::uint8;  ///< that an accumulate works on

@@ -21,7 +21,15 @@ inline constexpr mca::Flag rdma{
     {"osc_farside_rdma", "true",
      "Use a transport's put, get and atomics; if false, windows register no memory"}};
 
-inline constexpr std::array<const mca::Parameter*, 4> all{&progress_thread, &peer_timeout,
-                                                          &max_in_flight, &rdma};
+inline constexpr std::size_t max_engines = 64;
+inline constexpr mca::Number engines{
+    {"osc_farside_engines", "0",
+     "Under MPI_THREAD_MULTIPLE, how many windows can send messages at once, each with a progress "
+     "thread and connections of its own. 0 is 4 for a job on one node, and otherwise 1."},
+    0,
+    max_engines};
+
+inline constexpr std::array<const mca::Parameter*, 5> all{&progress_thread, &peer_timeout,
+                                                          &max_in_flight, &rdma, &engines};
 
 }  // namespace farside::osc::parameters

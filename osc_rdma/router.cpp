@@ -1,8 +1,6 @@
 #include "osc_rdma/router.hpp"
 
-#include <algorithm>
 #include <cstring>
-#include <map>
 
 #include "opal/log.hpp"
 
@@ -92,21 +90,13 @@ Process* Router::find_process(std::uint64_t name) noexcept {
     return found == processes_.end() ? nullptr : &found->second;
 }
 
-std::vector<TransportUse> Router::routes() const {
-    std::map<std::string, std::vector<int>> ranks_by_transport;
+void Router::add_routes(RanksByTransport& ranks) const {
     for (const auto& [name, process] : processes_) {
         for (const Link* link : {&process.local, &process.network}) {
-            if (link->in_use && name != name_) {
-                ranks_by_transport[link->describe()].push_back(process.identity.world_rank);
-            }
+            if (link->in_use && name != name_)
+                ranks[link->describe()].insert(process.identity.world_rank);
         }
     }
-    std::vector<TransportUse> routes;
-    for (auto& [transport, ranks] : ranks_by_transport) {
-        std::sort(ranks.begin(), ranks.end());
-        routes.push_back({transport, std::move(ranks)});
-    }
-    return routes;
 }
 
 }  // namespace farside::osc

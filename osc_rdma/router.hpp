@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -9,7 +11,6 @@
 
 #include "mca/host.hpp"
 #include "mca/port/port.hpp"
-#include "mca/statistics.hpp"
 
 namespace farside::osc {
 
@@ -76,6 +77,8 @@ struct Process {
     bool failed = false;
 };
 
+using RanksByTransport = std::map<std::string, std::set<int>>;
+
 /// Knows the transports, and every process that has shared a window with this one.
 /// The engine's lock serialises calls.
 class Router {
@@ -101,7 +104,7 @@ public:
     Process* find_process(std::uint64_t name) noexcept;
 
     [[nodiscard]] const std::vector<btl::Port*>& ports() const noexcept { return ports_; }
-    [[nodiscard]] std::vector<TransportUse> routes() const;
+    void add_routes(RanksByTransport& ranks) const;
 
 private:
     std::uint64_t name_;

@@ -28,7 +28,10 @@ struct Installation {
     [[nodiscard]] std::filesystem::path components() const {
         return folder.filename() == ".libs" ? folder : folder / "openmpi";
     }
-    [[nodiscard]] bool has_component() const { return exists(components() / "mca_osc_farside.so"); }
+    [[nodiscard]] std::filesystem::path component() const {
+        return components() / "mca_osc_farside.so";
+    }
+    [[nodiscard]] bool has_component() const { return exists(component()); }
 
     std::filesystem::path folder;
 };

@@ -32,12 +32,12 @@ verdict() { # NAME STATUS DETAILS
 }
 
 # expect NAME STATUS PATTERN COMMAND...
-# COMMAND exits with STATUS, and all that it prints matches the shell pattern.
+# COMMAND's exit status, and all that it prints, match these shell patterns.
 expect() {
     local name=$1 wanted=$2 pattern=$3 output status=0 wrong=0
     output=$("${@:4}" 2>&1) || status=$?
     # shellcheck disable=SC2053
-    [[ $status == "$wanted" && $output == $pattern ]] || wrong=1
+    [[ $status == $wanted && $output == $pattern ]] || wrong=1
     verdict "$name" $wrong "wanted status $wanted and: $pattern"$'\n'"got status $status and: $output"
 }
 

@@ -125,6 +125,7 @@ Capabilities capabilities_of(const Route& route, Rails rails) {
         offer.get = can.get;
         offer.max_transfer = SIZE_MAX;
         offer.rdma_threshold = can.rdma_threshold;
+        offer.threshold_varies = can.threshold_varies;
     }
     if (route.atomics) offer.atomics = route.atomics->rail->capabilities().atomics;
     offer.registers_memory = !route.data.empty() || route.atomics;

@@ -44,6 +44,15 @@ inline bool try_get(FARSIDE_RESULT, FARSIDE_TARGET, Window& window) noexcept {
            });
 }
 
+inline bool try_rput(FARSIDE_ORIGIN, FARSIDE_TARGET, Window& window,
+                     MPI_Request* request) noexcept {
+    const bool done =
+        request && host::finished_request != MPI_REQUEST_NULL &&
+        try_put(origin, origin_count, origin_type, rank, displacement, count, type, window);
+    if (done) *request = host::finished_request;
+    return done;
+}
+
 inline bool try_rget(FARSIDE_RESULT, FARSIDE_TARGET, Window& window,
                      MPI_Request* request) noexcept {
     const bool done =
@@ -88,6 +97,12 @@ inline bool try_compare_and_swap(const void* origin, const void* expected, void*
     return with_target(rank, displacement, 1, type, [&](const osc::Target& target) {
         return window.direct().try_compare_and_swap(origin, expected, result, target);
     });
+}
+
+inline bool try_wait(MPI_Request* request, MPI_Status* status) noexcept {
+    const bool done = status == MPI_STATUS_IGNORE && request && *request == host::finished_request;
+    if (done) *request = MPI_REQUEST_NULL;
+    return done;
 }
 
 // These two serve for a local flush too.

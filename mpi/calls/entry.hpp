@@ -20,9 +20,13 @@ struct Entry<int(Outer...), Call, Attempt> {
         return found;
     }
 
+    [[gnu::always_inline]] static bool attempt(Window& window, Outer... arguments) noexcept {
+        return Attempt(pass<Inner>(arguments, window)...);
+    }
+
     [[gnu::always_inline]] static int call(Window& window, Outer... arguments) {
         if constexpr (!std::is_null_pointer_v<decltype(Attempt)>) {
-            if (Attempt(pass<Inner>(arguments, window)...)) return MPI_SUCCESS;
+            if (attempt(window, arguments...)) return MPI_SUCCESS;
         }
         return Call(pass<Inner>(arguments, window)...);
     }

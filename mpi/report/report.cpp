@@ -105,18 +105,21 @@ void report_leaks() {
 
 }  // namespace
 
+/// MPI_Finalize first deletes MPI_COMM_SELF's attributes, last to first.
+void call_at_finalize(MPI_Comm_delete_attr_function* call) {
+    int key = MPI_KEYVAL_INVALID;
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, call, &key, nullptr);
+    PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+    PMPI_Comm_free_keyval(&key);
+}
+
 void schedule_reports() {
     world_rank();
     if (parameters::check_leaks.get() && std::atexit(report_leaks) != 0) throw std::bad_alloc();
     if (!parameters::report.get().wanted) return;
     runtime::want_wait_times(true);
 
-    // MPI_Finalize deletes MPI_COMM_SELF's attributes last to first, so this one comes after any
-    // that the program sets, and before the barrier after which ranks close their connections.
-    int key = MPI_KEYVAL_INVALID;
-    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, report_at_finalize, &key, nullptr);
-    PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
-    PMPI_Comm_free_keyval(&key);
+    call_at_finalize(report_at_finalize);
 }
 
 }  // namespace farside::mpi

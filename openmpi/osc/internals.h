@@ -15,8 +15,9 @@ struct opal_info_t;
 
 // ---- Windows: window_internals.c
 
-/// Where a window keeps the address of its function table.
+/// Where a window keeps the address of its function table, and where that has MPI_Put.
 extern const size_t farside_table_offset;
+extern const size_t farside_put_offset;
 
 enum { FARSIDE_MODULE_SIZE = 512 };
 /// Gives the window the default hints, and a function table at the start of `room`.

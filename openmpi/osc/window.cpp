@@ -38,9 +38,11 @@ Window::Window(MPI_Win win, mpi::Hints hints)
         const mpi::Hint& hint = mpi::Hints::known[index++];
         if (value != hint.default_value) farside_window_publish_hint(win, hint.key, value.c_str());
     }
+    ++alive;
 }
 
 Window::~Window() {
+    --alive;
     recover();
     drop_engine();
     RequestPool::instance->orphan(requests_);

@@ -2,6 +2,7 @@
 
 #include "mpi/window/window.hpp"
 #include "opal/bytes.hpp"
+#include "openmpi/osc/entries.h"
 #include "openmpi/osc/groups.hpp"
 #include "openmpi/osc/internals.h"
 #include "openmpi/osc/requests.hpp"
@@ -26,6 +27,16 @@ public:
             reinterpret_cast<std::byte*>(win) + farside_table_offset));
     }
 
+    /// For a handle that no binding has checked.
+    [[gnu::always_inline]] static Window* if_ours(MPI_Win win) noexcept {
+        if (!win || alive.load(std::memory_order_relaxed) == 0) return nullptr;
+        const auto* table =
+            load<const std::byte*>(reinterpret_cast<std::byte*>(win) + farside_table_offset);
+        return table && load<decltype(&PMPI_Put)>(table + farside_put_offset) == farside_put
+                   ? &of(win)
+                   : nullptr;
+    }
+
     void translate(MPI_Group group, std::span<int> ranks) override;
     WindowRequests& requests() noexcept { return requests_; }
 
@@ -39,6 +50,8 @@ public:
     }
 
 private:
+    static inline std::atomic<std::size_t> alive{0};
+
     std::optional<int> fortran_handle_;
     RankFinder ranks_;
     WindowRequests requests_;

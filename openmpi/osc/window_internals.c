@@ -16,6 +16,7 @@ struct module {
 _Static_assert(sizeof(struct module) <= FARSIDE_MODULE_SIZE, "a window has room for its module");
 
 const size_t farside_table_offset = offsetof(ompi_win_t, w_osc_module);
+const size_t farside_put_offset = offsetof(ompi_osc_base_module_t, osc_put);
 
 void farside_module_install(MPI_Win win, void* room) {
     struct module* module = room;

@@ -32,8 +32,8 @@ private:
     alignas(cache_line) std::array<std::byte, staging_size> buffer_;
 };
 
-/// Lets go of the lock between chunks: atomicity is per element, and others shouldn't wait long.
-void accumulate(const Operation& operation, std::byte* base, AccumulateGuard& guard) {
+/// Lets go of the locks between chunks: atomicity is per element, and others shouldn't wait long.
+void accumulate(const Operation& operation, std::byte* memory, AccumulateGuard& guard) {
     const Reducer& reducer = *find_reducer(operation.op, operation.element);
     Cursor target(*operation.type, operation.count);
     Stage operands(operation.origin);
@@ -45,11 +45,12 @@ void accumulate(const Operation& operation, std::byte* base, AccumulateGuard& gu
     for (std::size_t left = operation.size; left != 0;) {
         const std::size_t size = std::min(left, limit);
         operands.fill(size);
-        guard.take();
         for (std::size_t done = 0; done != size;) {
-            const Run run = target.next(size - done);
-            if (operation.result.type) read_run(results.chunk() + done, base, run);
-            if (operation.origin.type) reduce_run(reducer, base, run, operands.chunk() + done);
+            Run run = target.next(size - done);
+            run.offset += operation.offset;
+            guard.take(run);
+            if (operation.result.type) read_run(results.chunk() + done, memory, run);
+            if (operation.origin.type) reduce_run(reducer, memory, run, operands.chunk() + done);
             done += run.bytes();
         }
         guard.drop();
@@ -62,13 +63,25 @@ void accumulate(const Operation& operation, std::byte* base, AccumulateGuard& gu
 
 }  // namespace
 
-[[gnu::noinline]] void AccumulateGuard::wait() {
+/// All who wait do so in one order, which rules out deadlock.
+[[gnu::noinline]] void AccumulateGuard::take_in_order(AccumulateLocks::Set wanted) {
+    drop();
+    for (; wanted != 0; wanted &= wanted - 1) {
+        wait_for(locks_.lowest(wanted));
+        held_ |= wanted & -wanted;
+    }
+}
+
+void AccumulateGuard::wait_for(AccumulateLock& lock) const {
+    const auto attempt = [&] { return !lock.is_held() && lock.try_lock(); };
+    if (attempt() || lock.try_lock_at_leisure()) return;
+
     using Clock = std::chrono::steady_clock;
     // Counts naps, each for no more than it should have taken: this process may be the stopped one.
     constexpr Clock::duration longest_nap = std::chrono::milliseconds(100);
     Clock::duration waited{};
     Backoff backoff;
-    while (lock_.is_held() || !lock_.try_lock()) {
+    while (!attempt()) {
         if (!backoff.sleeping()) {
             backoff.pause();
             continue;
@@ -86,14 +99,15 @@ void accumulate(const Operation& operation, std::byte* base, AccumulateGuard& gu
     }
 }
 
-void perform_directly(const Operation& operation, const Site& site, std::chrono::seconds patience) {
+void perform_directly(const Operation& operation, std::byte* memory, AccumulateLocks locks,
+                      std::chrono::seconds patience) {
     if (operation.size == 0) return;
-    std::byte* base = displaced(site.memory, operation.offset);
+    std::byte* base = displaced(memory, operation.offset);
     if (operation.accumulates()) {
-        AccumulateGuard guard(*site.lock, patience);
+        AccumulateGuard guard(locks, patience);
         if (operation.action != wire::Action::compare_and_swap)
-            return accumulate(operation, base, guard);
-        guard.take();
+            return accumulate(operation, memory, guard);
+        guard.take({operation.offset, operation.size});
         return swap_if_equal(base, operation.origin_base(),
                              operation.origin_base() + operation.size, operation.result_base(),
                              operation.size);

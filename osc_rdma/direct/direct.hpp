@@ -12,29 +12,34 @@
 
 namespace farside::osc {
 
-/// Holds an AccumulateLock from the first take() to the end of its scope.
+/// Holds accumulate locks until the end of its scope.
 class AccumulateGuard : Pinned {
 public:
-    /// take() throws if the holder hasn't let go within `patience`, unless that is 0.
-    AccumulateGuard(AccumulateLock& lock, std::chrono::seconds patience) noexcept
-        : lock_(lock), patience_(patience) {}
+    /// take() throws if a holder hasn't let go within `patience`, unless that is 0.
+    AccumulateGuard(AccumulateLocks locks, std::chrono::seconds patience) noexcept
+        : locks_(locks), patience_(patience) {}
     ~AccumulateGuard() { drop(); }
 
-    void take() {
-        if (!held_ && !lock_.try_lock()) [[unlikely]]
-            wait();
-        held_ = true;
+    /// Gets the run's locks, and may let go of others.
+    void take(const Run& run) {
+        const AccumulateLocks::Set wanted = locks_.over(run);
+        for (AccumulateLocks::Set left = wanted & ~held_; left != 0; left &= left - 1) {
+            if (!locks_.lowest(left).try_lock()) [[unlikely]]
+                return take_in_order(wanted);
+            held_ |= left & -left;
+        }
     }
     void drop() noexcept {
-        if (std::exchange(held_, false)) lock_.unlock();
+        for (; held_ != 0; held_ &= held_ - 1) locks_.lowest(held_).unlock();
     }
 
 private:
-    void wait();
+    void take_in_order(AccumulateLocks::Set wanted);
+    void wait_for(AccumulateLock& lock) const;
 
-    AccumulateLock& lock_;
+    AccumulateLocks locks_;
     std::chrono::seconds patience_;
-    bool held_ = false;
+    AccumulateLocks::Set held_ = 0;
 };
 
 inline void read_run(std::byte* packed, const std::byte* base, const Run& run) noexcept {
@@ -53,7 +58,9 @@ inline void reduce_run(const Reducer& reducer, std::byte* base, const Run& run,
                    : reducer.strided(base, run, operands);
 }
 
-/// Carries out an operation of any shape on a site whose memory is here. Needs no lock.
-void perform_directly(const Operation& operation, const Site& site, std::chrono::seconds patience);
+/// Carries out an operation of any shape on memory that is here, where offsets count from `memory`.
+/// It doesn't need the engine's lock.
+void perform_directly(const Operation& operation, std::byte* memory, AccumulateLocks locks,
+                      std::chrono::seconds patience);
 
 }  // namespace farside::osc

@@ -3,56 +3,23 @@
 // The one header of the engine's that a host includes. It needs none of the engine's symbols.
 
 #include <atomic>
-#include <chrono>
+#include <memory>
 
 #include "mca/datatype/copy.hpp"
 #include "mca/datatype/reduce.hpp"
 #include "mca/osc.hpp"
 #include "mca/tally.hpp"
-#include "opal/backoff.hpp"
+#include "osc_rdma/direct/accumulate_locks.hpp"
+#include "osc_rdma/direct/directory.hpp"
 
 namespace farside::osc {
-
-/// Makes every accumulate on one rank's memory atomic with every other, whoever applies it.
-/// Holders do a bounded amount of arithmetic, and nothing else.
-class AccumulateLock {
-public:
-    static constexpr std::size_t max_bytes = std::size_t{64} << 10U;
-    /// ThreadSanitizer can't know that a read which raced is thrown away.
-#ifdef __SANITIZE_THREAD__
-    static constexpr bool allows_snapshots = false;
-#else
-    static constexpr bool allows_snapshots = true;
-#endif
-
-    [[nodiscard]] bool is_held() const noexcept { return held_.load(std::memory_order_relaxed); }
-    [[nodiscard]] bool try_lock() noexcept {
-        const bool taken = !held_.exchange(true, std::memory_order_acquire);
-        memory_fence(std::memory_order_release);  // who sees the holder's stores sees it held
-        return taken;
-    }
-    void unlock() noexcept {
-        version_.store(version_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
-        held_.store(false, std::memory_order_release);
-    }
-
-    /// What was read between version() and a true unchanged_since() saw no accumulate.
-    [[nodiscard]] std::uint32_t version() const noexcept { return version_.load(); }
-    [[nodiscard]] bool unchanged_since(std::uint32_t earlier) const noexcept {
-        memory_fence(std::memory_order_acquire);
-        return !held_.load() && version() == earlier;
-    }
-
-private:
-    std::atomic<bool> held_{false};
-    alignas(sizeof(std::uint64_t)) std::atomic<std::uint32_t> version_{0};  ///< counts releases
-};
 
 /// How an operation gets to a rank at the moment.
 enum class Reach : std::uint8_t {
     closed,    ///< there is no epoch, or the rank hasn't been touched in it
-    direct,    ///< by load and store
     indirect,  ///< through a Conversation
+    attached,  ///< by load and store if its Directory has the memory; nothing else is unfinished
+    direct,    ///< by load and store
 };
 
 /// One rank's part of a window. Only `reach` changes after creation.
@@ -72,12 +39,15 @@ struct Site {
         return {offset, static_cast<std::uint64_t>(length)};
     }
 
+    [[nodiscard]] AccumulateLocks locks() const noexcept { return {first_lock, lock_count}; }
+
     std::byte* memory = nullptr;  ///< as mapped here
     std::uint64_t size = 0;
-    AccumulateLock* lock = nullptr;  ///< null unless it can be mapped
+    AccumulateLock* first_lock = nullptr;  ///< null unless it can be mapped
     std::uint32_t displacement_unit = 1;
     std::atomic<Reach> reach{Reach::closed};
-    bool mapped = false;  ///< `memory` and `lock` both
+    bool mapped = false;  ///< `memory` and the locks both
+    std::uint8_t lock_count = 1;
 };
 
 /// Dense operations on mapped memory in an open epoch, where local data is laid out as the
@@ -85,13 +55,15 @@ struct Site {
 ///
 /// The budget: no lock of the engine's, no allocation and no system call. A put, get or atomic
 /// read has no locked instruction, an accumulate one, and a flush one if anything was stored.
+/// None writes anything that another thread's does, but the target and its lock.
 class DirectPath {
 public:
     /// `stores_unseen`: the program itself, or other threads, may store to other ranks' memory.
-    DirectPath(std::span<const Site> sites, Tally& tally, const ReducerTable& reducers,
-               bool stores_unseen) noexcept
+    DirectPath(std::span<const Site> sites, const std::unique_ptr<DirectoryView>* views,
+               Tally& tally, const ReducerTable& reducers, bool stores_unseen) noexcept
         : sites_(sites.data()),
           size_(sites.size()),
+          views_(views),
           tally_(tally),
           reducers_(reducers),
           stores_unseen_(stores_unseen) {}
@@ -144,7 +116,7 @@ public:
 
     // These two serve for a local flush too.
     [[nodiscard, gnu::always_inline]] bool try_flush(int rank) noexcept {
-        return site_with(Reach::direct, rank) && !nic_atomics_ && try_finish_flush();
+        return reach_of(rank) >= Reach::attached && !nic_atomics_ && try_finish_flush();
     }
     [[nodiscard, gnu::always_inline]] bool try_flush_all() noexcept {
         return nothing_indirect_.load(std::memory_order_acquire) && try_finish_flush();
@@ -153,9 +125,10 @@ public:
     /// Counts a call that programs spin on. Returns false when it is time to let other ranks'
     /// operations through, and until progress_made().
     [[nodiscard]] bool may_skip_progress() noexcept {
-        const int left = skips_left_.load(std::memory_order_relaxed);
+        const std::atomic_ref skips(tally_.sheet().skips_left);
+        const unsigned left = skips.load(std::memory_order_relaxed);
         if (left == 0) return false;
-        skips_left_.store(left - 1, std::memory_order_relaxed);
+        skips.store(left - 1, std::memory_order_relaxed);
         return true;
     }
 
@@ -163,18 +136,26 @@ public:
 
     /// Null unless the window has that rank, and it is reached in that way.
     [[nodiscard]] const Site* site_with(Reach reach, int rank) const noexcept {
-        if (static_cast<unsigned>(rank) >= size_) return nullptr;
-        const Site& site = sites_[static_cast<unsigned>(rank)];
-        return site.reach.load(std::memory_order_acquire) == reach ? &site : nullptr;
+        const bool matches = static_cast<unsigned>(rank) < size_ && reach_of(rank) == reach;
+        return matches ? &sites_[static_cast<unsigned>(rank)] : nullptr;
     }
-    void progress_made() noexcept {
-        skips_left_.store(skips_per_progress, std::memory_order_relaxed);
+    /// Progress comes soon again if it found work, and otherwise ever more seldom.
+    void progress_made(bool found_work) noexcept {
+        Tally::Sheet& sheet = tally_.sheet();
+        const std::atomic_ref allowed(sheet.skips_allowed);
+        const unsigned next = found_work ? fewest_skips
+                                         : std::clamp(2 * allowed.load(std::memory_order_relaxed),
+                                                      fewest_skips, most_skips);
+        allowed.store(next, std::memory_order_relaxed);
+        std::atomic_ref(sheet.skips_left).store(next, std::memory_order_relaxed);
     }
-    void note_store() noexcept { must_fence_.store(true, std::memory_order_relaxed); }
+    void note_store() noexcept {
+        if (!stores_unseen_) must_fence_ = true;
+    }
     void fence_stores() noexcept {
         memory_fence(std::memory_order_acq_rel);
-        if (!must_fence_.load(std::memory_order_relaxed)) return;
-        must_fence_.store(stores_unseen_, std::memory_order_relaxed);
+        if (!must_fence_) return;
+        if (!stores_unseen_) must_fence_ = false;
         memory_fence(std::memory_order_seq_cst);
     }
     void allow_flushes(bool allowed) noexcept {
@@ -188,20 +169,33 @@ public:
     [[nodiscard]] bool nic_atomics() const noexcept { return nic_atomics_; }
 
 private:
-    static constexpr int skips_per_progress = 256;
+    static constexpr unsigned fewest_skips = 64;
+    static constexpr unsigned most_skips = 4096;
 
     /// Target memory, or none if `size` is 0.
     struct Place {
         std::byte* address = nullptr;
         std::size_t size = 0;
-        AccumulateLock* lock = nullptr;
+        AccumulateLock* lock = nullptr;  ///< null if it needs several
     };
 
+    [[nodiscard, gnu::always_inline]] Reach reach_of(int rank) const noexcept {
+        if (static_cast<unsigned>(rank) >= size_) return Reach::closed;
+        return sites_[static_cast<unsigned>(rank)].reach.load(std::memory_order_acquire);
+    }
+
     [[nodiscard, gnu::always_inline]] Place find(const Target& target) const noexcept {
-        const Site* site = site_with(Reach::direct, target.rank);
-        if (!site) return {};
-        const Run run = site->locate(target);
-        return {site->memory + run.offset, run.length, site->lock};
+        const Reach reach = reach_of(target.rank);
+        if (reach < Reach::attached) return {};
+        const auto rank = static_cast<unsigned>(target.rank);
+        const Run run = sites_[rank].locate(target);
+        std::byte* address = displaced(sites_[rank].memory, run.offset);
+        if (reach == Reach::attached) [[unlikely]] {
+            address =
+                views_[rank]->find(run.offset, run.offset + static_cast<std::int64_t>(run.length));
+            if (!address) return {};
+        }
+        return {address, run.length, sites_[rank].locks().only_one(run.offset, run.length)};
     }
 
     /// An atomic read that leaves the lock to others: it is good if no accumulate ran meanwhile.
@@ -211,7 +205,7 @@ private:
         if (!AccumulateLock::allows_snapshots || nic_atomics_ || !target.type->allows(Op::no_op))
             return false;
         const Place from = find(target);
-        if (from.size == 0) return false;
+        if (from.size == 0 || !from.lock) return false;
         const std::uint32_t version = from.lock->version();
         copy_bytes(static_cast<std::byte*>(result), from.address, from.size);
         if (!from.lock->unchanged_since(version)) return false;
@@ -224,8 +218,9 @@ private:
                                                Apply&& apply) noexcept {
         if (nic_atomics_ || !target.type->allows(op)) return false;
         const Place at = find(target);
-        if (at.size == 0 || at.size > AccumulateLock::max_bytes || !at.lock->try_lock())
-            return false;
+        if (at.size == 0 || !at.lock) return false;
+        prefetch_for_store(at.address);  // so that its miss overlaps the lock's
+        if (!at.lock->try_lock() && !at.lock->try_lock_at_leisure()) return false;
         apply(at);
         at.lock->unlock();
         tally_.count(kind, Path::load_store, at.size);
@@ -259,14 +254,14 @@ private:
 
     const Site* sites_;
     const unsigned size_;
+    const std::unique_ptr<DirectoryView>* views_;
     Tally& tally_;
     const ReducerTable& reducers_;
     const bool stores_unseen_;
     bool nic_atomics_ = false;
     std::atomic<bool> passive_{false};
     std::atomic<bool> nothing_indirect_{true};
-    std::atomic<bool> must_fence_{true};
-    std::atomic<int> skips_left_{skips_per_progress};
+    bool must_fence_ = true;  ///< for ever, if `stores_unseen_`
 };
 
 }  // namespace farside::osc

@@ -10,8 +10,7 @@ using wire::Action;
         return false;
     }
     {
-        AccumulateGuard guard(memory_.control().accumulate_lock,
-                              channel_.engine().settings().peer_timeout);
+        AccumulateGuard guard(memory_.locks(), channel_.engine().settings().peer_timeout);
         while (!body.empty()) {
             if (wire::starts_strided(body)) [[unlikely]] {
                 body = execute_strided(body, guard);
@@ -59,7 +58,7 @@ inline void Server::execute(const wire::Decoded& record, AccumulateGuard& guard)
     switch (record.action) {
         case Action::put: return write_run(memory_.base(), record.run, record.data);
         case Action::accumulate:
-            guard.take();
+            guard.take(record.run);
             return reduce_run(*record.reducer, memory_.base(), record.run, record.data);
         case Action::probe: return;
         default: return fetch(record, guard);
@@ -77,7 +76,7 @@ void Server::fetch(const wire::Decoded& record, AccumulateGuard& guard) {
 void Server::fetch_to(std::byte* old, const wire::Decoded& record, AccumulateGuard& guard) {
     const Run& run = record.run;
     const std::size_t size = run.bytes();
-    if (record.action != Action::get) guard.take();
+    if (record.action != Action::get) guard.take(run);
     if (record.action == Action::compare_and_swap) {
         swap_if_equal(displaced(memory_.base(), run.offset), record.data, record.data + size, old,
                       size);

@@ -22,17 +22,18 @@ class ControlBlock {
 public:
     static constexpr unsigned max_barrier_rounds = 32;
 
-    static std::size_t size_for(int ranks) noexcept {
-        return sizeof(ControlBlock) + words_for(ranks) * sizeof(SharedCount);
+    /// With the accumulate locks, which come just before it.
+    static std::size_t size_for(int ranks, unsigned locks) noexcept {
+        return locks * sizeof(AccumulateLock) + sizeof(ControlBlock) +
+               words_for(ranks) * sizeof(SharedCount);
     }
-    /// Needs size_for(ranks) bytes.
-    explicit ControlBlock(int ranks) noexcept {
-        std::uninitialized_value_construct_n(posts(), words_for(ranks));
+    static void make(std::byte* memory, int ranks, unsigned locks) noexcept {
+        auto* first = reinterpret_cast<AccumulateLock*>(memory);
+        auto* block = new (std::uninitialized_value_construct_n(first, locks)) ControlBlock;
+        std::uninitialized_value_construct_n(block->posts(), words_for(ranks));
     }
-
-    /// A Site has only the lock, which comes first here.
-    static ControlBlock* around(AccumulateLock* lock) noexcept {
-        return reinterpret_cast<ControlBlock*>(lock);
+    static ControlBlock& behind(AccumulateLock* first, unsigned locks) noexcept {
+        return *reinterpret_cast<ControlBlock*>(first + locks);
     }
 
     /// Each MPI_Win_post by `target` flips a bit, which saves the reader from writing to clear it.
@@ -41,11 +42,12 @@ public:
         return (posts()[target / 64].load(std::memory_order_acquire) & bit(target)) != 0;
     }
 
-    alignas(cache_line) AccumulateLock accumulate_lock;
     alignas(cache_line) WindowLock lock;
     /// Changed only between two barriers.
     alignas(cache_line) SharedAddress notify_counters;
     int notify_count = 0;
+    std::atomic<bool> has_directory{false};
+    SharedAddress directory;
     alignas(cache_line) SharedCount completes{0};
     /// How often this rank's partner in each round has signalled.
     alignas(cache_line) std::array<SharedCount, max_barrier_rounds> barrier{};

@@ -18,6 +18,12 @@ void Epochs::acquire(int rank, LockKind kind) {
 
 [[gnu::noinline]] WindowLock::Grant Epochs::queue_for_lock(int rank, LockKind kind) {
     if (ControlBlock* control = members_.control(rank)) {
+        // In the queue, the lock and what it guards would change cores at every turn.
+        if (!board_.engine().oversubscribed()) {
+            if (const auto grant =
+                    retry_at_leisure([&] { return control->lock.try_acquire(kind); }))
+                return *grant;
+        }
         WindowLock::Claim claim(control->lock, kind);
         standings_[rank].hold = Hold::acquiring;
         board_.wait_for(rank, [&] { return claim.granted(); });
@@ -47,9 +53,10 @@ void Epochs::secure_lock(int rank) {
         board_.with(rank).origin.pass_gate();
 }
 
-/// Must be followed by remote completion, and then by finish_release().
+/// For a lock that isn't mapped. Must be followed by remote completion, and then by
+/// finish_release().
 [[gnu::noinline]] void Epochs::begin_release(int rank) {
-    if (members_.control(rank) || standings_[rank].hold != Hold::locked) return;
+    if (standings_[rank].hold != Hold::locked) return;
     Conversation& conversation = board_.with(rank);
     conversation.rdma.wait_for_all();
     // With all else confirmed there is nothing to wait for, provided that the message is sure to
@@ -115,7 +122,9 @@ void Epochs::lock_all(Assertions assertions) {
 void Epochs::unlock_all() {
     if (access_ != Access::lock_all)
         fail(Status::wrong_epoch, "MPI_Win_unlock_all needs MPI_Win_lock_all first.");
-    for (const int rank : touched_) begin_release(rank);
+    for (const int rank : touched_) {
+        if (!members_.control(rank)) begin_release(rank);
+    }
     flusher_.complete_all(Completeness::remote);
     for (const int rank : touched_) finish_release(rank);
     touched_.clear();

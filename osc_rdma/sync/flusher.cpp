@@ -28,7 +28,7 @@ void Flusher::await(const Goal& goal) {
     await(start(conversation, level));
 }
 
-void Flusher::complete_all(Completeness level) {
+[[gnu::noinline]] void Flusher::complete_listed(Completeness level) {
     std::vector<Goal> goals = std::move(spare_goals_);
     goals.clear();
     for (Conversation* conversation : listed_) {
@@ -38,8 +38,7 @@ void Flusher::complete_all(Completeness level) {
     spare_goals_ = std::move(goals);
 }
 
-void Flusher::raise_errors() {
-    board_.check_health();
+[[gnu::noinline]] void Flusher::raise_listed_errors() {
     for (Conversation* conversation : listed_) conversation->raise_error();
     std::erase_if(listed_, [](Conversation* conversation) {
         conversation->listed = conversation->origin.dirty() || conversation->rdma.busy();

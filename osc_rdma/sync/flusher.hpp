@@ -26,10 +26,15 @@ public:
     // These throw only if the window fails, so that an epoch can be closed before its operations'
     // errors are raised.
     void complete(Conversation& conversation, Completeness level);
-    void complete_all(Completeness level);
+    void complete_all(Completeness level) {
+        if (!listed_.empty()) complete_listed(level);
+    }
 
     /// Throws the first unreported error of any operation.
-    void raise_errors();
+    void raise_errors() {
+        board_.check_health();
+        if (!listed_.empty()) raise_listed_errors();
+    }
 
 private:
     struct Goal {
@@ -41,6 +46,8 @@ private:
     void list(Conversation& conversation);
     static Goal start(Conversation& conversation, Completeness level);
     void await(const Goal& goal);
+    void complete_listed(Completeness level);
+    void raise_listed_errors();
 
     Switchboard& board_;
     DirectPath& direct_;

@@ -11,8 +11,8 @@ namespace {
 constexpr std::size_t page = 4096;
 
 std::byte* allocate_privately(std::size_t size) {
-    void* data = nullptr;
-    if (size > PTRDIFF_MAX || posix_memalign(&data, cache_line, size) != 0) {
+    void* data = size < PTRDIFF_MAX - cache_line ? std::calloc(1, size + cache_line) : nullptr;
+    if (!data) {
         fail(Status::no_memory, "there is no memory for ", size,
              " bytes. Ask for less, or raise the process's limit (ulimit -v).");
     }
@@ -21,14 +21,17 @@ std::byte* allocate_privately(std::size_t size) {
 
 }  // namespace
 
-Block::Block(SharedMemory* arena, std::size_t size) {
+Block::Block(SharedMemory* arena, std::size_t size, Contents contents) {
     if (size == 0) return;
     // Programs' large buffers start near the start of a page, and a copy is much slower when its
     // two addresses are close modulo the page size. So a large block starts in the middle of one.
     const bool staggered = size >= 16 * page && size <= PTRDIFF_MAX;
     if (staggered) size += page;
-    data_ = {arena ? arena->allocate(size) : allocate_privately(size), Release{arena}};
-    if (staggered) lead_ = (page / 2 - reinterpret_cast<std::uintptr_t>(data_.get())) % page;
+    std::byte* start = !arena                         ? allocate_privately(size)
+                       : contents == Contents::zeroes ? arena->allocate_zeroed(size)
+                                                      : arena->allocate(size);
+    data_ = {start, Release{arena}};
+    lead_ = (page / 2 - reinterpret_cast<std::uintptr_t>(start)) % (staggered ? page : cache_line);
 }
 
 SharedAddress Block::address() const {

@@ -11,9 +11,11 @@ namespace farside::osc {
 /// Memory aligned to a cache line: from the shared arena, or without one from the heap.
 class Block {
 public:
+    enum class Contents : std::uint8_t { zeroes, any };
+
     Block() = default;
     /// Throws, naming the cause. A size of 0 takes nothing.
-    Block(SharedMemory* arena, std::size_t size);
+    Block(SharedMemory* arena, std::size_t size, Contents contents = Contents::zeroes);
 
     [[nodiscard]] std::byte* data() const noexcept { return data_ ? data_.get() + lead_ : nullptr; }
     /// Names nothing unless the block is in the arena.

@@ -84,8 +84,10 @@ void WindowBuilder::prepare(Card& card) {
                  "there is no shared memory: ", engine_.router().shared_memory().excuse);
         }
     }
-    memory.control_ = Block(memory.arena_, ControlBlock::size_for(size_));
-    new (memory.control_.data()) ControlBlock(size_);
+    memory.lock_count_ = AccumulateLocks::count_for(card.size);
+    memory.control_ = Block(memory.arena_, ControlBlock::size_for(size_, memory.lock_count_),
+                            Block::Contents::any);
+    ControlBlock::make(memory.control_.data(), size_, memory.lock_count_);
     card.control = memory.control_.address();
     card.window = window_->board().name();
 
@@ -169,7 +171,7 @@ void WindowBuilder::allocate_contiguously() {
         address.offset += card.size;
     }
     memory.base_ = memory.allocation_.data();
-    if (address) attempt([&] { memory.base_ = memory.arena_->map(cards_[rank_].memory); });
+    if (address) attempt([&] { memory.base_ = memory.borrow(cards_[rank_].memory); });
 }
 
 /// Makes the window ready for messages, which may come before the last collective returns here.
@@ -180,6 +182,7 @@ void WindowBuilder::settle_in() {
         const Card& card = cards_[rank];
         Site& site = members.sites_[rank];
         site.size = card.size;
+        site.lock_count = AccumulateLocks::count_for(card.size);
         site.displacement_unit = card.displacement_unit;
         members.addresses_[rank].window = card.window;
         if (rank == rank_) continue;
@@ -191,17 +194,17 @@ void WindowBuilder::settle_in() {
     }
     Site& own = members.sites_[rank_];
     own.memory = window_->memory().base();
-    own.lock = &window_->memory().control().accumulate_lock;
+    own.first_lock = window_->memory().first_lock();
     own.mapped = !members.dynamic();
     if (!members.dynamic()) register_memory();
     if (size_ > 1) engine_.serve_in_background();
 }
 
 void WindowBuilder::map(Site& site, const Card& card) const {
-    SharedMemory* arena = window_->memory().arena();
-    if (!arena || !card.control) return;
-    site.lock = &reinterpret_cast<ControlBlock*>(arena->map(card.control))->accumulate_lock;
-    if (card.memory) site.memory = arena->map(card.memory);
+    OwnMemory& memory = window_->memory();
+    if (!memory.arena() || !card.control) return;
+    site.first_lock = reinterpret_cast<AccumulateLock*>(memory.borrow(card.control));
+    if (card.memory) site.memory = memory.borrow(card.memory);
     site.mapped = card.memory || card.size == 0;
 }
 

@@ -92,8 +92,8 @@ void WindowBuilder::explain_choices() const {
     for (int rank = 0; rank < size_; ++rank) {
         const Site& site = window_->members().site(rank);
         if (rank == rank_) continue;
-        const char* reason = site.mapped ? "by load and store, since its memory can be mapped"
-                             : site.lock ? "through messages, since its memory isn't from MPI"
+        const char* reason = site.mapped       ? "by load and store, since its memory can be mapped"
+                             : site.first_lock ? "through messages, since its memory isn't from MPI"
                              : cards_[rank].identity.node != engine_.config().node
                                  ? "since it is on another node, and no better transport reaches it"
                                  : "since shared memory is not allowed, or not available";

@@ -34,7 +34,8 @@ public:
     [[nodiscard]] const Address& address(int rank) const noexcept { return addresses_[rank]; }
     /// Null unless it can be mapped.
     [[nodiscard]] ControlBlock* control(int rank) const noexcept {
-        return ControlBlock::around(sites_[rank].lock);
+        const Site& site = sites_[rank];
+        return site.first_lock ? &ControlBlock::behind(site.first_lock, site.lock_count) : nullptr;
     }
 
     // For Epochs, with the engine's lock.
@@ -44,6 +45,10 @@ public:
     void open(int rank) noexcept {
         sites_[rank].reach.store(sites_[rank].mapped ? Reach::direct : Reach::indirect,
                                  std::memory_order_release);
+    }
+    /// For an open rank of a dynamic window.
+    void set_reach(int rank, Reach reach) noexcept {
+        sites_[rank].reach.store(reach, std::memory_order_release);
     }
     void close(int rank) noexcept {
         sites_[rank].reach.store(Reach::closed, std::memory_order_relaxed);

@@ -22,7 +22,7 @@ void Notifications::set_count(int count, Epochs& epochs) {
             ranks_[rank].counters = memory_.counters().data();
         } else if (control->notify_counters) {
             ranks_[rank].counters =
-                reinterpret_cast<SharedCount*>(memory_.arena()->map(control->notify_counters));
+                reinterpret_cast<SharedCount*>(memory_.borrow(control->notify_counters));
         }
         ranks_[rank].count = control->notify_count;
     }

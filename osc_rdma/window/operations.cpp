@@ -63,7 +63,10 @@ template <class Issue>
 
     const auto guard = engine_.lock();
     Conversation* conversation = board_.find(target.rank);
-    if (!conversation || (!accumulates && conversation->prefers_rdma(action_of(kind), run.length)))
+    if (!conversation ||
+        (!accumulates && conversation->prefers_rdma(action_of(kind), run.length)) ||
+        attachments_.find(target.rank,
+                          {run.offset, run.offset + static_cast<std::int64_t>(run.length)}))
         return false;
     const ShortOperation operation{{action_of(kind), 0, op, target.type->element(),
                                     static_cast<std::uint32_t>(run.length), run.offset},
@@ -72,6 +75,7 @@ template <class Issue>
     return with_request(
         *conversation, extras, [&](Request * request) __attribute__((always_inline)) {
             conversation->origin.append(operation, request);
+            note_indirect(target.rank);
             engine_.tally().count(kind, Path::message, run.length);
             return true;
         });
@@ -112,10 +116,12 @@ void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras)
 }
 
 void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) {
-    if (alike(origin, target) && !notifies(extras) && op != Op::no_op &&
-        (try_append(Kind::accumulate, op, target, origin.address, nullptr, extras) ||
-         direct_.try_accumulate(origin.address, target, op))) {
-        return;
+    if (alike(origin, target) && !notifies(extras) && op != Op::no_op && target.type->allows(op)) {
+        open_if_plain(target);
+        if (try_append(Kind::accumulate, op, target, origin.address, nullptr, extras) ||
+            direct_.try_accumulate(origin.address, target, op)) {
+            return;
+        }
     }
     perform(Kind::accumulate, check_accumulate(members_, origin, nullptr, target, op), extras);
 }
@@ -146,8 +152,11 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
     ElementBuffer operands;
     copy_element(operands.data(), origin, size);
     copy_element(operands.data() + size, expected, size);
-    if (try_append(Kind::compare_and_swap, Op::replace, one, operands.data(), result, nullptr))
+    open_if_plain(one);
+    if (try_append(Kind::compare_and_swap, Op::replace, one, operands.data(), result, nullptr) ||
+        direct_.try_compare_and_swap(origin, expected, result, one)) {
         return;
+    }
     perform(Kind::compare_and_swap, check_compare_and_swap(members_, operands.data(), result, one),
             nullptr);
 }
@@ -157,6 +166,7 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
                                                                     const Target& target, Op op,
                                                                     Extras* extras) {
     if (alike(result, target) && (op == Op::no_op || alike(origin, target))) {
+        if (!notifies(extras) && target.type->allows(op)) open_if_plain(target);
         if (try_append(kind, op, target, origin.address, result.address, extras)) return;
         if (!extras && direct_.try_get_accumulate(kind, origin.address, result.address, target, op))
             return;
@@ -178,12 +188,14 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
     SharedCount* counter =
         notifies(extras) ? notifications_.find(operation.rank, *extras->notify) : nullptr;
     const bool for_nic = direct_.nic_atomics() && operation.accumulates();
+    std::byte* memory = members_.site(operation.rank).memory;
     const std::optional<Path> path =
         direct_.site_with(Reach::direct, operation.rank) && !for_nic
             ? std::nullopt
-            : board_.locked([&] { return perform_indirectly(operation, extras); });
+            : board_.locked([&] { return perform_indirectly(operation, extras, memory); });
     if (!path) {
-        perform_directly(operation, members_.site(operation.rank), engine_.settings().peer_timeout);
+        perform_directly(operation, memory, members_.site(operation.rank).locks(),
+                         engine_.settings().peer_timeout);
         if (counter) counter->fetch_add(1);
         if (operation.origin.type) direct_.note_store();
         if (extras && operation.result.type) give_way_sometimes();
@@ -192,9 +204,23 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
         engine_.tally().count(kind, path.value_or(Path::load_store), operation.size);
 }
 
-/// Returns nothing if the operation is still to be done, by load and store.
-std::optional<Path> RdmaWindow::perform_indirectly(const Operation& operation, Extras* extras) {
+/// Whether load and store can do an operation in a dynamic window, without overtaking one that went
+/// another way. If so, its offsets count from `memory`. Later ones are tried in the same way first.
+bool RdmaWindow::find_attached(const Operation& operation, std::byte*& memory) {
+    const Conversation* conversation = board_.find(operation.rank);
+    std::byte* start = direct_.nic_atomics() || (conversation && !conversation->is_settled())
+                           ? nullptr
+                           : attachments_.find(operation.rank, operation.span);
+    members_.set_reach(operation.rank, start ? Reach::attached : Reach::indirect);
+    if (start) memory = displaced(start, -operation.span.low);
+    return start != nullptr;
+}
+
+/// Returns nothing if the operation is still to be done, by load and store on `memory`.
+std::optional<Path> RdmaWindow::perform_indirectly(const Operation& operation, Extras* extras,
+                                                   std::byte*& memory) {
     epochs_.open(operation.rank);
+    if (members_.dynamic() && find_attached(operation, memory)) return std::nullopt;
     if (direct_.nic_atomics() && operation.accumulates()) [[unlikely]] {
         Conversation& conversation = board_.with(operation.rank);
         if (conversation.rdma.try_atomics(operation)) {
@@ -213,11 +239,14 @@ std::optional<Path> RdmaWindow::perform_indirectly(const Operation& operation, E
              "the operation reaches memory that isn't attached to the window.");
     }
     Conversation& conversation = board_.with(operation.rank);
-    const bool may_snapshot = AccumulateLock::allows_snapshots && !direct_.nic_atomics();
-    return with_request(conversation, extras, [&](Request* request) {
+    const bool may_snapshot =
+        AccumulateLock::allows_snapshots && site.first_lock && !direct_.nic_atomics();
+    const Path path = with_request(conversation, extras, [&](Request* request) {
         return conversation.issue(operation, extras ? extras->notify : std::nullopt, request,
-                                  may_snapshot ? site.lock : nullptr);
+                                  may_snapshot ? std::optional(site.locks()) : std::nullopt);
     });
+    note_indirect(operation.rank);
+    return path;
 }
 
 }  // namespace farside::osc

@@ -9,15 +9,37 @@ namespace farside::osc {
 
 /// What this rank opens to the others in one window. Its regions and counters need the engine's
 /// lock; the rest is fixed once the window is made.
-class OwnMemory {
+class OwnMemory : Pinned {
 public:
+    OwnMemory() = default;
+    ~OwnMemory() {
+        for (const std::uint64_t segment : borrowed_) arena_->give_back(segment);
+    }
+
     /// What offsets count from; null in a dynamic window.
     [[nodiscard]] std::byte* base() const noexcept { return base_; }
     [[nodiscard]] ControlBlock& control() const noexcept {
-        return *reinterpret_cast<ControlBlock*>(control_.data());
+        return ControlBlock::behind(first_lock(), lock_count_);
     }
+    [[nodiscard]] AccumulateLocks locks() const noexcept { return {first_lock(), lock_count_}; }
     /// Null if no other rank may map this one's memory.
     [[nodiscard]] SharedMemory* arena() const noexcept { return arena_; }
+    /// Maps a neighbour's memory, for as long as the window lives.
+    std::byte* borrow(const SharedAddress& address) {
+        std::byte* memory = arena_->borrow(address);
+        borrowed_.push_back(address.segment);
+        return memory;
+    }
+    /// Made at the first call.
+    Directory& directory() {
+        if (!directory_.data()) {
+            directory_ = Block(arena_, sizeof(Directory), Block::Contents::any);
+            new (directory_.data()) Directory;
+            control().directory = directory_.address();
+            control().has_directory = true;
+        }
+        return *reinterpret_cast<Directory*>(directory_.data());
+    }
     Regions& regions() noexcept { return regions_; }
     /// For notified access.
     [[nodiscard]] std::span<SharedCount> counters() const noexcept { return counters_; }
@@ -46,17 +68,25 @@ public:
     void withdraw(bool in_use) noexcept {
         regions_ = {};
         if (!in_use) return;
-        for (Block* block : {&control_, &allocation_, &counter_block_}) block->quarantine();
+        for (Block* block : {&control_, &allocation_, &counter_block_, &directory_})
+            block->quarantine();
     }
 
 private:
     friend class WindowBuilder;
 
+    [[nodiscard]] AccumulateLock* first_lock() const noexcept {
+        return reinterpret_cast<AccumulateLock*>(control_.data());
+    }
+
     SharedMemory* arena_ = nullptr;
+    unsigned lock_count_ = 0;
     std::byte* base_ = nullptr;
     Block control_;
     Block allocation_;
     Block counter_block_;
+    Block directory_;
+    std::vector<std::uint64_t> borrowed_;
     std::span<SharedCount> counters_;
     Regions regions_;
 };

@@ -21,7 +21,7 @@ RdmaWindow::RdmaWindow(Engine& engine, const WindowConfig& config, int rank, int
     : engine_(engine),
       handle_(config.handle),
       members_(config.flavor, rank, size),
-      direct_(members_.sites(), engine.tally(), best_reducers,
+      direct_(members_.sites(), attachments_.views(), engine.tally(), best_reducers,
               config.flavor == Flavor::shared || engine.config().thread_multiple) {}
 
 bool RdmaWindow::test() {
@@ -38,7 +38,11 @@ bool RdmaWindow::test() {
     give_way_sometimes();
 }
 
-void RdmaWindow::unlock_all() {
+[[gnu::flatten]] void RdmaWindow::lock_all(Assertions assertions) {
+    board_.locked([&] { epochs_.lock_all(assertions); });
+}
+
+[[gnu::flatten]] void RdmaWindow::unlock_all() {
     board_.locked([&] { epochs_.unlock_all(); });
     give_way_sometimes();
 }
@@ -72,6 +76,7 @@ void RdmaWindow::attach(void* base, std::size_t size) {
     const auto guard = engine_.lock();
     if (!memory_.regions().add(bounds))
         fail(Status::bad_attach, "the memory overlaps some that is already attached.");
+    attachments_.publish(bounds);
 }
 
 void RdmaWindow::detach(const void* base) {
@@ -80,6 +85,7 @@ void RdmaWindow::detach(const void* base) {
     const auto guard = engine_.lock();
     const std::optional<Regions::Region> region = memory_.regions().remove(offset_of(base));
     if (!region) fail(Status::out_of_range, "no attached memory starts at that address.");
+    attachments_.withdraw(region->bounds.low);
     for (const int rank : region->borrowers) board_.with(rank).leases.revoke(region->bounds.low);
     for (const int rank : region->borrowers) {
         const Leases& leases = board_.with(rank).leases;

@@ -3,6 +3,7 @@
 #include "osc_rdma/operation.hpp"
 #include "osc_rdma/switchboard.hpp"
 #include "osc_rdma/sync/epochs.hpp"
+#include "osc_rdma/window/attachments.hpp"
 #include "osc_rdma/window/notifications.hpp"
 
 namespace farside::osc {
@@ -49,9 +50,7 @@ public:
 
     void lock(LockKind kind, int rank, Assertions assertions) override;
     void unlock(int rank) override;
-    void lock_all(Assertions assertions) override {
-        board_.locked([&] { epochs_.lock_all(assertions); });
-    }
+    void lock_all(Assertions assertions) override;
     void unlock_all() override;
     void flush(int rank) override { flush(rank, Completeness::remote); }
     void flush_all() override { flush({}, Completeness::remote); }
@@ -84,20 +83,28 @@ private:
     void fetch_and_accumulate(Kind kind, const Buffer& origin, const Buffer& result,
                               const Target& target, Op op, Extras* extras);
     void perform(Kind kind, const Operation& operation, Extras* extras);
-    std::optional<Path> perform_indirectly(const Operation& operation, Extras* extras);
+    std::optional<Path> perform_indirectly(const Operation& operation, Extras* extras,
+                                           std::byte*& memory);
+    bool find_attached(const Operation& operation, std::byte*& memory);
     void flush(std::optional<int> rank, Completeness level);
+
+    /// While an operation waited to go by another way, a second thread may have found none
+    /// unfinished.
+    void note_indirect(int rank) noexcept {
+        if (direct_.site_with(Reach::attached, rank)) [[unlikely]]
+            members_.set_reach(rank, Reach::indirect);
+    }
 
     /// Ends each call that programs spin on.
     void give_way_sometimes() {
-        if (direct_.may_skip_progress()) return;
-        direct_.progress_made();
-        engine_.give_way();
+        if (!direct_.may_skip_progress()) direct_.progress_made(engine_.give_way());
     }
 
     Engine& engine_;
     void* handle_;
     Members members_;
     OwnMemory memory_;
+    Attachments attachments_{members_, memory_};
     DirectPath direct_;
     Switchboard board_{engine_, members_, memory_};
     Epochs epochs_{members_, board_, direct_};

@@ -69,6 +69,7 @@ public:
             note_osc_choice(files);
             as_component ? admit_components(installation, files) : bar_components(installation);
         }
+        if (as_component) component_ = installation.component();
         if (as_component || !excuse_.empty()) return;
         const bool is_known = abi != FARSIDE_STANDARD || dlsym(mpi, "MPI_Abi_get_version");
         open_back_end(is_known ? installation.back_end(abis[abi]) : "", library);
@@ -76,10 +77,19 @@ public:
 
     [[nodiscard]] void* call(std::string_view name) const {
         if (!excuse_.empty() && name.starts_with("PMPI_Win_")) tell_user(excuse_);
-        return back_end_call_ ? back_end_call_(name.data()) : nullptr;
+        return back_end_call_ ? back_end_call_(name.data()) : shortcut(name.data());
     }
 
 private:
+    /// The component's own way in for some calls, if Open MPI has loaded it.
+    [[nodiscard]] void* shortcut(const char* name) const {
+        void* component =
+            component_.empty() ? nullptr : dlopen(component_.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+        const auto find = reinterpret_cast<void* (*)(const char*, void*)>(
+            component ? dlsym(component, "farside_shortcut") : nullptr);
+        return find ? find(name, farside_stock_symbol(name)) : nullptr;
+    }
+
     void note_osc_choice(const mca::FileSettings& files) {
         const std::optional<std::string> list = open_mpi::osc_choice(files);
         if (!list || mca::ComponentList(*list).allows("farside")) return;
@@ -101,6 +111,7 @@ private:
     }
 
     decltype(farside_back_end_call)* back_end_call_ = nullptr;
+    fs::path component_;  ///< empty unless it is the host
     std::string excuse_;  ///< for the first window, if the user has chosen another stack
 };
 

@@ -57,7 +57,8 @@ static void load_choice(void) {
         return;
     void* choice = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
     free(path);
-    if (choice) chosen_call = dlsym(choice, "farside_chosen_call");
+    if (choice)
+        __atomic_store_n(&chosen_call, dlsym(choice, "farside_chosen_call"), __ATOMIC_RELAXED);
     if (!chosen_call)
         (void)fprintf(stderr, "farside: windows stay on the MPI's own stack: %s\n", dlerror());
 }
@@ -66,7 +67,8 @@ static void load_choice(void) {
 static void* route(const char* name) {
     static pthread_once_t loaded = PTHREAD_ONCE_INIT;
     // Open MPI's launcher and daemons call opal_init_util too, and have no MPI.
-    if (farside_stock_symbol("PMPI_Init")) pthread_once(&loaded, load_choice);
+    if (__atomic_load_n(&chosen_call, __ATOMIC_RELAXED) || farside_stock_symbol("PMPI_Init"))
+        pthread_once(&loaded, load_choice);
     void* target = chosen_call ? chosen_call(name) : NULL;
     if (!target) target = farside_stock_symbol(name);
     if (!target) target = narrowed_call(name);

@@ -81,6 +81,11 @@ int complete_requests(Arguments... arguments) {
                       std::get<sizeof...(Arguments) - 1>(all), count);
 }
 
+int wait(MPI_Request* request, MPI_Status* status) {
+    if (mpi::try_wait(request, status)) return MPI_SUCCESS;
+    return complete_requests<"PMPI_Wait", -1>(request, status);
+}
+
 /// The signature of a call's large-count form, which older headers don't declare.
 template <class Signature, auto Ours>
 struct Large;
@@ -142,7 +147,7 @@ void* function_for(std::string_view name) {
         BOTH(PMPI_Get_accumulate, mpi::get_accumulate, mpi::try_get_accumulate),
         ON_WINDOW(PMPI_Fetch_and_op, mpi::fetch_and_op, mpi::try_fetch_and_op),
         ON_WINDOW(PMPI_Compare_and_swap, mpi::compare_and_swap, mpi::try_compare_and_swap),
-        BOTH(PMPI_Rput, mpi::rput, nullptr),
+        BOTH(PMPI_Rput, mpi::rput, mpi::try_rput),
         BOTH(PMPI_Rget, mpi::rget, mpi::try_rget),
         BOTH(PMPI_Raccumulate, mpi::raccumulate, nullptr),
         BOTH(PMPI_Rget_accumulate, mpi::rget_accumulate, nullptr),
@@ -161,7 +166,7 @@ void* function_for(std::string_view name) {
         ON_WINDOW(PMPI_Win_flush_all, mpi::flush_all, mpi::try_flush_all),
         ON_WINDOW(PMPI_Win_flush_local, mpi::flush_local, mpi::try_flush),
         ON_WINDOW(PMPI_Win_flush_local_all, mpi::flush_local_all, mpi::try_flush_all),
-        COMPLETE(PMPI_Wait, -1),
+        Row("PMPI_Wait", wait),
         COMPLETE(PMPI_Test, -1),
         COMPLETE(PMPI_Waitany, -1),
         COMPLETE(PMPI_Testany, -1),

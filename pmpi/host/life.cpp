@@ -21,7 +21,10 @@ namespace {
 
 std::atomic<bool> running = false;
 
-std::string btl_list() { return mca::user_setting("btl").value_or(""); }
+const std::string& btl_list() {
+    static const std::string& list = *new std::string(mca::user_setting("btl").value_or(""));
+    return list;
+}
 
 std::optional<std::uint64_t> number_in_environment(const char* name) {
     const char* text = std::getenv(name);
@@ -48,9 +51,7 @@ void begin() {
     set_log_identity(concat("rank ", mpi::world_rank(), " (", host_name(), ")"));
     for (const auto& [topic, name] :
          {std::pair(Topic::osc, "osc_base_verbose"), std::pair(Topic::btl, "btl_base_verbose")}) {
-        const std::string level = lower_case(mca::user_setting(name).value_or("0"));
-        set_verbosity(topic,
-                      level != "none" && level != "error" && mca::parse_flag(level) != false);
+        set_verbosity(topic, verbosity_in(mca::user_setting(name).value_or("0").c_str()));
     }
     if (mpi::world_rank() == 0) {
         for (const auto& [prefix, members] : mpi::parameters::families()) {
@@ -60,11 +61,7 @@ void begin() {
             mca::warn_of_unknown_parameters(prefix, members);
         }
     }
-    // MPI_Finalize deletes MPI_COMM_SELF's attributes last to first.
-    int key = MPI_KEYVAL_INVALID;
-    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, after_last_callback, &key, nullptr);
-    PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
-    PMPI_Comm_free_keyval(&key);
+    mpi::call_at_finalize(after_last_callback);
     running = true;
     mpi::schedule_reports();
 }

@@ -64,6 +64,8 @@ bool mount_small_shm(const char* options) {
            mount("small", "/dev/shm", "tmpfs", 0, options) == 0;
 }
 
+void use_dev_shm() { mca::set_parameter("btl_sm_backing_directory", "/dev/shm"); }
+
 bool can_mount() {
     Child child([](const Line& parent) { parent.send(bytes_of(mount_small_shm("size=1m"))); });
     return child.line.receive<bool>();
@@ -95,18 +97,39 @@ TEST(Arena, BlocksNeverOverlapAndFreedOnesMerge) {
         churn(2);
         other.join();
         EXPECT_LE(footprint().bytes, 300 * kib);
-        arena().allocate(60 * mib);
-        EXPECT_EQ(footprint().files, 1U);
+        const std::size_t files = footprint().files;
+        arena().allocate((mib << files) - 64 * kib);  // nearly all of the last segment
+        EXPECT_EQ(footprint().files, files);
     });
 }
 
 TEST(Arena, ManyBlocksTakeFewFiles) {
     in_child([] {
+        use_dev_shm();
         for (int count = 0; count < 10'000; ++count) arena().allocate(8 * kib);
-        EXPECT_EQ(footprint().files, 2U);
+        EXPECT_EQ(footprint().files, 6U) << "of 2 to 64 MiB";
         EXPECT_GE(footprint().bytes, 80'000 * kib) << "all pages are backed";
         EXPECT_LE(footprint().bytes, 81'000 * kib);
     });
+}
+
+TEST(Arena, ZeroedBlocksAreCleanAndLargeOnesUntouched) {
+    for (const bool anonymous : {true, false}) {
+        in_child([&] {
+            if (!anonymous) use_dev_shm();
+            for (const std::size_t size : {std::size_t{100}, 128 * kib + 1, 8 * mib + 1}) {
+                const Block before(64, 1);
+                Block(size, 2).check_and_free();
+                std::byte* block = arena().allocate_zeroed(size);
+                const Block after(64, 3);
+                EXPECT_EQ(footprint().bytes > 4 * mib, !anonymous && size > mib);
+                EXPECT_EQ(std::count(block, block + size, std::byte{}),
+                          static_cast<std::ptrdiff_t>(size));
+                before.check_and_free();
+                after.check_and_free();
+            }
+        });
+    }
 }
 
 TEST(Arena, SteadyStateNeedsNoSystemCall) {
@@ -139,6 +162,10 @@ TEST(Arena, LocatesOnlyItsOwnMemory) {
 
 TEST(Arena, ImpossibleRequestsNameTheCause) {
     in_child([] {
+        EXPECT_PRED_FORMAT2(IsSubstring, "Ask for less", error_of(Status::no_memory, [] {
+                                arena().allocate(std::size_t{1} << 50U);
+                            }));
+        use_dev_shm();
         for (const std::size_t size : {SIZE_MAX, std::size_t{1} << 50U}) {
             EXPECT_PRED_FORMAT2(IsSubstring, "/dev/shm",
                                 error_of(Status::no_memory, [&] { arena().allocate(size); }));
@@ -165,6 +192,7 @@ TEST(Arena, SmallFileSystemServesWhatFits) {
     if (!can_mount()) GTEST_SKIP() << "needs root or user namespaces, to mount a tmpfs";
     in_child([] {
         ASSERT_TRUE(mount_small_shm("size=4m"));
+        use_dev_shm();
         EXPECT_EQ(arena().allocate_if_plentiful(3 * mib), nullptr);
         std::byte* spare = arena().allocate_if_plentiful(mib);
         EXPECT_NE(spare, nullptr);
@@ -235,6 +263,47 @@ TEST(Arena, MappingADeadOwnersMemoryFails) {
         owner.kill();
         error_of(Status::unreachable, [&] { arena().map(address); });
     });
+}
+
+bool is_mapped(std::byte* address) {
+    std::byte* page = address - reinterpret_cast<std::uintptr_t>(address) % getpagesize();
+    return msync(page, 1, MS_ASYNC) == 0;
+}
+
+TEST(Arena, BorrowedMemoryGoesWithItsOwnerOnceItIsGivenBack) {
+    in_child([] {
+        std::array<Child, 3> owners{Child(offer_block), Child(offer_block), Child(offer_block)};
+        const auto borrow_and_kill = [](Child& owner) {
+            const auto address = owner.line.receive<SharedAddress>();
+            std::byte* start = arena().borrow(address);
+            owner.kill();
+            return std::pair(address.segment, start);
+        };
+        const auto [first_segment, first] = borrow_and_kill(owners[0]);
+        const auto [second_segment, second] = borrow_and_kill(owners[1]);
+        EXPECT_EQ(*first, std::byte{7}) << "it is still borrowed";
+        for (const std::uint64_t segment : {first_segment, second_segment})
+            arena().give_back(segment);
+        borrow_and_kill(owners[2]);
+        EXPECT_FALSE(is_mapped(first) && is_mapped(second))
+            << "the third can take only one's place";
+    });
+}
+
+TEST(Arena, AnOwnerThatEndsTakesItsIdlePagesAlong) {
+    in_pair(
+        [](const Line& peer) {
+            const Block block(mib, 7);
+            peer.send(bytes_of(arena().locate(block.start, block.size).value()));
+            peer.wait();
+            block.check_and_free();
+        },
+        [](Child& owner) {
+            const std::byte* start = arena().map(owner.line.receive<SharedAddress>());
+            owner.line.signal();
+            owner.join();
+            EXPECT_EQ(start[mib / 2], std::byte{});
+        });
 }
 
 TEST(Arena, ForkedChildLeavesItsParentsBlocksAlone) {

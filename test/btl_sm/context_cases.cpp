@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <list>
 
+#include "btl_sm/inbox.hpp"
 #include "btl_sm/ring.hpp"
 #include "test/btl_sm/station.hpp"
 
@@ -78,6 +79,21 @@ bool system_allows_attach() {
     return allowed;
 }
 
+/// How many short messages `sender` can send while nobody reads them.
+std::size_t send_until_full(Station& sender) {
+    std::size_t accepted = 0;
+    while (sender.try_send(pattern(56, 0)) == Posted::done) ++accepted;
+    return accepted;
+}
+
+/// Connects a station to itself, and keeps it busy until it has a ring, which is still unused.
+void earn_ring(Station& station) {
+    station.peer = &station.context->connect(station.context->address());
+    for (int letter = 0; letter < 16; ++letter) station.send({});
+    station.poll();
+    station.messages.clear();
+}
+
 TEST(Messages, SleepingProcessesFloodEachOther) {
     const auto flood = [](const Line& line) {
         constexpr std::size_t count = 3000;
@@ -110,17 +126,15 @@ TEST(Messages, NoWakeUpIsLost) {
 TEST(Messages, FiftySixBytesTakeOneLine) {
     in_child([] {
         Station station;
-        station.peer = &station.context->connect(station.context->address());
-        std::size_t accepted = 0;
-        while (station.try_send(pattern(56, 0)) == Posted::done) ++accepted;
-        EXPECT_EQ(accepted, Ring::lines - 1);
+        earn_ring(station);
+        EXPECT_EQ(send_until_full(station), Ring::lines - 1);
     });
 }
 
 TEST(Messages, OldPayloadNeverPassesForAHeader) {
     in_child([] {
         Station station;
-        station.peer = &station.context->connect(station.context->address());
+        earn_ring(station);
         std::array<SlotHeader, Ring::max_body / sizeof(SlotHeader)> decoys{};
         decoys.fill({Ring::stamp(Ring::lines), 1, 0, SlotKind::copied});
         station.send(bytes_of(decoys));
@@ -133,21 +147,39 @@ TEST(Messages, OldPayloadNeverPassesForAHeader) {
     });
 }
 
-TEST(Messages, MoreSendersThanTheInboxHolds) {
+TEST(Messages, OnlySoManySendersGetARingAndTheRestShareTheMailbox) {
     in_child([] {
-        mca::set_parameter("btl_sm_max_message", "4k");
         Station receiver;
-        std::list<Station> senders(100);
-        std::vector<Station*> refused;
-        for (Station& sender : senders) {
+        std::list<Station> senders(Inbox::max_rings + 4);
+        std::size_t with_ring = 0;
+        const auto flood = [&](Station& sender) {
             sender.peer = &sender.context->connect(receiver.context->address());
-            if (sender.try_send({}) == Posted::try_again) refused.push_back(&sender);
-        }
-        ASSERT_FALSE(refused.empty());
-        EXPECT_EQ(refused.front()->context->prepare_to_sleep(), Sleep::briefly);
+            const std::size_t sent = send_until_full(sender);
+            const bool has_ring = sent > Mailbox::places;
+            EXPECT_EQ(sender.context->prepare_to_sleep(),
+                      has_ring ? Sleep::until_woken : Sleep::briefly);
+            receiver.poll_until([&] { return receiver.messages.size() == sent; });
+            receiver.messages.clear();
+            sender.poll();
+            return has_ring;
+        };
+        for (Station& sender : senders) with_ring += flood(sender) ? 1 : 0;
+        EXPECT_EQ(with_ring, Inbox::max_rings);
+
+        senders.pop_front();
         receiver.poll();
-        for (Station* sender : refused) EXPECT_EQ(sender->try_send({}), Posted::done);
-        receiver.poll_until([&] { return receiver.messages.size() == senders.size(); });
+        EXPECT_TRUE(flood(senders.back())) << "a ring has become free";
+
+        Station& ringless = *std::next(senders.rbegin());
+        for (std::size_t number = 0; number < 600; ++number) {
+            receiver.poll_until([&] {
+                ringless.poll();
+                return ringless.try_send(numbered_message(number)) == Posted::done;
+            });
+        }
+        receiver.poll_until([&] { return receiver.messages.size() == 600; });
+        for (std::size_t number = 0; number < 600; ++number)
+            ASSERT_TRUE(receiver.messages[number] == numbered_message(number)) << number;
     });
 }
 

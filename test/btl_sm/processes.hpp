@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -162,11 +163,15 @@ struct Footprint {
 
 inline Footprint footprint() {
     struct stat folder {};
+    struct stat anonymous {};
     stat("/dev/shm", &folder);
+    fstat(Descriptor(memfd_create("sample", 0)).get(), &anonymous);
     Footprint total;
     for (int descriptor = 3; descriptor < 256; ++descriptor) {
         struct stat file {};
-        if (fstat(descriptor, &file) != 0 || file.st_dev != folder.st_dev) continue;
+        if (fstat(descriptor, &file) != 0 ||
+            (file.st_dev != folder.st_dev && file.st_dev != anonymous.st_dev))
+            continue;
         EXPECT_EQ(file.st_nlink, 0U) << "the file has a name";
         EXPECT_EQ(file.st_mode & 077U, 0U) << "the file is open to others";
         total.bytes += file.st_blocks * 512;

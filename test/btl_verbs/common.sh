@@ -7,7 +7,7 @@ export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_hwloc_base_binding_policy=none
 # The programs of test/mpi/cases that stress the engine rather than a transport.
 # shellcheck disable=SC2034
 stress_cases="atomicity_and_order lock_fairness progress_by_polling threads_make_windows"
-stress_cases+=" readers_behind_waiting_writer small_gets_on_many_windows"
+stress_cases+=" readers_behind_waiting_writer small_gets_on_many_windows accumulates_across_stripes"
 
 # The BTLs that were built and can drive such a port.
 btls=()

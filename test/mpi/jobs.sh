@@ -36,7 +36,8 @@ fault() {
 faults_on_one_node() {
     fault slow 0 $'lock granted, put completed\nok' "$@"
     fault paused 0 $'lock granted, put completed\nok' "$@"
-    fault frozen 3 '*lock failed, put failed*' "$@"
+    # Hydra may report the signal with which it ends the frozen rank, in place of the abort's status.
+    fault frozen "$([[ $TEST_HOST == mpich ]] && echo '[39]' || echo 3)" '*lock failed, put failed*' "$@"
     # Left to itself, mpirun would end the job before Farside had noticed.
     [[ $TEST_HOST == component ]] || return 0 # other launchers end it whatever they are told
     fault killed 0 '*lock failed, put failed*' --enable-recovery "$@"

@@ -10,9 +10,12 @@ passes "more ranks than cores" 12 --host localhost:1 "$programs/crowd"
 CASES=write_tracked_window succeeds "a large put into tracked pages" env CASE_BULK=1 "$run_cases"
 passes "windows with spawned workers" 1 "$programs/spawn"
 passes "signals and sockets" 2 "$programs/good_neighbour"
+passes "lazy pages, fork, threads and both ways to copy" 2 "$programs/neighbours" lazy fork threads ways
+passes "attached memory by load and store" 2 --mca osc_farside_progress_thread false "$programs/neighbours" attached
+passes "pairs of ranks cost no memory" 24 "$programs/neighbours" pairs
 faults_on_one_node
 
-refuses "no memory" "*rank 2 *cannot create a window*shared memory*btl_sm_backing_directory*" \
+refuses "no memory" "*rank 2 *cannot create a window*shared memory*Ask for less*" \
     3 "$programs/refused_window" $((1 << 50)) recover
 
 passes "MPI_Alloc_mem gives shared memory" 1 "$programs/alloc_mem" shared

@@ -5,6 +5,8 @@ source "$(dirname "$0")/jobs.sh"
 mount -t tmpfs -o size=64m shm /dev/shm
 export TMPDIR=$scratch
 
+passes "windows larger than /dev/shm" 2 "$programs/neighbours" lazy
+export FARSIDE_MCA_btl_sm_backing_directory=/dev/shm
 refuses "a full /dev/shm" '*cannot create a window*/dev/shm*--shm-size*' \
     2 "$programs/refused_window" $((64 << 20)) recover
 

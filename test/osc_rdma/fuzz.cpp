@@ -8,6 +8,7 @@
 
 #include <cstdlib>
 
+#include "osc_rdma/engines.hpp"
 #include "osc_rdma/window/window.hpp"
 #include "test/btl/chaos.hpp"
 #include "test/mca/datatype/random.hpp"
@@ -52,7 +53,7 @@ public:
         HostConfig config;
         config.transports.shared_memory_allowed = false;
         config.transports.networks = {{"chaos", [this]() -> btl::Component& { return network_; }}};
-        engine_ = make<osc::Engine>(static_cast<Host&>(*this), config);
+        engine_ = make<osc::Engines>(static_cast<Host&>(*this), config);
     }
 
     void run(std::uint8_t mode, ByteView messages) {
@@ -143,7 +144,7 @@ private:
             }
             store(message.data(), header);
         }
-        const std::uint64_t name = engine_->identity().name;
+        const std::uint64_t name = engine_->started().front()->identity().name;
         network_.inject(name + 1, name, 0, message);
     }
 
@@ -155,7 +156,7 @@ private:
     btl::chaos::Component network_{{.calm = true, .devices = {btl::chaos::hardware_rdma}}};
     Ref<const Datatype> byte_ = Datatype::predefined(Element::uint8);
     Ref<const Datatype> holed_ = Datatype::predefined(Element::int16_int32);
-    Ref<osc::Engine> engine_;
+    Ref<osc::Engines> engine_;
     ByteView input_;
     std::array<std::uint32_t, 2> sequences_{};
     std::uint32_t window_name_ = 0;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "btl_sm/extents.hpp"
+#include "btl_sm/memory/extents.hpp"
 #include "mca/shared_memory.hpp"
 #include "opal/system.hpp"
 
@@ -20,6 +20,8 @@ constexpr int owner_process(std::uint64_t owner) { return static_cast<int>(owner
 constexpr int owner_descriptor(std::uint64_t owner) { return static_cast<int>(owner & INT32_MAX); }
 
 std::size_t page_size() noexcept;
+/// Those that lie within `extent`.
+Extent whole_pages(Extent extent) noexcept;
 
 /// In bytes.
 struct Room {
@@ -27,13 +29,15 @@ struct Room {
     std::size_t total;
 };
 
+// An empty `directory` stands for anonymous memory, whose only limit is the machine's.
+
 /// What files in `directory` can take.
 Room room_in(const std::string& directory);
 
 /// Whether `file` holds the segment `id`.
 bool is_segment(const Descriptor& file, std::uint64_t id) noexcept;
 
-/// Maps all of a segment's file for the rest of the process's life.
+/// Maps all of a segment's file.
 Extent map_segment(const Descriptor& file);
 
 /// A sparse file without a name, so that no kind of exit leaves it behind. It starts with its id.
@@ -43,10 +47,14 @@ public:
     /// `size` is in whole pages, and includes the first, which is the segment's own.
     Segment(const std::string& directory, std::uint64_t id, std::size_t size);
 
-    /// Gives whole pages their storage. Returns 0, or an `errno` value having given none.
+    /// Makes whole pages safe to touch. Returns 0, or an `errno` value having taken no storage.
     [[nodiscard]] int back(Extent pages) const noexcept;
     /// Takes the storage away again.
     void punch(Extent pages) const noexcept;
+    /// Sets the bytes to 0, and where it can leaves their pages without storage.
+    void clear(Extent bytes) const noexcept;
+    /// For the child of a fork: from now on, its stores stay its own.
+    void make_private() const noexcept;
     /// Leaves the mapping in place.
     void close() noexcept { file_ = Descriptor(); }
 
@@ -63,6 +71,7 @@ private:
     Extent memory_;
     std::uint64_t id_ = 0;
     std::uint64_t owner_ = 0;
+    bool anonymous_ = false;
 };
 
 }  // namespace farside::btl::sm

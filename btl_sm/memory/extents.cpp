@@ -1,4 +1,4 @@
-#include "btl_sm/extents.hpp"
+#include "btl_sm/memory/extents.hpp"
 
 #include <iterator>
 

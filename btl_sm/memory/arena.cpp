@@ -1,7 +1,6 @@
-#include "btl_sm/arena.hpp"
+#include "btl_sm/memory/arena.hpp"
 
 #include <pthread.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -14,8 +13,9 @@
 namespace farside::btl::sm {
 namespace {
 
-constexpr std::size_t first_segment_size = 64U << 20U;
-constexpr std::size_t max_doublings = 14;
+/// Every neighbour maps it, so it is small.
+constexpr std::size_t first_segment_size = 2U << 20U;
+constexpr std::size_t max_doublings = 19;
 constexpr std::size_t max_block = std::size_t{1} << 56U;
 /// Small blocks get their pages this many bytes at a time.
 constexpr std::size_t batch = 128U << 10U;
@@ -24,16 +24,13 @@ constexpr std::size_t share_of_room = 16;
 
 [[noreturn]] void fail_for_room(std::size_t size, const std::string& directory,
                                 const std::string& cause) {
+    if (directory.empty()) {
+        fail(Status::no_memory, "cannot get ", size, " bytes of shared memory: ", cause,
+             ".\nAsk for less.");
+    }
     fail(Status::no_memory, "cannot get ", size, " bytes of shared memory in ", directory, ": ",
-         cause, ".\nFree or enlarge it (for Docker, --shm-size), or name another folder with ",
-         "\"--mca btl_sm_backing_directory FOLDER\".");
-}
-
-Extent whole_pages(Extent extent) {
-    const auto start = reinterpret_cast<std::uintptr_t>(extent.data());
-    const std::size_t skip = round_up(start, page_size()) - start;
-    if (skip >= extent.size()) return {};
-    return extent.subspan(skip, (extent.size() - skip) / page_size() * page_size());
+         cause, ".\nFree or enlarge it (for Docker, --shm-size), or leave ",
+         "btl_sm_backing_directory unset.");
 }
 
 }  // namespace
@@ -63,11 +60,13 @@ Arena::Arena()
         instance().restart_in_child();
         unlock();
     };
-    const auto stop_server = [] {
+    // Neighbours' mappings outlive this process, and would keep its pages.
+    const auto leave = [] {
         const std::lock_guard guard(instance().allocation_mutex_);
         instance().server_.stop();
+        instance().release_idle_pages();
     };
-    if (pthread_atfork(lock, unlock, restart) != 0 || std::atexit(stop_server) != 0) {
+    if (pthread_atfork(lock, unlock, restart) != 0 || std::atexit(leave) != 0) {
         throw std::bad_alloc();
     }
 }
@@ -77,28 +76,35 @@ std::byte* Arena::allocate(std::size_t size) {
         fail_for_room(size, parameters::backing_directory.get(), "no machine has that much");
     }
     const std::lock_guard guard(allocation_mutex_);
-    return cut_block(size);
+    return cut_block(common_, size);
+}
+
+std::byte* Arena::allocate_zeroed(std::size_t size) {
+    if (size <= batch) return SharedMemory::allocate_zeroed(size);
+    std::byte* block = allocate(size);
+    clear({block, size});
+    return block;
 }
 
 std::byte* Arena::allocate_if_plentiful(std::size_t size) try {
     const std::lock_guard guard(allocation_mutex_);
-    if (backed_.largest().size() < size) {
+    if (heap_.idle.largest().size() < size) {
         const Room room = room_in(parameters::backing_directory.get());
         if (size > room.free || room.free - size < room.total / 2) return nullptr;
     }
-    return cut_block(size);
+    return cut_block(heap_, size);
 } catch (const Error&) {
     return nullptr;
 }
 
-std::byte* Arena::cut_block(std::size_t size) {
+std::byte* Arena::cut_block(Pool& pool, std::size_t size) {
     size = round_up(std::max<std::size_t>(size, 1), cache_line);
-    if (backed_.largest().size() < size) replenish(size);
-    const Extent block = backed_.take(size);
+    if (pool.idle.largest().size() < size) replenish(pool, size);
+    const Extent block = pool.idle.take(size);
     try {
-        blocks_.emplace(block.data(), size);
+        blocks_.emplace(block.data(), std::pair(&pool, size));
     } catch (const std::bad_alloc&) {
-        backed_.add(block);
+        pool.idle.add(block);
         throw;
     }
     return block.data();
@@ -108,38 +114,41 @@ void Arena::free(std::byte* block) noexcept {
     const std::lock_guard guard(allocation_mutex_);
     const auto entry = blocks_.extract(block);
     if (!entry) return;  // null, or inherited through fork
+    const auto [pool, size] = entry.mapped();
     try {
-        backed_.add({block, entry.mapped()});
-        if (backed_.total() > max_backed_) trim(max_backed_ / 2);
+        pool->idle.add({block, size});
+        if (common_.idle.total() + heap_.idle.total() <= max_idle_) return;
+        for (Pool* each : {&common_, &heap_}) trim(*each, max_idle_ / 4);
     } catch (const std::bad_alloc&) {
         return;  // with no heap left to record it in, the space stays out of use
     }
 }
 
-/// Turns a hole into backed space that holds `size`.
-void Arena::replenish(std::size_t size) {
+/// Turns a hole into idle space that holds `size`.
+void Arena::replenish(Pool& pool, std::size_t size) {
     const std::string directory = parameters::backing_directory.get();
     std::size_t wanted = round_up(size, page_size());
     std::size_t room = room_in(directory).free;
     if (room < wanted + page_size()) {
-        trim(0);
+        release_idle_pages();
         room = room_in(directory).free;
     }
-    if (room < wanted) fail_for_room(size, directory, concat("only ", room, " are free"));
-    max_backed_ = std::min(parameters::max_cached.get(), (room - wanted) / share_of_room);
-    if (max_backed_ >= batch) wanted = std::max(wanted, batch);
+    if (room < wanted) fail_for_room(size, directory, concat("there are only ", room));
+    max_idle_ = std::min(parameters::max_cached.get(), (room - wanted) / share_of_room);
+    if (max_idle_ >= batch) wanted = std::max(wanted, batch);
 
-    if (holes_.largest().size() < wanted) trim(0);  // idle pages may be all that splits the holes
-    if (holes_.largest().size() < wanted) add_segment(directory, wanted);
-    const Extent pages = holes_.take(wanted);
+    // Idle pages may be all that splits the holes.
+    if (pool.holes.largest().size() < wanted) trim(pool, 0);
+    if (pool.holes.largest().size() < wanted) add_segment(pool, directory, wanted);
+    const Extent pages = pool.holes.take(wanted);
     if (const int error = find(pages.data(), wanted)->back(pages)) {
-        holes_.add(pages);
+        pool.holes.add(pages);
         fail_for_room(size, directory, errno_text(error));
     }
-    backed_.add(pages);
+    pool.idle.add(pages);
 }
 
-void Arena::add_segment(const std::string& directory, std::size_t size) {
+void Arena::add_segment(Pool& pool, const std::string& directory, std::size_t size) {
     const std::size_t index = segments().size();
     if (index == max_segments) {
         fail(Status::no_memory, "cannot get ", size, " more bytes of shared memory: all ", index,
@@ -160,30 +169,40 @@ void Arena::add_segment(const std::string& directory, std::size_t size) {
         }
     }
     segment_count_.store(index + 1, std::memory_order_release);
+    pool.segments |= std::uint64_t{1} << index;
     // The first page is never free, so ranges of different segments never merge.
-    holes_.add(segments_[index].memory().subspan(page_size()));
+    pool.holes.add(segments_[index].memory().subspan(page_size()));
     server_.start(id_);
 }
 
-/// Gives free pages back to the system, until about `keep` bytes are left.
-void Arena::trim(std::size_t keep) {
-    while (backed_.total() > keep) {
-        Extent pages = whole_pages(backed_.largest());
+/// Gives idle pages back to the system, until about `keep` bytes are left.
+void Arena::trim(Pool& pool, std::size_t keep) {
+    while (pool.idle.total() > keep) {
+        Extent pages = whole_pages(pool.idle.largest());
         if (pages.empty()) return;
-        pages = pages.last(std::min(pages.size(), round_up(backed_.total() - keep, page_size())));
-        backed_.remove(pages);
+        pages = pages.last(std::min(pages.size(), round_up(pool.idle.total() - keep, page_size())));
+        pool.idle.remove(pages);
         find(pages.data(), pages.size())->punch(pages);
-        holes_.add(pages);
+        pool.holes.add(pages);
     }
+}
+
+void Arena::release_idle_pages() noexcept try {
+    for (Pool* pool : {&common_, &heap_}) trim(*pool, 0);
+} catch (const std::bad_alloc&) {
+    return;  // the rest stays in use
 }
 
 /// The parent goes on allocating from the inherited segments, so the child must not.
 void Arena::restart_in_child() noexcept {
     server_.disown();
-    for (Segment& segment : segments_) segment.close();
+    for (std::size_t index = 0; index < segments().size(); ++index) {
+        if ((heap_.segments >> index & 1U) != 0) segments_[index].make_private();
+        segments_[index].close();
+    }
     blocks_.clear();
-    backed_ = {};
-    holes_ = {};
+    common_ = {};
+    heap_ = {};
     id_ = 0;
 }
 
@@ -212,8 +231,8 @@ bool Arena::owns(const SharedAddress& address) const noexcept {
     return address && arena_id(address.segment) == id_.load(std::memory_order_relaxed);
 }
 
-Extent Arena::view(const SharedAddress& address, std::size_t size) {
-    const Extent memory = segment_memory(address);
+Extent Arena::view(const SharedAddress& address, std::size_t size, Tenure tenure) {
+    const Extent memory = segment_memory(address, tenure);
     if (address.offset > memory.size() || size > memory.size() - address.offset) {
         fail(Status::out_of_range, size, " bytes at offset ", address.offset,
              " lie outside a shared segment of ", memory.size(), " bytes");
@@ -221,20 +240,19 @@ Extent Arena::view(const SharedAddress& address, std::size_t size) {
     return memory.subspan(address.offset);
 }
 
-Extent Arena::segment_memory(const SharedAddress& address) {
+Extent Arena::segment_memory(const SharedAddress& address, Tenure tenure) {
     if (!address) fail(Status::bad_argument, "cannot map a null shared address");
     const std::size_t index = segment_index(address.segment);
     if (index < segments().size() && segments_[index].id() == address.segment) {
         return segments_[index].memory();
     }
     const std::lock_guard guard(mapping_mutex_);
-    const auto known = foreign_segments_.find(address.segment);
-    if (known != foreign_segments_.end()) return known->second;
-    const Extent memory = map_segment(obtain_segment(address));
-    // A core dump would otherwise hold every peer's arena, and fill in its holes.
-    madvise(memory.data(), memory.size(), MADV_DONTDUMP);
-    foreign_segments_.emplace(address.segment, memory);
-    return memory;
+    return mappings_.map(address, tenure);
+}
+
+void Arena::give_back(std::uint64_t segment) noexcept {
+    const std::lock_guard guard(mapping_mutex_);
+    mappings_.give_back(segment);
 }
 
 void Arena::check_alignment(const SharedAddress& address, std::size_t alignment) {

@@ -1,4 +1,4 @@
-#include "btl_sm/handover.hpp"
+#include "btl_sm/memory/handover.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -10,7 +10,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "btl_sm/segment.hpp"
+#include "btl_sm/memory/segment.hpp"
 #include "btl_sm/socket_name.hpp"
 #include "opal/bytes.hpp"
 #include "opal/error.hpp"

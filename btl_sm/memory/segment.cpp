@@ -1,4 +1,4 @@
-#include "btl_sm/segment.hpp"
+#include "btl_sm/memory/segment.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "opal/bytes.hpp"
 #include "opal/error.hpp"
 
 namespace farside::btl::sm {
@@ -21,11 +22,16 @@ namespace {
     const char* cure = error == EMFILE ? "Raise the limit on open files (ulimit -n)."
                                        : "Make room there, or name a writable tmpfs with "
                                          "\"--mca btl_sm_backing_directory FOLDER\".";
-    fail(Status::no_memory, "cannot make shared memory in ", directory, ": ", errno_text(error),
-         ".\n", cure);
+    fail(Status::no_memory, "cannot make shared memory in ",
+         directory.empty() ? "an anonymous file" : directory, ": ", errno_text(error), ".\n", cure);
 }
 
 Descriptor create_nameless(const std::string& directory) {
+    if (directory.empty()) {
+        Descriptor file(memfd_create("farside", MFD_CLOEXEC));
+        if (!file || fchmod(file.get(), 0600) != 0) fail_in(directory, errno);
+        return file;
+    }
     Descriptor file(open(directory.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
     if (file) return file;
     if (errno != EOPNOTSUPP && errno != EISDIR) fail_in(directory, errno);
@@ -51,9 +57,16 @@ void check_file_size_limit(std::size_t size) {
 
 std::size_t page_size() noexcept { return static_cast<std::size_t>(getpagesize()); }
 
+Extent whole_pages(Extent extent) noexcept {
+    const auto start = reinterpret_cast<std::uintptr_t>(extent.data());
+    const std::size_t skip = round_up(start, page_size()) - start;
+    if (skip >= extent.size()) return {};
+    return extent.subspan(skip, (extent.size() - skip) / page_size() * page_size());
+}
+
 Room room_in(const std::string& directory) {
     struct statvfs disk {};
-    if (statvfs(directory.c_str(), &disk) != 0) fail_in(directory, errno);
+    if (!directory.empty() && statvfs(directory.c_str(), &disk) != 0) fail_in(directory, errno);
     // A tmpfs may have no limit, or one beyond what the machine has.
     struct sysinfo machine {};
     const std::size_t memory = sysinfo(&machine) == 0
@@ -88,7 +101,8 @@ Extent map_segment(const Descriptor& file) {
 Segment::Segment(const std::string& directory, std::uint64_t id, std::size_t size)
     : file_(create_nameless(directory)),
       id_(id),
-      owner_(static_cast<std::uint64_t>(getpid()) << 32U | static_cast<unsigned>(file_.get())) {
+      owner_(static_cast<std::uint64_t>(getpid()) << 32U | static_cast<unsigned>(file_.get())),
+      anonymous_(directory.empty()) {
     check_file_size_limit(size);
     if (ftruncate(file_.get(), static_cast<off_t>(size)) != 0 ||
         pwrite(file_.get(), &id, sizeof id, 0) != sizeof id) {
@@ -98,6 +112,7 @@ Segment::Segment(const std::string& directory, std::uint64_t id, std::size_t siz
 }
 
 int Segment::back(Extent pages) const noexcept {
+    if (anonymous_) return 0;
     // A signal undoes the whole call, so under a profiler's timer a long one would never end.
     constexpr std::size_t step = 2U << 20U;
     for (std::size_t done = 0; done < pages.size();) {
@@ -117,6 +132,21 @@ void Segment::punch(Extent pages) const noexcept {
     // If this fails the pages merely stay in use.
     fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               static_cast<off_t>(offset_of(pages.data())), static_cast<off_t>(pages.size()));
+}
+
+void Segment::clear(Extent bytes) const noexcept {
+    const Extent pages = anonymous_ ? whole_pages(bytes) : Extent();
+    if (pages.empty() || madvise(pages.data(), pages.size(), MADV_REMOVE) != 0) {
+        std::ranges::fill(bytes, std::byte{});
+        return;
+    }
+    std::fill(bytes.data(), pages.data(), std::byte{});
+    std::fill(pages.data() + pages.size(), bytes.data() + bytes.size(), std::byte{});
+}
+
+void Segment::make_private() const noexcept {
+    std::ignore = mmap(memory_.data(), memory_.size(), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file_.get(), 0);
 }
 
 bool Segment::holds(const void* start, std::size_t size) const noexcept {
