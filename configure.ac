@@ -28,7 +28,7 @@ PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1], [],
 
 FARSIDE_NETWORK([verbs], [VERBS], [libibverbs >= 1.11.32], [rdma-core], [libibverbs-dev])
 FARSIDE_NETWORK([uct], [UCT], [ucx-uct ucx-ucs], [UCX], [libucx-dev])
-FARSIDE_NETWORK([ofi], [OFI], [libfabric], [libfabric], [libfabric-dev])
+FARSIDE_NETWORK([ofi], [OFI], [libfabric >= 1.17], [libfabric], [libfabric-dev])
 
 PKG_CHECK_MODULES([GTEST], [gtest_main], [have_gtest=yes tests_summary=yes],
                   [have_gtest=no tests_summary="no: pkg-config finds no gtest_main (Debian: libgtest-dev)"])
@@ -43,11 +43,11 @@ Farside $PACKAGE_VERSION
 
   prefix      $prefix$farside_hosts
   btl_sm      yes
+  btl_tcp     yes
   btl_verbs   $farside_verbs_summary
   btl_uct     $farside_uct_summary
   btl_ofi     $farside_ofi_summary
   tests       $tests_summary
   sanitizer   $enable_sanitizer
 END
-AS_IF([test -n "$BUILD_OFI_TRUE"], [echo; echo "Without btl_ofi, windows cannot span nodes over TCP."])
 ])

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "btl_ofi/network.hpp"
+#include "mca/interfaces.hpp"
 #include "opal/bytes.hpp"
 
 namespace farside::btl::ofi {

@@ -51,7 +51,10 @@ void Channel::open_queue(const Provider& provider) {
     const auto open = [&](fid_cq** out) { return fi_cq_open(domain(), &attributes, out, nullptr); };
 
     fid_cq* queue = nullptr;
-    if (provider.medium != Provider::Medium::shared_memory && open(&queue) == 0) {
+    // Other providers may lack a descriptor, or have one that only their own progress signals.
+    const bool signals =
+        provider.medium == Provider::Medium::sockets || provider.medium == Provider::Medium::verbs;
+    if (signals && open(&queue) == 0) {
         queue_.reset(queue);
         check(fi_control(wait_set_ ? &wait_set_->fid : &queue_->fid, FI_GETWAIT, &wait_descriptor_),
               "fi_control");

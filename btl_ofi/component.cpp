@@ -32,32 +32,25 @@ std::vector<std::string> requested_providers() {
 
 std::vector<std::string> providers_to_try(const Query& query) {
     std::vector<std::string> names = requested_providers();
-    if (query.as_tcp) {
-        std::erase_if(names,
-                      [](const auto& name) { return Provider(name).medium != Medium::sockets; });
+    if (names.empty()) {
+        // An adapter listens beyond loopback.
+        if (!query.single_node || environment("FI_VERBS_IFACE") ||
+            environment("FI_VERBS_DEVICE_NAME"))
+            names = {"efa", "cxi", "opx", "verbs"};
+        names.insert(names.end(), {"net", "tcp"});
     }
-    if (!names.empty()) return names;
-
-    // An adapter listens beyond loopback.
-    const bool adapter_named = environment("FI_VERBS_IFACE") || environment("FI_VERBS_DEVICE_NAME");
-    if (query.as_tcp || (query.single_node && !adapter_named)) return {"net", "tcp"};
-    return {"verbs", "net", "tcp"};
+    if (query.fabric_only) {
+        std::erase_if(names,
+                      [](const auto& name) { return Provider(name).medium == Medium::sockets; });
+    }
+    return names;
 }
 
+/// libfabric's own variable, which users set with it in mind, replaces Open MPI's lists.
 InterfaceRules interface_rules(const Provider& provider, const Query& query) {
-    InterfaceRules rules;
-    rules.single_node = query.single_node;
-    // Users can't know which of the two sockets providers we take, so either variable will do.
-    const auto net = environment("FI_NET_IFACE");
-    const auto tcp = environment("FI_TCP_IFACE");
-    rules.only =
-        provider.core == "net" ? net.value_or(tcp.value_or("")) : tcp.value_or(net.value_or(""));
-    if (!query.as_tcp && !rules.only.empty()) return rules;
-
-    rules.include = mca::parse_list(mca::user_setting("btl_tcp_if_include").value_or(""));
-    const std::string exclude = mca::user_setting("btl_tcp_if_exclude").value_or("");
-    const bool open_mpi_default = exclude == "127.0.0.1/8,sppp";
-    if (rules.include.empty() && !open_mpi_default) rules.exclude = mca::parse_list(exclude);
+    InterfaceRules rules = users_interface_rules(query.single_node);
+    if (provider.core == "net") rules.only = environment("FI_NET_IFACE").value_or(rules.only);
+    if (!rules.only.empty()) rules.include = rules.exclude = {};
     return rules;
 }
 
@@ -115,10 +108,11 @@ public:
     [[nodiscard]] mca::Parameters parameters() const override { return parameters::all; }
 
     Devices discover(const Query& query) override {
-        const SetupScope scope;
+        const SetupScope scope(query.ranks);
         std::string tried;
         for (const std::string& name : providers_to_try(query)) {
             Devices devices = find_devices(name, query);
+            for (const auto& device : devices) static_cast<Device&>(*device).ranks = query.ranks;
             if (!devices.empty()) return devices;
             explain(Topic::btl, "ofi: the provider ", name, " has no usable device");
             tried += concat(tried.empty() ? "" : ", ", name);

@@ -13,7 +13,7 @@ Device::Device(const fi_info& description, std::string_view hardware_name)
 
 Ref<btl::Context> Device::open(const ContextConfig& config) {
     try {
-        const SetupScope scope;
+        const SetupScope scope(ranks);
         return make<Context>(*this, config);
     } catch (const Error& error) {
         fail(error.status(), "can't open ", name.c_str(), ": ", error.what());

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "btl_ofi/library.hpp"
-#include "btl_ofi/network.hpp"
 #include "btl_ofi/provider.hpp"
+#include "mca/interfaces.hpp"
 
 namespace farside::btl::ofi {
 
@@ -22,6 +22,7 @@ public:
     Handle<fi_info> info;
     Provider provider;
     std::vector<Network> networks;  ///< of all the devices found with it; empty without IP
+    std::size_t ranks = 0;          ///< in the job
     std::size_t network_index = 0;  ///< its own
 };
 

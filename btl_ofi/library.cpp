@@ -1,5 +1,6 @@
 #include "btl_ofi/library.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <new>
@@ -24,9 +25,8 @@ constexpr std::array settings{
     Setting{"FI_OFI_RXM_BUFFER_SIZE", "8256"},
     Setting{"FI_OFI_RXM_USE_SRX", "1"},
     Setting{"FI_OFI_RXM_MSG_RX_SIZE", "512"},
-    // The product of these two sizes ofi_rxm's completion queue; some devices stop at 32767.
+    // Times the peers, this sizes ofi_rxm's completion queue; some devices stop at 32767.
     Setting{"FI_OFI_RXM_MSG_TX_SIZE", "64"},
-    Setting{"FI_UNIVERSE_SIZE", "256"},
     // Microseconds for which a first contact may go unnoticed.
     Setting{"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"},
 };
@@ -80,21 +80,17 @@ Handle<fi_info> copy_of(const fi_info& info) {
 
 // NOLINTBEGIN(concurrency-mt-unsafe): the library offers no other way, and our own uses take turns.
 
-std::optional<std::string> environment(const char* name) {
-    const char* value = std::getenv(name);
-    if (value == nullptr || *value == '\0') return std::nullopt;
-    return value;
-}
-
-SetupScope::SetupScope() : lock_(setup_mutex()) {
-    replaced_.reserve(settings.size());
-    for (const Setting& setting : settings) {
+SetupScope::SetupScope(std::size_t ranks) : lock_(setup_mutex()) {
+    const auto apply = [this](const Setting& setting) {
         const char* earlier = std::getenv(setting.name);
-        if (earlier != nullptr && !setting.required) continue;
+        if (earlier != nullptr && !setting.required) return;
         replaced_.emplace_back(setting.name, std::nullopt);
         if (earlier != nullptr) replaced_.back().second = earlier;
         setenv(setting.name, setting.value, 1);
-    }
+    };
+    std::for_each(settings.begin(), settings.end(), apply);
+    // ofi_rxm sizes its completion queue for this many peers, and overruns it with more.
+    apply({"FI_UNIVERSE_SIZE", concat(std::max<std::size_t>(ranks, 256)).c_str()});
 }
 
 SetupScope::~SetupScope() {

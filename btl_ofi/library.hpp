@@ -50,15 +50,13 @@ Handle<T> open_handle(std::string_view call, auto open) {
 
 Handle<fi_info> copy_of(const fi_info& info);
 
-/// The value of an environment variable, unless it is missing or empty.
-std::optional<std::string> environment(const char* name);
-
 /// Surrounds calls that may start a provider. Providers take their settings from the environment
 /// alone, and seize signal handlers: within the scope our defaults are in the environment, and
 /// after it the environment and the handlers are the application's again.
 class SetupScope : Pinned {
 public:
-    SetupScope();
+    /// `ranks` is the size of the job, if known.
+    explicit SetupScope(std::size_t ranks = 0);
     ~SetupScope();
 
 private:

@@ -9,7 +9,7 @@ namespace farside::btl::ofi::parameters {
 inline constexpr mca::List provider_include{
     {"btl_ofi_provider_include", "",
      "libfabric providers to try, best first, such as verbs, net, tcp or shm. If empty, those in "
-     "FI_PROVIDER, or else verbs and then sockets."}};
+     "FI_PROVIDER, or else efa, cxi, opx, verbs and then sockets."}};
 
 inline constexpr mca::Number max_message{
     {"btl_ofi_max_message", "0",

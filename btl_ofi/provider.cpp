@@ -95,9 +95,12 @@ std::vector<Handle<fi_info>> find_endpoints(std::string_view provider_name) {
         entries = std::move(granted);
         request = std::move(wish);
     };
-    // Given the chance, some providers choose guessable keys, or skip their checks of them.
-    if (entries.front()->domain_attr->mr_mode != 0) improve(0, 0);
     const Provider provider(request.provider);
+    // Given the chance, providers in software choose guessable keys, or skip their checks of them.
+    // An adapter needs the modes that it names, though it may answer a request without them.
+    const bool in_software = provider.medium == Provider::Medium::sockets ||
+                             provider.medium == Provider::Medium::shared_memory;
+    if (in_software && entries.front()->domain_attr->mr_mode != 0) improve(0, 0);
     const bool native_sockets = provider.native_sockets();
     if (native_sockets ? sockets_multi_receive() : !provider.over_rxm || rxm_multi_receive())
         improve(FI_MULTI_RECV, request.registration_modes);

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "btl_verbs/device.hpp"
+#include "btl_verbs/events.hpp"
 #include "btl_verbs/parameters.hpp"
 #include "mca/selection.hpp"
 #include "opal/log.hpp"
@@ -14,6 +15,8 @@ namespace {
 /// Collects the usable ports, and the reason against each of the others.
 class Search {
 public:
+    explicit Search(const Query& query) : settings_(Settings::read(query.ranks)) {}
+
     void consider(ibv_device& found) {
         const std::string name = ibv_get_device_name(&found);
         try {
@@ -22,6 +25,7 @@ public:
                 fail(Status::unsupported, "it is neither InfiniBand nor RoCE");
             }
             const std::shared_ptr<ibv_context> adapter = own(ibv_open_device(&found), "open it");
+            watch_events(*adapter);
             ibv_device_attr limits{};
             check(ibv_query_device(adapter.get(), &limits), "query it");
             if (limits.max_srq == 0 || limits.max_qp_rd_atom == 0) {
@@ -74,15 +78,15 @@ private:
         reasons_ += concat("\n", name, ": ", error.what());
     }
 
-    Settings settings_ = Settings::read();
+    Settings settings_;
     std::vector<std::string> included_ = parameters::if_include.get();
     std::vector<Ref<Device>> ports_;
     std::string reasons_;
 };
 
 bool user_asked_for_verbs() {
-    return !parameters::if_include.get().empty() ||
-           mca::ComponentList(mca::user_setting("btl").value_or("")).names("verbs");
+    const mca::ComponentList list(mca::user_setting("btl").value_or(""));
+    return !parameters::if_include.get().empty() || list.names("verbs") || list.names("openib");
 }
 
 class Component final : public btl::Component {
@@ -102,7 +106,7 @@ public:
                  "a job on one node doesn't listen on the fabric unless asked to. Name verbs in "
                  "\"--mca btl\", or an adapter in btl_verbs_if_include.");
         }
-        Search search;
+        Search search(query);
         for (ibv_device* adapter : std::span(adapters.get(), count)) search.consider(*adapter);
         return std::move(search).finish();
     }

@@ -12,7 +12,7 @@ Posted Connection::send(SendFragment& fragment) noexcept {
     if (!is_usable()) [[unlikely]]
         return refusal();
     const std::size_t size_class = commons_.settings.class_of(fragment.length);
-    SendQueue& queue = *queues_[size_class];
+    SendQueue& queue = queue_for(size_class);
     if (!queue.has_room()) return Posted::try_again;
     const bool by_ring = size_class == small_class && ring_writer_ && credits_[ring_credit] > 0 &&
                          ring_writer_->claim();
@@ -72,6 +72,11 @@ Posted Connection::account_for(Posted posted) noexcept {
 void Connection::on_frame(std::size_t size_class, ByteView frame) noexcept {
     // The peer sends only once it is connected; its greeting to that effect may have been lost.
     if (stage_ == Stage::listening) stage_ = Stage::connected;
+    if (is_frugal()) {
+        const std::size_t payload = std::max(frame.size(), frame_overhead) - frame_overhead;
+        size_class = commons_.settings.class_of(
+            std::min<std::size_t>(payload, commons_.settings.max_message));
+    }
     if (size_class == small_class && frame.size() >= sizeof(Header) &&
         load<Header>(frame.data()).kind == Header::Kind::message) {
         notice_small_message();
@@ -108,7 +113,7 @@ bool Connection::owes_control_frame() const noexcept {
 }
 
 void Connection::send_control_frame() noexcept {
-    SendQueue& queue = *queues_[small_class];
+    SendQueue& queue = queue_for(small_class);
     ControlFragment* fragment = queue.has_room() ? commons_.controls.get() : nullptr;
     if (!fragment) {
         schedule_chores();

@@ -49,6 +49,12 @@ private:
     using Stage = Greeting::Stage;
     enum class Report : std::uint8_t { none, due, made };
 
+    [[nodiscard]] bool is_frugal() const noexcept {
+        return (commons_.address.frugal | peer_.frugal) != 0;
+    }
+    [[nodiscard]] SendQueue& queue_for(std::size_t size_class) const noexcept {
+        return *queues_[is_frugal() ? rdma_queue : size_class];
+    }
     /// Whether one may post. If not, starts the handshake, and refusal() is the answer.
     [[nodiscard]] bool is_usable() noexcept { return stage_ == Stage::connected || call(); }
     [[nodiscard]] Posted refusal() noexcept;
@@ -92,6 +98,7 @@ private:
 
     std::uint32_t first_packet_ = 0;
     std::optional<Clock::time_point> called_at_;  ///< set once we need the handshake ourselves
+    bool wanted_ = false;  ///< a post has been refused since the last greeting
     Clock::time_point next_greeting_;
     Failure failure_;
     Report report_ = Report::none;

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cerrno>
 
+#include "btl_verbs/events.hpp"
+
 namespace farside::btl::verbs {
 namespace {
 
@@ -12,6 +14,8 @@ constexpr Failure bad_size{Status::bad_argument, EMSGSIZE, "the transfer is empt
 constexpr Failure unregistered{Status::bad_argument, EFAULT, "the local memory is not registered"};
 constexpr Failure outside{Status::out_of_range, ERANGE, "the access is outside the peer's region"};
 constexpr Failure misaligned{Status::bad_argument, EINVAL, "the word is not aligned to 8 bytes"};
+
+constexpr unsigned polls_per_event_check = 1U << 14U;
 
 constexpr bool fits(std::uint64_t offset, std::uint64_t size, std::uint64_t room) noexcept {
     return offset <= room && size <= room - offset;
@@ -163,6 +167,7 @@ unsigned Context::progress() noexcept {
     unsigned events = commons_.completions.dispatch();
     for (Connection* connection : commons_.with_ring) events += connection->poll_ring();
     if (!commons_.with_chores.empty()) events += do_chores();
+    if (++polls_ % polls_per_event_check == 0) report_events(commons_.device->adapter());
     return events;
 }
 
@@ -180,6 +185,7 @@ bool Context::busy() const noexcept { return commons_.unfinished + commons_.unre
 
 Sleep Context::prepare_to_sleep() noexcept {
     ++commons_.sleeps;
+    report_events(commons_.device->adapter());
     Sleep sleep = commons_.completions.arm();
     for (Connection* connection : commons_.with_ring) {
         if (sleep != Sleep::not_now) sleep = lighter(sleep, connection->close_ring());

@@ -50,6 +50,7 @@ private:
 
     Commons commons_;
     std::unordered_map<std::uint64_t, Connection> connections_;  ///< by the peer's secret
+    unsigned polls_ = 0;
     bool closing_ = false;
 };
 

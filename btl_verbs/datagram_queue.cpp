@@ -29,6 +29,7 @@ DatagramQueue::DatagramQueue(const Device& device, ibv_pd& domain, PayloadSource
     ibv_qp_attr state{};
     state.qp_state = IBV_QPS_INIT;
     state.port_num = device.port();
+    state.pkey_index = device.partition_index();
     state.qkey = queue_key;
     constexpr const char* action = "start a datagram queue pair";
     check(ibv_modify_qp(pair_.get(), &state,

@@ -1,7 +1,11 @@
 #include "btl_verbs/device.hpp"
 
+#include <endian.h>
+
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <thread>
 
 #include "btl_verbs/context.hpp"
 #include "btl_verbs/parameters.hpp"
@@ -22,6 +26,52 @@ std::optional<std::uint8_t> read_gid_index() {
     warn(concat(parameters::gid_index.name, " is \"", text,
                 "\", but must be auto or from 0 to 255; using auto."));
     return std::nullopt;
+}
+
+std::optional<std::uint16_t> read_partition() {
+    const std::string text = lower_case(parameters::partition.get());
+    if (text == "auto") return std::nullopt;
+    char* end = nullptr;
+    const unsigned long key = std::strtoul(text.c_str(), &end, 0);
+    if (*end != '\0' || key == 0 || key > UINT16_MAX) {
+        fail(Status::bad_argument, parameters::partition.name, " is \"", text,
+             "\", but must be auto or from 0x0001 to 0xffff");
+    }
+    return static_cast<std::uint16_t>(key);
+}
+
+/// Limited members of a partition can't talk to each other, and the first key may be such a one.
+std::uint16_t choose_partition(ibv_context& adapter, std::uint8_t number, const ibv_port_attr& port,
+                               std::optional<std::uint16_t> wanted) {
+    constexpr unsigned full_member = 0x8000;
+    for (std::uint16_t index = 0; index < port.pkey_tbl_len; ++index) {
+        __be16 entry = 0;
+        if (ibv_query_pkey(&adapter, number, index, &entry) != 0) continue;
+        const unsigned key = be16toh(entry);
+        if (wanted ? (key | full_member) == (*wanted | full_member) : key > full_member)
+            return index;
+    }
+    if (wanted)
+        fail(Status::bad_argument, "the port is not in the partition that ",
+             parameters::partition.name, " names");
+    return 0;
+}
+
+/// In Mbit/s, to the nearest marketed figure.
+std::uint32_t speed_of(const ibv_port_attr& port) {
+    // By the position of the one bit in each field.
+    constexpr std::array<std::uint32_t, 8> lanes{1, 4, 8, 12, 2};
+    constexpr std::array<std::uint32_t, 8> per_lane{2500,  5000,  10000, 10000,
+                                                    14000, 25000, 50000, 100000};
+    if (port.active_width == 0 || port.active_speed == 0) return 0;
+    return lanes[std::countr_zero(port.active_width)] *
+           per_lane[std::countr_zero(port.active_speed)];
+}
+
+/// Whether a node full of ranks that each reach every other would take over half of the adapter.
+bool would_exhaust(const ibv_device_attr& limits, std::size_t ranks) {
+    const std::size_t here = std::min<std::size_t>(ranks, std::thread::hardware_concurrency());
+    return std::cmp_greater(here * ranks * queue_pairs, limits.max_qp / 2);
 }
 
 Fabric fabric_of(const ibv_gid_entry& entry, const ibv_port_attr& port) {
@@ -59,8 +109,11 @@ ibv_gid_entry choose_gid(ibv_context& adapter, std::uint8_t number, const ibv_po
 
 }  // namespace
 
-Settings Settings::read() {
+Settings Settings::read(std::size_t ranks) {
     Settings settings;
+    settings.ranks = ranks;
+    settings.partition = read_partition();
+    if (const std::uint64_t pairs = parameters::queue_pairs.get()) settings.frugal = pairs == 1;
     settings.gid_index = read_gid_index();
     settings.service_level = static_cast<std::uint8_t>(parameters::service_level.get());
     settings.traffic_class = static_cast<std::uint8_t>(parameters::traffic_class.get());
@@ -97,6 +150,8 @@ Device::Device(std::shared_ptr<ibv_context> adapter, const ibv_device_attr& limi
     address_.fabric = fabric_of(gid, state);
     address_.mtu = static_cast<std::uint8_t>(state.active_mtu);
     address_.reads_served = std::min(limits.max_qp_rd_atom, max_reads_in_flight);
+    address_.frugal = settings.frugal.value_or(would_exhaust(limits, settings.ranks)) ? 1 : 0;
+    partition_index_ = choose_partition(*adapter_, port, state, settings.partition);
     routes_by_gid_ =
         address_.fabric != Fabric::infiniband || (state.flags & IBV_QPF_GRH_REQUIRED) != 0;
 
@@ -109,8 +164,11 @@ Device::Device(std::shared_ptr<ibv_context> adapter, const ibv_device_attr& limi
                     .max_transfer = std::min<std::size_t>(state.max_msg_sz, 1U << 30U),
                     .rdma_threshold = parameters::rdma_threshold.get(),
                     .registers_memory = true,
-                    .needs_local_region = true};
-    explain(Topic::btl, "verbs: ", name, " uses GID ", gid_index_);
+                    .needs_local_region = true,
+                    .speed = speed_of(state)};
+    explain(
+        Topic::btl, "verbs: ", name, " uses GID ", gid_index_, ", P_Key index ", partition_index_,
+        address_.frugal != 0 ? " and one queue pair" : " and four queue pairs", " for each peer");
 }
 
 Ref<btl::Context> Device::open(const ContextConfig& config) { return make<Context>(*this, config); }

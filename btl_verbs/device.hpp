@@ -12,7 +12,7 @@ namespace farside::btl::verbs {
 
 /// The parameters, as read by one discovery.
 struct Settings {
-    static Settings read();
+    static Settings read(std::size_t ranks);
 
     /// The longest payload in a size class.
     [[nodiscard]] std::size_t capacity(std::size_t size_class) const noexcept {
@@ -27,6 +27,9 @@ struct Settings {
     }
 
     std::optional<std::uint8_t> gid_index;
+    std::optional<std::uint16_t> partition;
+    std::size_t ranks = 0;       ///< in the job
+    std::optional<bool> frugal;  ///< unset if the adapter's limits decide
     std::uint8_t service_level = 0;
     std::uint8_t traffic_class = 0;
     std::uint8_t ack_timeout = 0;
@@ -55,6 +58,7 @@ public:
     [[nodiscard]] const ibv_device_attr& limits() const noexcept { return limits_; }
     [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
     [[nodiscard]] std::uint8_t port() const noexcept { return port_; }
+    [[nodiscard]] std::uint16_t partition_index() const noexcept { return partition_index_; }
     /// The part of an address that all contexts of this device share.
     [[nodiscard]] const Address& address() const noexcept { return address_; }
 
@@ -70,6 +74,7 @@ private:
     Address address_;
     std::uint8_t port_;
     std::uint8_t gid_index_ = 0;
+    std::uint16_t partition_index_ = 0;
     bool routes_by_gid_ = false;
 };
 

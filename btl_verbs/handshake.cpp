@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "btl_verbs/connection.hpp"
+#include "btl_verbs/events.hpp"
 #include "opal/log.hpp"
 #include "opal/system.hpp"
 
@@ -55,9 +56,10 @@ void Connection::create_queues() {
     new (mailbox_->data) Mailbox;
     first_packet_ = random_word() & packet_number_mask;
 
-    ibv_srq* receives = nullptr;  // the RDMA queue needs none, and gets the last
-    for (std::size_t index = 0; index < queue_pairs; ++index) {
+    ibv_srq* receives = nullptr;  // the RDMA queue gets the last
+    for (std::size_t index = is_frugal() ? size_classes - 1 : 0; index < queue_pairs; ++index) {
         if (index < size_classes) receives = &commons_.receives[index].admit_peer();
+        if (is_frugal() && index != rdma_queue) continue;
         const bool inlines = index == small_class || index == rdma_queue;
         const SendQueue::Shape shape{queue_depths[index],
                                      inlines ? commons_.settings.max_inline : 0, receives};
@@ -69,6 +71,7 @@ void Connection::create_queues() {
 }
 
 bool Connection::call() noexcept {
+    wanted_ = true;
     if (failure_ || called_at_) return false;
     set_up([&] {
         explain(Topic::btl, "verbs: ", commons_.device->name, " calls queue pair ",
@@ -99,7 +102,7 @@ void Connection::greet() noexcept {
     if (stage_ != Stage::closed) {
         greeting.mailbox = mailbox_->span;
         std::transform(queues_.begin(), queues_.end(), greeting.queue_numbers.begin(),
-                       [](const auto& queue) { return queue->number(); });
+                       [](const auto& queue) { return queue ? queue->number() : 0; });
     }
     const int error = commons_.datagrams.send(*route_, peer_.datagram_queue, greeting);
     if (error != 0 && stage_ != Stage::closed) on_broken(failure_of_call(error));
@@ -111,6 +114,7 @@ void Connection::repeat_greeting() noexcept {
     const Clock::time_point now = Clock::now();
     if (now < next_greeting_) return;
 
+    if (!std::exchange(wanted_, false)) return called_at_.reset();
     const Clock::duration waited = now - *called_at_;
     const std::chrono::seconds limit = commons_.settings.connect_timeout;
     if (limit > 0s && waited >= limit) {
@@ -135,7 +139,8 @@ void Connection::on_greeting(const Greeting& greeting) noexcept {
         set_up([&] {
             create_queues();
             for (std::size_t index = 0; index < queue_pairs; ++index) {
-                queues_[index]->connect(*commons_.device, greeting, index, first_packet_);
+                if (queues_[index])
+                    queues_[index]->connect(*commons_.device, greeting, index, first_packet_);
             }
             peers_mailbox_ = greeting.mailbox;
             credits_ = greeting.credits;
@@ -149,6 +154,7 @@ void Connection::on_greeting(const Greeting& greeting) noexcept {
 const Failure& Connection::on_broken(const Failure& cause) noexcept {
     schedule_chores();
     if (failure_) return failure_;
+    report_events(commons_.device->adapter());
     failure_ = cause;
     stage_ = Stage::closed;
     for (const auto& queue : queues_) {

@@ -3,7 +3,6 @@
 #include <sys/resource.h>
 
 #include <cerrno>
-#include <cstring>
 
 namespace farside::btl::verbs {
 
@@ -29,8 +28,7 @@ Failure failure_of(ibv_wc_status status) noexcept {
 }
 
 Failure failure_of_call(int error_number) noexcept {
-    const char* text = strerrordesc_np(error_number);
-    return {Status::transport_failed, error_number, text ? text : "unknown error"};
+    return {Status::transport_failed, error_number, errno_words(error_number)};
 }
 
 }  // namespace farside::btl::verbs

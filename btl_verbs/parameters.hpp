@@ -12,6 +12,14 @@ inline constexpr mca::List if_include{
 inline constexpr mca::Text gid_index{
     {"btl_verbs_gid_index", "auto",
      "Entry of the port's GID table to use; auto prefers RoCE v2, and there an IPv4 address"}};
+inline constexpr mca::Text partition{{"btl_verbs_pkey", "auto",
+                                      "InfiniBand partition key, as in 0x8001; auto takes the "
+                                      "first of which the port is a full member"}};
+inline constexpr mca::Number queue_pairs{{"btl_verbs_queue_pairs", "0",
+                                          "Queue pairs for each peer: 1, or more for the usual "
+                                          "four. 0 takes one where four could exhaust the adapter"},
+                                         0,
+                                         4};
 inline constexpr mca::Number service_level{
     {"btl_verbs_service_level", "0", "InfiniBand service level, or Ethernet priority"}, 0, 15};
 inline constexpr mca::Number traffic_class{
@@ -59,9 +67,9 @@ inline constexpr mca::Duration connect_timeout{
     {"btl_verbs_connect_timeout", "0",
      "Seconds to wait for a new peer, which answers only when it makes progress; 0 for ever"}};
 
-inline constexpr std::array<const mca::Parameter*, 15> all{
-    &if_include,  &gid_index,       &service_level, &traffic_class,  &max_message,
-    &max_inline,  &rdma_threshold,  &credits,       &buffered_peers, &send_buffers,
-    &eager_peers, &eager_threshold, &eager_slots,   &ack_timeout,    &connect_timeout};
+inline constexpr std::array<const mca::Parameter*, 17> all{
+    &if_include,  &gid_index,       &partition,      &queue_pairs, &service_level,  &traffic_class,
+    &max_message, &max_inline,      &rdma_threshold, &credits,     &buffered_peers, &send_buffers,
+    &eager_peers, &eager_threshold, &eager_slots,    &ack_timeout, &connect_timeout};
 
 }  // namespace farside::btl::verbs::parameters

@@ -1,6 +1,7 @@
 #include "btl_verbs/receive_queue.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace farside::btl::verbs {
 namespace {
@@ -9,8 +10,11 @@ namespace {
 /// so at most two for each window are on their way; and a ring is offered once.
 constexpr std::size_t max_control_frames = 2 * std::tuple_size_v<Credits> + 1;
 
-std::size_t buffers_per_peer(const Settings& settings, std::size_t size_class) noexcept {
-    return settings.window[size_class] + (size_class == small_class ? max_control_frames : 0);
+std::size_t buffers_per_peer(const Device& device, std::size_t size_class) noexcept {
+    const Credits& window = device.settings().window;
+    if (device.address().frugal != 0 && size_class + 1 == size_classes)
+        return std::accumulate(window.begin(), window.begin() + size_classes, max_control_frames);
+    return window[size_class] + (size_class == small_class ? max_control_frames : 0);
 }
 
 }  // namespace
@@ -45,7 +49,7 @@ ReceiveQueue::ReceiveQueue(const Device& device, ibv_pd& domain, PayloadSource& 
     : domain_(domain),
       listener_(listener),
       size_class_(size_class),
-      buffers_per_peer_(buffers_per_peer(device.settings(), size_class)),
+      buffers_per_peer_(buffers_per_peer(device, size_class)),
       max_buffers_(max_buffers(device, size_class)),
       fragments_({.payload_size = frame_overhead + device.settings().capacity(size_class),
                   .chunk_items = buffers_per_peer_,
@@ -55,7 +59,7 @@ ReceiveQueue::ReceiveQueue(const Device& device, ibv_pd& domain, PayloadSource& 
 
 std::size_t ReceiveQueue::max_buffers(const Device& device, std::size_t size_class) noexcept {
     const Settings& settings = device.settings();
-    return std::min<std::size_t>(buffers_per_peer(settings, size_class) * settings.buffered_peers,
+    return std::min<std::size_t>(buffers_per_peer(device, size_class) * settings.buffered_peers,
                                  device.limits().max_srq_wr);
 }
 

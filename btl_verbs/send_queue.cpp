@@ -8,7 +8,8 @@ namespace {
 
 constexpr std::uint8_t max_retries = 6;     // Soft-RoCE takes 7 to mean for ever
 constexpr std::uint8_t retry_for_ever = 7;  // when the peer has no buffer: it may just be slow
-constexpr std::uint8_t retry_after_640_microseconds = 12;
+/// More senders than there are buffers for are held back this long at a time.
+constexpr std::uint8_t retry_after_80_microseconds = 6;
 
 }  // namespace
 
@@ -39,6 +40,7 @@ SendQueue::SendQueue(const Device& device, ibv_pd& domain, CompletionQueue& comp
     ibv_qp_attr state{};
     state.qp_state = IBV_QPS_INIT;
     state.port_num = device.port();
+    state.pkey_index = device.partition_index();
     state.qp_access_flags = device.remote_access();
     check(ibv_modify_qp(pair_.get(), &state,
                         IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
@@ -56,7 +58,7 @@ void SendQueue::connect(const Device& device, const Greeting& peer, std::size_t 
     state.dest_qp_num = peer.queue_numbers[index];
     state.rq_psn = peer.first_packet;
     state.max_dest_rd_atomic = device.address().reads_served;
-    state.min_rnr_timer = retry_after_640_microseconds;
+    state.min_rnr_timer = retry_after_80_microseconds;
     check(ibv_modify_qp(pair_.get(), &state,
                         IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                             IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER),

@@ -11,7 +11,8 @@
 namespace farside::btl::verbs {
 
 // A connection has a queue pair for each size class of message, and one for put, get and atomics,
-// which therefore never wait behind a message that waits for a buffer.
+// which therefore never wait behind a message that waits for a buffer. A frugal one sends
+// everything through the last of these, and receives it into the largest buffers.
 inline constexpr std::size_t small_class = 0;
 inline constexpr std::size_t size_classes = 3;
 inline constexpr std::size_t rdma_queue = size_classes;
@@ -24,7 +25,7 @@ inline constexpr std::size_t ring_credit = size_classes;
 enum class Fabric : std::uint8_t { infiniband, roce_v1, roce_v2_ipv4, roce_v2_ipv6 };
 
 struct Address {
-    static constexpr std::uint16_t this_version = 0x7601;
+    static constexpr std::uint16_t this_version = 0x7602;
 
     std::uint64_t secret = 0;
     std::array<std::uint8_t, 16> gid{};
@@ -35,7 +36,7 @@ struct Address {
     Fabric fabric = Fabric::infiniband;
     std::uint8_t mtu = 0;           ///< an ibv_mtu
     std::uint8_t reads_served = 0;  ///< at once, per queue pair
-    std::uint8_t unused = 0;
+    std::uint8_t frugal = 0;        ///< if either end is, the connection is
 };
 
 /// Registered memory, as a peer names it.

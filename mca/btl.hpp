@@ -43,8 +43,10 @@ struct Capabilities {
     bool registers_memory = false;    ///< if not, only allocate_region()'s memory can be a target
     bool needs_local_region = false;  ///< LocalSpan::region must be set
     bool node_local = false;          ///< reaches no other node
-    bool threshold_varies =
-        false;  ///< `rdma_threshold` is a guess, and timing both ways does better
+    /// `rdma_threshold` is a guess, and timing both ways does better.
+    bool threshold_varies = false;
+    /// In Mbit/s, or 0 if unknown. Rails share a transfer in proportion to it.
+    std::uint32_t speed = 0;
 };
 
 struct Failure {
@@ -81,6 +83,9 @@ public:
     std::size_t length = 0;
     std::uint8_t tag = 0;
     bool spilled = false;  ///< a Port's stand-in on the heap, which no transport ever sees
+    /// A hint that the transport may keep it until the next send or progress(), to write both at
+    /// once. One that looks at this clears it in allocate().
+    bool more_follow = false;
     Completion* completion = nullptr;  ///< optional, null from allocate(); told of local completion
 };
 
@@ -209,6 +214,12 @@ public:
     /// Constant; -1 if there is none. Another thread may poll it while the context is in use.
     [[nodiscard]] virtual int wait_descriptor() const noexcept { return -1; }
 
+    /// Rings the peer's bell, if there are bells and one can be rung at once. A peer's sleeping
+    /// thread may leave messages to a thread that polls, and so learns that the other has stopped.
+    virtual void ring(Endpoint& /*peer*/) noexcept {}
+    /// Constant; -1 if there is none. Any thread may poll it, and silences it by one read().
+    [[nodiscard]] virtual int bell_descriptor() const noexcept { return -1; }
+
     [[nodiscard]] const Failure& last_failure() const noexcept { return last_failure_; }
 
 protected:
@@ -242,8 +253,11 @@ public:
 struct Query {
     /// Every peer is on this node, so nothing may listen beyond loopback unless the user said so.
     bool single_node = false;
-    /// Stands in for Open MPI's `tcp`: sockets only, within `btl_tcp_if_include` and `_exclude`.
+    /// Never set; here for transports that were written to read it.
     bool as_tcp = false;
+    /// btl_tcp will serve whom no fabric reaches, so a library's own sockets aren't wanted.
+    bool fabric_only = false;
+    std::size_t ranks = 0;  ///< in the job, or 0 if unknown
 };
 
 class FARSIDE_API Component : public mca::Component {

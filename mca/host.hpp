@@ -49,6 +49,7 @@ protected:
 
 struct HostConfig {
     int world_rank = 0;  ///< for messages and reports
+    int world_size = 0;
     std::string node_name;
     std::uint64_t node = 0;        ///< equal for processes that share a node
     std::uint32_t machine = 0;     ///< equal for nodes that share their CPUs

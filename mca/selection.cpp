@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <filesystem>
 #include <map>
+
+#include "opal/system.hpp"
 
 namespace farside::mca {
 namespace {
@@ -12,16 +15,15 @@ namespace {
 /// loading its library, which is slow.
 struct BuiltIn {
     std::string_view name;
-    std::string_view plugin;
     int priority;
-    bool as_tcp = false;
+    std::string_view alias;  ///< of Open MPI's own BTL for the same hardware
 };
 
 constexpr std::array built_in_networks{
-    BuiltIn{"verbs", "verbs", 60},
-    BuiltIn{"uct", "uct", 40},
-    BuiltIn{"ofi", "ofi", 20},
-    BuiltIn{"tcp", "ofi", 10, true},
+    BuiltIn{"verbs", 60, "openib"},
+    BuiltIn{"uct", 40, {}},
+    BuiltIn{"ofi", 20, "usnic"},
+    BuiltIn{"tcp", 10, {}},
 };
 
 bool is_built_in(std::string_view plugin) {
@@ -43,12 +45,30 @@ int priority_of(std::string_view plugin) {
     }
 }
 
+/// libfabric takes longer to start than MPI does, so it is left alone where it could only offer
+/// sockets.
+btl::Component& load_ofi_for_a_fabric() {
+    for (const char* adapters : {"/sys/class/infiniband", "/sys/class/cxi"}) {
+        std::error_code absent;
+        if (!std::filesystem::is_empty(adapters, absent) && !absent)
+            return btl::load_component("ofi");
+    }
+    fail(Status::unreachable, "this node has no fabric adapter. Name ofi in \"--mca btl\" to use ",
+         "libfabric all the same.");
+}
+
 std::vector<Candidate> allowed_networks(const ComponentList& list) {
     std::multimap<int, Candidate, std::greater<>> ranked;
-    for (const auto& [name, plugin, priority, as_tcp] : built_in_networks) {
-        if (!list.allows(name)) continue;
-        ranked.emplace(priority,
-                       Candidate{std::string(name), loader_of(plugin), list.names(name), as_tcp});
+    for (const auto& [name, priority, alias] : built_in_networks) {
+        Candidate network{std::string(name), loader_of(name),
+                          list.names(name) || list.names(alias)};
+        if (!network.named && !list.allows(name)) continue;
+        if (name == "ofi" && !network.named && list.allows("tcp") &&
+            !user_setting("btl_ofi_provider_include")) {
+            network.load = load_ofi_for_a_fabric;
+            network.fabric_only = true;
+        }
+        ranked.emplace(priority, std::move(network));
     }
     for (const std::string& name : installed_components("btl")) {
         if (is_built_in(name) || !list.allows(name)) continue;
@@ -83,7 +103,7 @@ bool ComponentList::names(std::string_view name) const {
 
 TransportPolicy transport_policy(std::string_view btl_list) {
     const ComponentList list(btl_list);
-    const bool sm_named = list.names("vader") || list.names("sm");
+    const bool sm_named = list.names("vader") || list.names("sm") || list.names("smcuda");
     return {
         .btl_list = std::string(btl_list),
         .shared_memory = {"sm", loader_of("sm"), sm_named},

@@ -29,8 +29,9 @@ private:
 struct Candidate {
     std::string name;                       ///< as the user would write it: "verbs", "tcp"
     std::function<btl::Component&()> load;  ///< throws, with the reason, if it can't be had
-    bool named = false;   ///< the user asked for it, so its absence is worth a word
-    bool as_tcp = false;  ///< for btl::Query
+    bool named = false;        ///< the user asked for it, so its absence is worth a word
+    bool as_tcp = false;       ///< never set; here for programs that were written to read it
+    bool fabric_only = false;  ///< for btl::Query
 };
 
 struct TransportPolicy {
@@ -41,8 +42,8 @@ struct TransportPolicy {
     std::vector<Candidate> networks;  ///< best first
 };
 
-/// What `--mca btl LIST` allows for windows. `vader` (or `sm`) allows btl_sm, and `tcp` allows
-/// btl_ofi on sockets, even where `ofi` is excluded. Loads none of Farside's own network BTLs.
+/// What `--mca btl LIST` allows for windows. `vader`, `sm` or `smcuda` allows btl_sm, and naming
+/// `openib` allows btl_verbs. Loads none of Farside's own network BTLs.
 FARSIDE_API TransportPolicy transport_policy(std::string_view btl_list);
 
 }  // namespace farside::mca

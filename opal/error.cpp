@@ -1,5 +1,6 @@
 #include "opal/error.hpp"
 
+#include <cstring>
 #include <system_error>
 
 namespace farside {
@@ -27,6 +28,9 @@ const char* describe(Status status) noexcept {
 
 // Out of line, so that every plugin throws and catches one and the same type.
 Error::~Error() = default;
+
+// NOLINTNEXTLINE(concurrency-mt-unsafe): only an unknown number's text is built in a buffer
+const char* errno_words(int number) noexcept { return std::strerror(number); }
 
 std::string errno_text(int number) { return std::generic_category().message(number); }
 

@@ -50,5 +50,8 @@ template <class... Pieces>
 
 /// The system's text for an `errno` value.
 FARSIDE_API std::string errno_text(int number);
+/// The same where nothing may throw. For a value that the system has set, it lives as long as the
+/// process.
+FARSIDE_API const char* errno_words(int number) noexcept;
 
 }  // namespace farside

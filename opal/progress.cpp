@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <span>
 
 #include "opal/error.hpp"
 
@@ -61,6 +62,16 @@ void Progress::stop_thread() noexcept {
     resting_ = false;
 }
 
+void Progress::set_bells(std::vector<int> bells) {
+    const std::scoped_lock lock(bells_mutex_);
+    bells_ = std::move(bells);
+}
+
+void Progress::hand_over() noexcept {
+    FARSIDE_ASSERT(is_held());
+    if (thread_.joinable() && !handed_over_.exchange(true)) wake_thread();
+}
+
 void Progress::wake_thread() noexcept {
     resting_ = false;
     eventfd_write(doorbell_.get(), 1);
@@ -76,6 +87,7 @@ void Progress::run() noexcept {
     microseconds aside = shortest_aside;
     std::uint32_t polls_seen = 0;
     auto last_look = std::chrono::steady_clock::now();
+    bool rung = false;
     while (!stopping_.load(std::memory_order_relaxed)) {
         const std::uint32_t polls = polls_.load(std::memory_order_relaxed) - polls_seen;
         const auto now = std::chrono::steady_clock::now();
@@ -83,14 +95,17 @@ void Progress::run() noexcept {
             polls >= polls_of_a_waiter && now - last_look < polls * longest_gap_of_a_waiter;
         polls_seen += polls;
         last_look = now;
-        if (!application_polls && take_turn(rest)) {
+        // The thread may have just taken the application's core, so it first lets the call return.
+        const bool handed_over = handed_over_.exchange(false);
+        if (handed_over || rung) aside = shortest_aside;
+        if (!handed_over && (rung || !application_polls) && take_turn(rest)) {
             aside = shortest_aside;
         } else {
             rest.descriptors.clear();
             rest.limit = std::exchange(aside, std::min(2 * aside, longest_aside));
         }
         try {
-            sleep(rest);
+            rung = sleep(rest);
         } catch (const std::bad_alloc&) {
             std::this_thread::sleep_for(longest_aside);
         }
@@ -119,15 +134,24 @@ bool Progress::take_turn(Rest& rest) noexcept {
     return may_rest;
 }
 
-void Progress::sleep(const Rest& rest) const {
+/// Returns whether a bell rang.
+bool Progress::sleep(const Rest& rest) {
     std::vector<pollfd> watched{{doorbell_.get(), POLLIN, 0}};
+    {
+        const std::scoped_lock lock(bells_mutex_);
+        for (const int bell : bells_) watched.push_back({bell, POLLIN, 0});
+    }
+    const std::size_t signals = watched.size();
     for (const int descriptor : rest.descriptors) watched.push_back({descriptor, POLLIN, 0});
     const timespec limit{rest.limit.count() / 1'000'000, rest.limit.count() % 1'000'000 * 1000};
     ppoll(watched.data(), watched.size(), &limit, nullptr);
-    if (watched.front().revents != 0) {
-        eventfd_t rings = 0;
-        eventfd_read(doorbell_.get(), &rings);
+    bool rung = false;
+    for (const pollfd& signal : std::span(watched).first(signals)) {
+        eventfd_t ignored = 0;
+        if (signal.revents != 0 && read(signal.fd, &ignored, sizeof ignored) >= 0)
+            rung |= signal.fd != doorbell_.get();
     }
+    return rung;
 }
 
 }  // namespace farside

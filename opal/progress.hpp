@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -61,10 +62,15 @@ public:
     }
     [[nodiscard]] bool contended() const noexcept { return lock_.contended(); }
 
-    // These three need the lock.
+    // These five need the lock.
 
     /// Starts the thread, under a SignalBlock, unless it is running.
     void start_thread();
+    /// Descriptors that the thread watches even while it stands aside, and silences by one read().
+    /// One that is readable makes it take a turn at once.
+    void set_bells(std::vector<int> bells);
+    /// Says that the application is leaving much work behind, and may not be back for it soon.
+    void hand_over() noexcept;
     /// Says that the work has changed, so that what the thread is waiting for may be out of date.
     void stir() noexcept {
         FARSIDE_ASSERT(is_held());
@@ -93,7 +99,7 @@ private:
     void wake_thread() noexcept;
     void run() noexcept;
     bool take_turn(Rest& rest) noexcept;
-    void sleep(const Rest& rest) const;
+    bool sleep(const Rest& rest);
 
     Work& work_;
     BiasedLock lock_;
@@ -103,6 +109,9 @@ private:
     bool resting_ = false;  ///< the thread waits for descriptors, and not for a short time
     std::atomic<std::uint32_t> polls_{0};
     std::atomic<bool> stopping_{false};
+    std::atomic<bool> handed_over_{false};
+    std::mutex bells_mutex_;
+    std::vector<int> bells_;
     std::atomic<std::thread::id> holder_;
     std::atomic<std::thread::id> guest_;
     Descriptor doorbell_;

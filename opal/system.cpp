@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <mutex>
 #include <optional>
 
@@ -63,6 +64,12 @@ std::uint64_t random_word() {
         }
     }
     return word;
+}
+
+std::optional<std::string> environment(const char* name) {
+    const char* value = std::getenv(name);
+    if (value == nullptr || *value == '\0') return std::nullopt;
+    return value;
 }
 
 Descriptor::~Descriptor() {

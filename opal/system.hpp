@@ -3,6 +3,8 @@
 #include <csignal>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "opal/api.hpp"
@@ -11,6 +13,9 @@ namespace farside {
 
 /// 64 bits from the kernel's generator, fit for keys.
 FARSIDE_API std::uint64_t random_word();
+
+/// The value of an environment variable, unless it is missing or empty.
+FARSIDE_API std::optional<std::string> environment(const char* name);
 
 /// Owns a file descriptor.
 class FARSIDE_API Descriptor {

@@ -7,6 +7,7 @@ using wire::Subject;
 [[gnu::noinline]] bool Conversation::consider_rdma(wire::Action action, std::size_t size) {
     /// After this many transfers without a synchronisation, small ones are better coalesced.
     constexpr std::size_t burst = 4;
+    constexpr std::size_t cheaper_than_a_trip = 256U << 10U;
     const btl::Capabilities& transport = channel.link().capabilities();
     const bool allowed = channel.engine().settings().rdma;
     rdma_from_ = allowed ? std::max<std::size_t>(transport.rdma_threshold, 1) : SIZE_MAX;
@@ -20,6 +21,13 @@ using wire::Subject;
 
     const btl::Rdma offer = action == wire::Action::put ? transport.put : transport.get;
     if (offer == btl::Rdma::none || size == 0) return false;
+    // A lock, a fence or a local flush must wait for a transfer, whereas messages go with it. In
+    // software, that round trip costs more than copying the first data of an epoch does.
+    const bool saves_a_trip =
+        !origin.gate_open() || (completes_locally && action == wire::Action::put);
+    if (offer == btl::Rdma::software && !transport.node_local && saves_a_trip &&
+        rdma.recent_transfers() == 0 && origin.recent_cost() + size <= cheaper_than_a_trip)
+        return false;
     return size >= rdma_from_ ||
            (lone_rdma_ && offer == btl::Rdma::hardware && origin.gate_open() &&
             !origin.has_batch() && rdma.recent_transfers() < burst);
@@ -50,6 +58,7 @@ Path Conversation::issue(const Operation& operation, std::optional<int> notify, 
         await_messages();
         crossover_->record(is_put, operation.size, choice.rdma, Clock::now() - start);
     }
+    if (operation.size > Origin::longest_in_call) channel.engine().hand_over();
     return by_rdma ? Path::rdma : Path::message;
 }
 

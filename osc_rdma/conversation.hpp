@@ -53,6 +53,11 @@ public:
     }
 
     void watch() noexcept { watched_ = true; }
+    /// Rouses the peer's progress thread if an answer is due: the peer may have gone off to compute
+    /// while that thread, which saw it polling, stands aside.
+    void ring_if_owed() {
+        if (origin.awaits_reply() || rdma.busy()) btl::Port::ring(channel.link().peer());
+    }
     /// Pings a peer that is needed and silent, and gives up on it after a peer timeout of that.
     void tick(bool lock_contended);
     /// Fails what is unfinished, and tells the peer. Returns whether any request failed.
@@ -62,7 +67,9 @@ public:
     Origin origin{channel};
     Leases leases;
     Rdma rdma{channel, origin, leases};
-    bool listed = false;       ///< by the window's Flusher
+    bool listed = false;  ///< by the window's Flusher
+    /// The last synchronisation wanted only local completion, so the next probably will.
+    bool completes_locally = false;
     bool awaits_lock = false;  ///< some thread does, and so no operation is behind the request
 
 private:

@@ -138,6 +138,13 @@ void Engine::withdraw(std::uint32_t window) noexcept {
 }
 
 void Engine::serve_in_background() {
+    if (ports_with_bells_ != router_.ports().size()) {
+        std::vector<int> bells;
+        for (const btl::Port* port : router_.ports())
+            std::ranges::copy(port->bell_descriptors(), std::back_inserter(bells));
+        progress_.set_bells(std::move(bells));
+        ports_with_bells_ = router_.ports().size();
+    }
     if (settings_.progress_thread) progress_.start_thread();
     progress_.stir();
 }
@@ -156,11 +163,13 @@ unsigned Engine::do_chores() noexcept {
     // By index, because a chore may schedule another.
     std::size_t kept = 0;
     std::size_t next = 0;
+    doing_chores_ = true;
     for (; next < chores_.size(); ++next) {
         Chore* chore = chores_[next];
         chore->scheduled_ = !chore->attend();
         if (chore->scheduled_) chores_[kept++] = chore;
     }
+    doing_chores_ = false;
     chores_.resize(kept);
     return static_cast<unsigned>(next - kept);
 }

@@ -100,6 +100,8 @@ public:
     Flight& new_flight();
     /// Says that something has been posted, which the progress thread may have to follow up.
     void stir() noexcept { progress_.stir(); }
+    /// Says that a large operation is to go on behind the program's back.
+    void hand_over() noexcept { progress_.hand_over(); }
 
     /// Returns the name under which messages reach the window.
     std::uint32_t enrol(Recipient& window);
@@ -113,13 +115,12 @@ public:
     void cancel(Chore& chore) noexcept;
     /// Unsent batches are chores, and each holds a fragment: call this before opening another.
     void limit_chores() noexcept {
-        if (chores_.size() >= max_chores) [[unlikely]]
+        if (chores_.size() >= max_chores && !doing_chores_) [[unlikely]]
             do_chores();
     }
 
     /// Locks across a network are requested lazily, unless threads call at once. They must be got
-    /// in
-    /// the order of asking, or programs that avoid deadlock by that order would deadlock.
+    /// in the order of asking, or programs that avoid deadlock by that order would deadlock.
     void note_lazy_lock(LockRequester& requester, int rank) noexcept {
         lazy_lock_ = {&requester, rank};
     }
@@ -207,6 +208,8 @@ private:
     Requests requests_;
     FreeList<Flight> flights_{{.owner = static_cast<BasicFreeList*>(&flights_)}};
     std::vector<Chore*> chores_;
+    bool doing_chores_ = false;
+    std::size_t ports_with_bells_ = 0;
     std::vector<Slot> slots_;
     std::vector<std::uint32_t> free_slots_;
     LazyLock lazy_lock_;

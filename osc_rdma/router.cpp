@@ -23,9 +23,11 @@ std::string Process::describe() const {
 
 Router::Router(const HostConfig& config, std::uint64_t name, btl::PortListener& listener)
     : name_(name), listener_(listener) {
-    const auto add = [this](const mca::Candidate& candidate, bool single_node) {
-        transports_.push_back(
-            {transports_.size(), &candidate, {single_node, candidate.as_tcp}, false, {}, {}});
+    const auto add = [&](const mca::Candidate& candidate, bool single_node) {
+        const btl::Query query{.single_node = single_node,
+                               .fabric_only = candidate.fabric_only,
+                               .ranks = static_cast<std::size_t>(config.world_size)};
+        transports_.push_back({transports_.size(), &candidate, query, false, {}, {}});
     };
     add(config.transports.shared_memory, true);
     for (const bool single_node : {false, true}) {

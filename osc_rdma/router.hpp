@@ -24,6 +24,7 @@ struct Transport {
     bool tried = false;
     std::unique_ptr<btl::Port> port;
     std::string excuse;  ///< why there is no port, or why it might not reach a peer
+    bool warned_of_registration = false;
 };
 
 /// The way to one process over one transport. It connects on first use.

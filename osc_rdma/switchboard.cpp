@@ -1,6 +1,7 @@
 #include "osc_rdma/switchboard.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "opal/log.hpp"
 #include "osc_rdma/conversation.hpp"
@@ -27,6 +28,12 @@ Switchboard::~Switchboard() {
 
 void Switchboard::watch(int peer) {
     if (peer != members_.self()) with(peer).watch();
+}
+
+void Switchboard::on_delay(int peer, unsigned delays) {
+    watch(peer);
+    // At doubling intervals, since the peer may only be slow.
+    if (peer != members_.self() && std::has_single_bit(delays)) with(peer).ring_if_owed();
 }
 
 void Switchboard::watch_acquaintances() {

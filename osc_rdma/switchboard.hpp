@@ -42,7 +42,7 @@ public:
     }
     template <class Done>
     void wait_for(int peer, Done&& done) {
-        wait_until(done, [&] { watch(peer); });
+        wait_until(done, [&, delays = 0U]() mutable { on_delay(peer, ++delays); });
     }
 
     /// Runs `call` with the engine's lock. If the window has failed, the error is held back until
@@ -75,6 +75,7 @@ private:
                            std::string_view why) noexcept override;
     void tick() noexcept override;
     Conversation& start_conversation(int peer);
+    void on_delay(int peer, unsigned delays);
     [[gnu::cold]] void await_transports();
 
     Engine& engine_;

@@ -76,8 +76,8 @@ std::string component_entry(std::string_view name, std::string_view remark, Exam
     }
 }
 
-std::string transport_entry(const mca::Candidate& candidate, bool allowed, btl::Query query) {
-    query.as_tcp = candidate.as_tcp;
+std::string transport_entry(const mca::Candidate& candidate, bool allowed,
+                            const btl::Query& query) {
     return component_entry(candidate.name, allowed ? "" : ", left out by the btl list", [&] {
         std::string devices;
         for (const Ref<btl::Device>& device : candidate.load().discover(query)) {
@@ -143,7 +143,9 @@ std::string host_report() {
 }
 
 std::string component_report(const btl::Query& query) {
-    const mca::TransportPolicy every = mca::transport_policy("");
+    // Without tcp to fall back on, each of the others shows all that it has.
+    mca::TransportPolicy every = mca::transport_policy("^tcp");
+    every.networks.push_back(mca::transport_policy("tcp").networks.front());
     const mca::TransportPolicy chosen =
         mca::transport_policy(mca::user_setting("btl").value_or(""));
 

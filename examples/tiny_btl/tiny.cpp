@@ -105,7 +105,7 @@ public:
             release(fragment);
             return Posted::done;
         }
-        if (errno != EAGAIN) return refuse({Status::peer_failed, errno, strerrordesc_np(errno)});
+        if (errno != EAGAIN) return refuse({Status::peer_failed, errno, errno_words(errno)});
         refused_ = true;
         return Posted::try_again;
     }

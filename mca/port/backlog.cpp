@@ -88,9 +88,10 @@ unsigned Port::progress_the_rest() noexcept {
     unsigned events = 0;
     for (const auto& rail : std::span(rails_).subspan(1)) events += rail->context().progress();
 
-    untried_work_ = lacks_fragments_ = false;
+    untried_work_ = awaits_unsignalled_ = false;
     for (IntrusiveQueue<Peer> peers = scheduled_.take(); Peer* peer = peers.pop();) {
         peer->scheduled_ = false;
+        if (peer->survey_) follow_survey(*peer);
         events += restart_messages(*peer);
         events += restart_spills(*peer);
         events += restart_transfers(*peer);
@@ -129,6 +130,7 @@ unsigned Port::restart_messages(Peer& peer) noexcept {
 
 /// After the real fragments, which may be what the spills are waiting for.
 unsigned Port::restart_spills(Peer& peer) noexcept {
+    if (peer.undecided_ && !peer.failure_) return 0;
     unsigned count = 0;
     for (; peer.first_spill_ && !peer.first_message_ && count < most_restarts; ++count) {
         Fragment& spill = *peer.first_spill_;
@@ -139,7 +141,7 @@ unsigned Port::restart_spills(Peer& peer) noexcept {
             abandon(peer, {Status::no_memory, 0, "there is no memory for messages to it"});
         }
         if (!fragment && !peer.failure_) {
-            lacks_fragments_ = true;
+            awaits_unsignalled_ = true;
             return count;
         }
         peer.first_spill_ = peer.later_spills_.pop();
@@ -198,7 +200,7 @@ bool Port::busy() const noexcept {
 
 Sleep Port::prepare_to_sleep() noexcept {
     if (untried_work_ || !finished_.empty()) return Sleep::not_now;
-    Sleep sleep = lacks_fragments_ ? Sleep::briefly : Sleep::until_woken;
+    Sleep sleep = awaits_unsignalled_ ? Sleep::briefly : Sleep::until_woken;
     for (const auto& rail : rails_) {
         const Sleep answer = rail->context().prepare_to_sleep();
         if (answer == Sleep::not_now) return answer;

@@ -5,6 +5,10 @@
 
 namespace farside::btl {
 
+Exposure::~Exposure() {
+    for (const Registration& each : registrations_) each.listed_in->remove_exposed(*each.region);
+}
+
 Ref<Exposure> Port::expose(std::byte* start, std::size_t size) {
     Ref<Exposure> exposure = make<Exposure>();
     Bundle key{.number = size, .parts = {}};
@@ -12,9 +16,12 @@ Ref<Exposure> Port::expose(std::byte* start, std::size_t size) {
         Bundle::Part& part = key.parts.emplace_back();
         if (size == 0 || (rail->roles & (carries_data | serves_atomics)) == 0) continue;
         Context& context = rail->context();
-        exposure->registrations_.push_back(
-            {Ref(context), context.register_memory(start, size, Access::remote)});
-        part = {rail->roles, exposure->registrations_.back().region->key};
+        exposure->registrations_.push_back({Ref(context),
+                                            context.register_memory(start, size, Access::remote),
+                                            rail->local_regions});
+        Region& region = *exposure->registrations_.back().region;
+        if (rail->capabilities().needs_local_region) rail->local_regions->add_exposed(region);
+        part = {rail->roles, region.key};
     }
     exposure->key = encode(key);
     return exposure;
@@ -48,11 +55,10 @@ Ref<RemoteMemory> Port::import(Peer& peer, ByteView key) {
         memory->data_.push_back(lane_over(link));
         if (link == route.atomics) memory->atomics_ = memory->data_.back();
 
-        // Transfers fall back on bounce buffers when nothing can be registered: by then it's late.
-        FreeList<BounceBuffer>& buffers = link.rail->bounce_buffers();
-        if (link.rail->capabilities().needs_local_region && buffers.capacity() == 0) {
-            buffers.put(*buffers.get());
-        }
+        // A transfer that finds no buffer can only fail, so the first are made now.
+        if (!link.rail->capabilities().needs_local_region) continue;
+        if (BounceBuffer* buffer = link.rail->take_bounce_buffer(false))
+            link.rail->give_back(*buffer);
     }
     if (route.atomics && !memory->atomics_.rail) memory->atomics_ = lane_over(*route.atomics);
     return memory;

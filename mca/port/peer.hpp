@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <vector>
@@ -11,6 +12,7 @@
 namespace farside::btl {
 
 class Rail;
+class Survey;
 class Transfer;
 
 /// One of our rails, paired with one of a peer's that it reaches.
@@ -24,7 +26,8 @@ struct Link {
 /// How each kind of operation gets to a peer.
 struct Route {
     std::optional<Link> messages;
-    std::vector<Link> data;  ///< alike, so that a transfer may be striped over them
+    std::vector<Link> candidates;  ///< for messages, best first
+    std::vector<Link> data;        ///< alike, so that a transfer may be striped over them
     std::optional<Link> atomics;
 };
 
@@ -39,12 +42,14 @@ public:
 
 private:
     friend class Port;
+    friend class Rail;
     friend class Transfer;
 
     // All that a send looks at.
     Context* context_ = nullptr;
     Endpoint* endpoint_ = nullptr;
-    bool direct_ = true;  ///< nothing keeps a message from going straight to the context
+    bool direct_ = true;      ///< nothing keeps a message from going straight to the context
+    bool undecided_ = false;  ///< a survey may yet choose another context, so messages are spills
 
     bool scheduled_ = false;  ///< stands in the port's queue of peers that need attention
     bool failure_reported_ = false;
@@ -59,7 +64,11 @@ private:
     std::size_t unfinished_transfers_ = 0;
     std::set<std::pair<Context*, Endpoint*>>
         transfer_ends_;  ///< of each link that has been given a key
-    std::size_t bounce_buffers_ = 0;
+    std::size_t bounce_bytes_ = 0;
+
+    std::shared_ptr<Survey> survey_;  ///< null if there is only one way
+    std::vector<std::size_t> lanes_;  ///< the data links to use, by index; empty until known
+    std::uint32_t top_speed_ = 0;     ///< of those, or 0 unless all are known
 
     std::uint64_t name_ = 0;
     Bytes address_;

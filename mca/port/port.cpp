@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "mca/port/route.hpp"
+#include "mca/port/survey.hpp"
 #include "mca/port/transfer.hpp"
 #include "opal/log.hpp"
 
@@ -105,7 +106,48 @@ Peer& Port::connect(ByteView address) {
     peer.capabilities_ = capabilities_of(route, rails_);
     peer.route_ = std::move(route);
     endpoint.owner = &peer;
+    peer.lanes_.reserve(peer.route_.data.size());
+    if (const std::vector<Link>& links = peer.route_.candidates; links.size() > 1) {
+        peer.survey_ = std::make_shared<Survey>(links, peer.address_, peer);
+        peer.undecided_ = links.front() == peer.route_.messages;
+    } else {
+        choose_lanes(peer);
+    }
     return peer;
+}
+
+void Port::follow_survey(Peer& peer) noexcept {
+    using Finding = Survey::Trial::Finding;
+    const bool needs_lanes = peer.lanes_.empty() && !peer.transfers_.empty();
+    if (peer.failure_ || (!peer.undecided_ && !needs_lanes)) return;
+    awaits_unsignalled_ = true;
+    Survey& survey = *peer.survey_;
+    survey.advance(needs_lanes);
+
+    const Survey::Trial* best = survey.best();
+    if (!best) return abandon(peer, survey.last_failure());
+    if (peer.undecided_ && best->finding == Finding::open) {
+        peer.context_ = &best->link.rail->context();
+        peer.endpoint_ = best->endpoint;
+        peer.undecided_ = false;
+    }
+    const auto unknown = [&](const Link& link) { return survey.finding(link) == Finding::none; };
+    if (!needs_lanes || std::ranges::any_of(peer.route_.data, unknown)) return;
+    choose_lanes(peer);
+    if (peer.lanes_.empty() && !peer.route_.data.empty())
+        abandon(peer, {Status::unreachable, 0, "no device with put and get leads to it"});
+}
+
+void Port::choose_lanes(Peer& peer) noexcept {
+    std::uint32_t least_speed = UINT32_MAX;
+    for (std::size_t index = 0; index < peer.route_.data.size(); ++index) {
+        const Link& link = peer.route_.data[index];
+        if (peer.survey_ && peer.survey_->finding(link) != Survey::Trial::Finding::open) continue;
+        peer.lanes_.push_back(index);
+        least_speed = std::min(least_speed, link.rail->capabilities().speed);
+        peer.top_speed_ = std::max(peer.top_speed_, link.rail->capabilities().speed);
+    }
+    if (least_speed == 0) peer.top_speed_ = 0;
 }
 
 std::vector<RailTraffic> Port::traffic() const {
@@ -115,13 +157,16 @@ std::vector<RailTraffic> Port::traffic() const {
     return all;
 }
 
-std::vector<int> Port::wait_descriptors() const {
-    std::vector<int> descriptors;
+std::vector<int> Port::wait_descriptors() const { return descriptors(&Context::wait_descriptor); }
+std::vector<int> Port::bell_descriptors() const { return descriptors(&Context::bell_descriptor); }
+
+std::vector<int> Port::descriptors(int (Context::*of)() const noexcept) const {
+    std::vector<int> all;
     for (const auto& rail : rails_) {
-        const int descriptor = rail->context().wait_descriptor();
-        if (descriptor >= 0) descriptors.push_back(descriptor);
+        if (const int descriptor = (rail->context().*of)(); descriptor >= 0)
+            all.push_back(descriptor);
     }
-    return descriptors;
+    return all;
 }
 
 }  // namespace farside::btl

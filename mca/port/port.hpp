@@ -12,6 +12,7 @@
 
 namespace farside::btl {
 
+class LocalRegions;
 struct TransferPools;
 
 /// Memory that is open to peers on every rail, until this object goes.
@@ -19,6 +20,8 @@ class FARSIDE_API Exposure : public Object {
     OBJ_CLASS(Exposure, Object);
 
 public:
+    ~Exposure() override;
+
     Bytes key;  ///< for a peer's Port::import()
 
 private:
@@ -26,6 +29,7 @@ private:
     struct Registration {
         Ref<Context> context;  // so that the port may go first
         Ref<Region> region;
+        std::shared_ptr<LocalRegions> listed_in;
     };
     std::vector<Registration> registrations_;
 };
@@ -61,7 +65,7 @@ protected:
     ~PortListener() = default;
 };
 
-/// Tags from here on are kept for the completion model's control messages.
+/// Tags from here on are kept for the control messages of ports and the completion model.
 inline constexpr std::uint8_t first_reserved_tag = 0xF8;
 
 /// What one of a port's devices has carried for it by put and get.
@@ -99,7 +103,7 @@ public:
 
     /// As Context::allocate, for a message to `peer`.
     [[nodiscard]] Fragment* allocate(Peer& peer, std::size_t size) {
-        return peer.context_->allocate(size);
+        return peer.undecided_ ? &spill(size) : peer.context_->allocate(size);
     }
     /// A stand-in for when there is none. Once sent, it waits in the backlog for a real one.
     [[nodiscard]] static Fragment& spill(std::size_t size);
@@ -158,6 +162,9 @@ public:
     [[nodiscard]] bool busy() const noexcept;
     [[nodiscard]] Sleep prepare_to_sleep() noexcept;
     [[nodiscard]] std::vector<int> wait_descriptors() const;
+    /// As Context's.
+    static void ring(Peer& peer) noexcept { peer.context_->ring(*peer.endpoint_); }
+    [[nodiscard]] std::vector<int> bell_descriptors() const;
 
     static constexpr std::chrono::seconds patience_after_failure{2};
 
@@ -175,6 +182,9 @@ private:
     Transfer& new_transfer(Peer& peer, const RemoteMemory& memory, std::uint64_t offset,
                            std::size_t size, Rdma support, const char* operation, Completion& done);
     unsigned progress_the_rest() noexcept;
+    void follow_survey(Peer& peer) noexcept;
+    static void choose_lanes(Peer& peer) noexcept;
+    [[nodiscard]] std::vector<int> descriptors(int (Context::*of)() const noexcept) const;
     unsigned restart_messages(Peer& peer) noexcept;
     unsigned restart_spills(Peer& peer) noexcept;
     unsigned restart_transfers(Peer& peer) noexcept;
@@ -188,7 +198,7 @@ private:
     IntrusiveQueue<Transfer> finished_;
     std::vector<Completion*> sent_;  ///< of sends that finished at once
 
-    bool lacks_fragments_ = false;  ///< for spills, and no transport signals the end of that
+    bool awaits_unsignalled_ = false;  ///< fragments for spills, or the end of a survey's patience
     bool lost_a_peer_ = false;
     std::chrono::steady_clock::time_point last_send_;  ///< kept only once `lost_a_peer_`
 

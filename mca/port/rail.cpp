@@ -2,6 +2,9 @@
 
 #include <cstdlib>
 
+#include "mca/port/survey.hpp"
+#include "opal/log.hpp"
+
 namespace farside::btl {
 
 Rail::Rail(Ref<Device> device, std::uint64_t name, Port& port, PortListener& listener)
@@ -9,15 +12,31 @@ Rail::Rail(Ref<Device> device, std::uint64_t name, Port& port, PortListener& lis
       port_(port),
       device_(std::move(device)),
       context_(device_->open({.name = name, .receiver = this})),
-      bounce_buffers_({.payload_size = BounceBuffer::capacity, .chunk_items = 4, .source = this}) {}
+      small_buffers_({.payload_size = BounceBuffer::small, .chunk_items = 4, .source = this}),
+      large_buffers_({.payload_size = BounceBuffer::large,
+                      .chunk_items = BounceBuffer::large_per_peer,
+                      .max_items = 4 * BounceBuffer::large_per_peer,
+                      .source = this}) {}
+
+BounceBuffer* Rail::take_bounce_buffer(bool large) {
+    try {
+        BounceBuffer* buffer = large && !large_buffers_refused_ ? large_buffers_.get() : nullptr;
+        if (buffer) return buffer;
+    } catch (const Error& error) {
+        large_buffers_refused_ = true;
+        explain(Topic::btl, name(), " copies transfers in small pieces: ", error.what());
+    }
+    return small_buffers_.get();
+}
 
 void Rail::on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept {
-    listener_.on_message(source, tag, payload);
+    if (tag != Survey::probe_tag) listener_.on_message(source, tag, payload);
 }
 
 void Rail::on_failure(Endpoint& peer, const Failure& failure) noexcept {
     // Without an owner, only the other side has connected; should we, our first post will fail.
-    if (peer.owner) port_.abandon(*static_cast<Peer*>(peer.owner), failure);
+    auto* owner = static_cast<Peer*>(peer.owner);
+    if (owner && !(owner->survey_ && owner->survey_->doubts(peer))) port_.abandon(*owner, failure);
 }
 
 PayloadSource::Chunk Rail::acquire(std::size_t size) {

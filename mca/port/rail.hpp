@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "mca/port/local_regions.hpp"
 #include "mca/port/port.hpp"
 
 namespace farside::btl {
@@ -11,13 +12,18 @@ class BounceBuffer final : public FreeListItem {
     OBJ_CLASS(BounceBuffer, FreeListItem);
 
 public:
-    /// Up to about this size, a copy is cheaper than registering and deregistering.
-    static constexpr std::size_t capacity = std::size_t{16} * 1024;
+    static constexpr std::size_t small = std::size_t{16} * 1024;
+    /// Enough that the copy of one piece overlaps with others on the wire.
+    static constexpr std::size_t large = std::size_t{128} * 1024;
+    static constexpr std::size_t large_per_peer = 16;
 
     explicit BounceBuffer(const Payload& payload)
-        : data(payload.data), region(static_cast<const Region*>(payload.registration)) {}
+        : data(payload.data),
+          capacity(payload.size),
+          region(static_cast<const Region*>(payload.registration)) {}
 
     std::byte* const data;
+    const std::size_t capacity;
     const Region* const region;
 };
 
@@ -25,14 +31,24 @@ public:
 class Rail final : Receiver, PayloadSource {
 public:
     Rail(Ref<Device> device, std::uint64_t name, Port& port, PortListener& listener);
+    Rail(const Rail&) = delete;
+    Rail& operator=(const Rail&) = delete;
+    ~Rail() { local_regions->drop_lasting(); }
 
     [[nodiscard]] const std::string& name() const noexcept { return device_->name; }
     [[nodiscard]] const Capabilities& capabilities() const noexcept {
         return device_->capabilities;
     }
     [[nodiscard]] Context& context() const noexcept { return *context_; }
-    [[nodiscard]] FreeList<BounceBuffer>& bounce_buffers() noexcept { return bounce_buffers_; }
+    /// As FreeList::get(). It is a large one if that is wanted and can be had.
+    [[nodiscard]] BounceBuffer* take_bounce_buffer(bool large);
+    void give_back(BounceBuffer& buffer) noexcept {
+        (buffer.capacity == BounceBuffer::large ? large_buffers_ : small_buffers_).put(buffer);
+    }
 
+    /// Shared with exposures, which may outlive the port.
+    const std::shared_ptr<LocalRegions> local_regions = std::make_shared<LocalRegions>();
+    bool warned_of_dead_end = false;
     std::uint8_t roles = 0;
     std::uint64_t bytes_carried = 0;
 
@@ -46,7 +62,9 @@ private:
     Port& port_;
     Ref<Device> device_;
     Ref<Context> context_;
-    FreeList<BounceBuffer> bounce_buffers_;
+    FreeList<BounceBuffer> small_buffers_;
+    FreeList<BounceBuffer> large_buffers_;
+    bool large_buffers_refused_ = false;
 };
 
 }  // namespace farside::btl

@@ -28,6 +28,12 @@ Route route_by(Rails rails, const Find& find) {
     Route route;
     route.messages = first_link(
         carries_messages, [](const Rail& rail) { return (rail.roles & carries_messages) != 0; });
+    for (std::size_t index = 0; index < rails.size(); ++index) {
+        const Rail& rail = *rails[index];
+        if ((rail.roles & carries_messages) == 0 || rail.capabilities().node_local) continue;
+        if (auto link = find(index, carries_messages, route.candidates))
+            route.candidates.push_back(*link);
+    }
     route.atomics = first_link(serves_atomics, [](const Rail& rail) {
         return rail.capabilities().registers_memory && rail.capabilities().atomics != Rdma::none;
     });

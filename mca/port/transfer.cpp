@@ -3,19 +3,18 @@
 #include <algorithm>
 #include <cstring>
 
-#include "opal/log.hpp"
-
 namespace farside::btl {
 namespace {
 
 constexpr std::size_t kibibyte = 1024;
 /// Below this, a second rail costs more in posts than it saves on the wire.
 constexpr std::size_t stripe_from = 64 * kibibyte;
-/// For pieces that are striped or registered: rails overlap, and little memory is pinned at once.
+/// For pieces that are striped, so that the rails overlap.
 constexpr std::size_t pipelined_piece = 1024 * kibibyte;
+constexpr std::size_t whole_share = 1024;
 constexpr std::size_t pieces_in_flight_per_lane = 8;
 /// So that a stalled peer pins a bounded amount of memory.
-constexpr std::size_t bounce_buffers_per_peer = 64;
+constexpr std::size_t bounce_bytes_per_peer = BounceBuffer::large_per_peer * BounceBuffer::large;
 
 constexpr Failure no_buffer{Status::no_memory, 0,
                             "no memory for a transfer, or none that can be registered; raise the "
@@ -52,11 +51,7 @@ void Transfer::atomic(const Atomic& operation, std::uint64_t& result) noexcept {
 void Transfer::start(Kind kind, std::byte* local) noexcept {
     kind_ = kind;
     local_ = local;
-    lanes_ = size_ < stripe_from ? 1 : memory_->data_.size();
-    piece_size_ =
-        lanes_ == 1 ? size_ : std::min(round_up(size_ / lanes_ + 1, cache_line), pipelined_piece);
-    next_lane_ = cut_ = 0;
-    must_bounce_ = false;
+    lanes_ = next_lane_ = cut_ = 0;
     failure_ = {};
     ++peer_->unfinished_transfers_;
 
@@ -67,8 +62,33 @@ void Transfer::start(Kind kind, std::byte* local) noexcept {
     }
 }
 
+/// Cuts the transfer so that the lanes finish together: `piece_size_` is the fastest one's.
+void Transfer::plan() noexcept {
+    lanes_ = size_ < stripe_from ? 1 : peer_->lanes_.size();
+    piece_size_ = size_;
+    if (lanes_ == 1) return;
+    std::size_t shares = 0;
+    for (std::size_t index = 0; index < lanes_; ++index) shares += share_of(index, whole_share);
+    piece_size_ = std::min(size_ / shares * whole_share + whole_share, pipelined_piece);
+    for (std::size_t index = 0; index < lanes_; ++index) {
+        const Capabilities& can = lane(index).rail->capabilities();
+        piece_size_ = std::min(piece_size_, can.max_transfer);
+        if (can.needs_local_region) piece_size_ = std::min(piece_size_, BounceBuffer::large);
+    }
+}
+
+std::size_t Transfer::share_of(std::size_t lane_index, std::size_t size) const noexcept {
+    if (peer_->top_speed_ == 0) return size;
+    return std::max<std::size_t>(
+        size * lane(lane_index).rail->capabilities().speed / peer_->top_speed_, 1);
+}
+
 bool Transfer::advance() noexcept {
     if (!failure_ && peer_->failure_ && (refused_ || cut_ < size_)) failure_ = peer_->failure_;
+    if (lanes_ == 0 && !failure_) {
+        if (kind_ != Kind::atomic && peer_->lanes_.empty()) return false;  // a survey will tell
+        plan();
+    }
     while (!failure_ && in_flight_ < lanes_ * pieces_in_flight_per_lane) {
         if (!refused_ && cut_ == size_) break;
         Piece* piece = refused_ ? std::exchange(refused_, nullptr) : cut_piece();
@@ -85,7 +105,7 @@ bool Transfer::advance() noexcept {
 }
 
 const RemoteMemory::Way& Transfer::lane(std::size_t index) const noexcept {
-    return kind_ == Kind::atomic ? memory_->atomics_ : memory_->data_[index];
+    return kind_ == Kind::atomic ? memory_->atomics_ : memory_->data_[peer_->lanes_[index]];
 }
 
 /// Null if something must be returned first, or, with `failure_` set, if nothing will be.
@@ -97,7 +117,8 @@ Piece* Transfer::cut_piece() noexcept {
         piece->transfer = this;
         piece->lane = next_lane_;
         piece->start = cut_;
-        piece->size = std::min(size_ - cut_, piece_size_);
+        piece->size =
+            std::min(size_ - cut_, lanes_ == 1 ? size_ : share_of(next_lane_, piece_size_));
 
         bool ready = true;
         if (kind_ != Kind::atomic) {
@@ -117,26 +138,24 @@ Piece* Transfer::cut_piece() noexcept {
     return nullptr;
 }
 
+/// Memory of unknown lifetime is copied: no registration of it could be trusted a second time, and
+/// making one costs more than the copy.
 bool Transfer::give_region(Piece& piece, Rail& rail) {
     std::byte* const start = local_ + piece.start;
-    if (piece.size > BounceBuffer::capacity && !must_bounce_) {
-        try {
-            piece.size = std::min(piece.size, pipelined_piece);
-            piece.region = rail.context().register_memory(
-                start, piece.size, kind_ == Kind::put ? Access::local_read : Access::local_write);
-            return true;
-        } catch (const std::exception& error) {
-            must_bounce_ = true;
-            explain(Topic::btl, "copying a transfer of ", size_, " bytes through ", rail.name(),
-                    "'s own buffers: ", error.what());
-        }
+    const bool is_large = piece.size > BounceBuffer::small;
+    if (is_large) piece.region = rail.local_regions->find(rail.context(), start);
+    if (piece.region) {
+        piece.size =
+            std::min<std::size_t>(piece.size, piece.region->start + piece.region->size - start);
+        return true;
     }
 
-    if (peer_->bounce_buffers_ == bounce_buffers_per_peer) return false;
-    piece.bounce = rail.bounce_buffers().get();
+    const std::size_t wanted = is_large ? BounceBuffer::large : BounceBuffer::small;
+    if (peer_->bounce_bytes_ + wanted > bounce_bytes_per_peer) return false;
+    piece.bounce = rail.take_bounce_buffer(is_large);
     if (!piece.bounce) return false;
-    ++peer_->bounce_buffers_;
-    piece.size = std::min(piece.size, BounceBuffer::capacity);
+    peer_->bounce_bytes_ += piece.bounce->capacity;
+    piece.size = std::min(piece.size, piece.bounce->capacity);
     if (kind_ == Kind::put) std::memcpy(piece.bounce->data, start, piece.size);
     return true;
 }
@@ -162,8 +181,8 @@ void Transfer::retire(Piece& piece, const Failure& failure) noexcept {
         if (!failure && kind_ == Kind::get) {
             std::memcpy(local_ + piece.start, bounce->data, piece.size);
         }
-        rail.bounce_buffers().put(*bounce);
-        --peer_->bounce_buffers_;
+        peer_->bounce_bytes_ -= bounce->capacity;
+        rail.give_back(*bounce);
     }
     piece.region = {};
     port_->pools_->pieces.put(piece);

@@ -48,6 +48,8 @@ private:
     enum class Kind : std::uint8_t { put, get, atomic };
 
     void start(Kind kind, std::byte* local) noexcept;
+    void plan() noexcept;
+    [[nodiscard]] std::size_t share_of(std::size_t lane_index, std::size_t size) const noexcept;
     void enter_backlog() noexcept;
     void finish_if_over() noexcept;
     [[nodiscard]] bool has_more() const noexcept { return !failure_ && cut_ < size_; }
@@ -68,14 +70,13 @@ private:
     Atomic operation_{};
     std::uint64_t* result_ = nullptr;
 
-    std::size_t lanes_ = 1;
+    std::size_t lanes_ = 0;  ///< 0 until planned
     std::size_t piece_size_ = 0;
     std::size_t next_lane_ = 0;
     std::size_t cut_ = 0;       ///< bytes that have been given to pieces
     Piece* refused_ = nullptr;  ///< kept whole, so that `try_again` costs no second registration
     std::size_t in_flight_ = 0;
     bool in_backlog_ = false;
-    bool must_bounce_ = false;
     Failure failure_;  ///< the first
 };
 

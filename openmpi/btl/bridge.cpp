@@ -27,7 +27,7 @@ std::string describe(std::uint64_t process, std::string_view node) {
 
 Bridge::Bridge(const farside_btl_settings& settings)
     : settings_(settings),
-      query_{.single_node = settings.single_node},
+      query_{.single_node = settings.single_node, .ranks = settings.ranks},
       component_(btl::load_component(settings.name)),
       completions_(component_, query_, settings.process, transfers_ended_, this),
       address_(port_.address()),

@@ -20,6 +20,7 @@ struct farside_btl_peer;
 struct farside_btl_settings {
     const char* name;
     uint64_t process;  ///< its job in the upper half, its rank in the lower
+    size_t ranks;
     bool single_node;
     bool threaded;
     bool speaks_for_node;  ///< so that a node complains once, not once for each rank

@@ -110,6 +110,7 @@ mca_btl_base_module_t** farside_btl_component_init(int* count, bool progress_thr
     const struct farside_btl_settings settings = {
         .name = name(),
         .process = process_of(OPAL_PROC_MY_NAME),
+        .ranks = ompi_process_info.num_procs,
         .single_node = (size_t)opal_process_info.num_local_peers + 1 == ompi_process_info.num_procs,
         .threaded = mpi_threads || opal_using_threads(),
         .speaks_for_node = opal_process_info.my_local_rank == 0,

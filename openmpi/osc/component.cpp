@@ -28,6 +28,7 @@ void mpi::host::start(HostConfig& config) {
     PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
     const int ranks_here = farside_ranks_on_node();
     const bool bound_by_mpirun = mca::user_setting("orte_bound_at_launch").has_value();
+    config.world_size = world_size;
     config.single_node = ranks_here == world_size;
     config.alone_on_node = ranks_here == 1;
     config.thread_multiple = several_threads;

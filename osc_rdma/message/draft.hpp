@@ -39,6 +39,8 @@ public:
         return room() >= more;
     }
 
+    /// Lets the transport wait for the next message, which must come soon, or else a poll.
+    void promise_more() noexcept { fragment_->more_follow = true; }
     // Either closes the draft.
     void send(const wire::Header& header) {
         store(fragment_->payload, header);

@@ -38,6 +38,7 @@ public:
 };
 
 void Origin::issue(const Operation& operation, std::optional<int> notify, Request* request) {
+    if (request && !notify && operation.size > longest_in_call) return defer(operation, *request);
     Turn::take(*this, [&] {
         if (operation.size != 0) write_operation(operation, request);
         if (notify) {
@@ -63,45 +64,85 @@ void Origin::write_operation(const Operation& operation, Request* request) {
         make_room(space_for(whole));
         return write_short(whole, request);
     }
-    if (operation.result.type) fetches_.expect(operation, request);
-    std::uint8_t flags = 0;
-    if (channel_.dynamic()) {
-        for_each_run(operation, wire::max_probe_bytes, [&](const Run& run) {
-            make_room(largest_prefix);
-            write_record(
-                record_for(operation, Action::probe, std::exchange(flags, Record::continues)), run,
-                0);
-            return true;
-        });
-    }
-    write_runs(operation, flags);
+    Passage passage(operation, request, channel_.dynamic());
+    channel_.wait_until([&] { return advance(passage); });
 }
 
-void Origin::write_runs(const Operation& operation, std::uint8_t flags) {
-    Cursor target(*operation.type, operation.count);
-    std::optional<Cursor> origin;
-    if (operation.origin.type) origin.emplace(*operation.origin.type, operation.origin.count);
-    const std::size_t unit = operation.unit();
-    const std::size_t longest = std::min(channel_.body_size(), wire::max_run_bytes);
-
-    for (std::size_t left = operation.size; left != 0;) {
-        make_room(largest_prefix + least_data);
-        if (origin)
-            batch_.widen(largest_prefix + round_up(std::min(left, longest), wire::alignment),
-                         channel_.body_size());
-        const std::size_t room =
-            origin ? std::min(longest, batch_.room() - largest_prefix) : longest;
-        Run run = target.next(left <= room ? left : room - room % unit);
+/// Writes as much as there is credit for, and returns whether that was all.
+bool Origin::advance(Passage& passage) {
+    const Operation& operation = passage.operation;
+    if (!std::exchange(passage.begun, true) && operation.result.type)
+        fetches_.expect(operation, passage.request);
+    while (passage.probed && passage.unprobed != 0) {
+        if (!try_make_room(largest_prefix)) return false;
+        Run run = passage.probed->next(std::min(passage.unprobed, wire::max_probe_bytes));
+        passage.unprobed -= run.bytes();
         run.offset += operation.offset;
-        const std::size_t size = run.bytes();
-        const Record record =
-            record_for(operation, operation.action, std::exchange(flags, Record::continues));
-        std::byte* data = write_record(record, run, origin ? size : 0);
-        if (origin) pack(data, operation.origin_base(), *origin, size);
-        left -= size;
-        if (operation.result.type) reply_size_ += size;
-        if (reply_size_ >= channel_.engine().settings().max_in_flight / 4) send(0);
+        write_record(
+            record_for(operation, Action::probe, std::exchange(passage.flags, Record::continues)),
+            run, 0);
     }
+    while (passage.unwritten != 0) {
+        if (!try_make_room(largest_prefix + least_data)) return false;
+        write_run(passage);
+    }
+    return true;
+}
+
+void Origin::write_run(Passage& passage) {
+    const Operation& operation = passage.operation;
+    const std::size_t left = passage.unwritten;
+    std::size_t room = std::min(channel_.body_size(), wire::max_run_bytes);
+    if (passage.origin) {
+        batch_.widen(largest_prefix + round_up(std::min(left, room), wire::alignment),
+                     channel_.body_size());
+        room = std::min(room, batch_.room() - largest_prefix);
+    }
+    Run run = passage.target.next(left <= room ? left : room - room % operation.unit());
+    run.offset += operation.offset;
+    const std::size_t size = run.bytes();
+    const Record record =
+        record_for(operation, operation.action, std::exchange(passage.flags, Record::continues));
+    std::byte* data = write_record(record, run, passage.origin ? size : 0);
+    if (passage.origin) pack(data, operation.origin_base(), *passage.origin, size);
+    passage.unwritten -= size;
+    if (operation.result.type) reply_size_ += size;
+    if (reply_size_ < channel_.engine().settings().max_in_flight / 4) return;
+    if (passage.unwritten != 0) batch_.promise_more();
+    send(0);
+}
+
+void Origin::defer(const Operation& operation, Request& request) {
+    channel_.board().wait_until([&] { return !writing_ || !deferred_.empty(); }, [] {});
+    auto passage = std::make_unique<Passage>(operation, &request, channel_.dynamic());
+    const auto kept = [](const Datatype* type) {
+        return type ? Ref(*type) : Ref<const Datatype>();
+    };
+    passage->kept_types = {kept(operation.type), kept(operation.origin.type),
+                           kept(operation.result.type)};
+    channel_.engine().schedule(*this);
+    deferred_.push(std::move(passage));
+    request.add_child();
+    writing_ = true;
+}
+
+void Origin::write_deferred() {
+    while (!deferred_.empty() && advance(*deferred_.front())) {
+        keep_order();
+        deferred_.pop()->request->finish_child(Status::ok);
+        writing_ = !deferred_.empty();
+    }
+}
+
+void Origin::await_deferred() {
+    const std::size_t last = deferred_.pushed();
+    channel_.wait_until([&] { return deferred_.popped() >= last; });
+}
+
+bool Origin::fail_deferred(Status status) noexcept {
+    const bool any = !deferred_.empty();
+    while (!deferred_.empty()) deferred_.pop()->request->finish_child(status);
+    return any;
 }
 
 /// Returns where the record's data goes.
@@ -133,6 +174,7 @@ void Origin::write_notification(int index, std::uint8_t flags) {
         if (batch_.widen(size, channel_.body_size())) return true;
         // Whoever has filled one batch will fill the next.
         size = channel_.body_size();
+        batch_.promise_more();
         send(0);
     }
     if (channel_.board().failed() || sent_ - confirmed_ >= engine.settings().max_in_flight)
@@ -176,21 +218,25 @@ void Origin::fetch_if_idle() {
 
 bool Origin::attend() noexcept {
     try {
+        write_deferred();
         if (unsent()) send(0);
     } catch (...) {
         channel_.board().break_down();
     }
-    return true;
+    return deferred_.empty();
 }
 
 Origin::Mark Origin::mark_remote_completion() {
+    finish_deferred();
     if (unsent() || asked_ != sent_) send(wire::confirm);
-    return sent_;
+    return marked_ = sent_;
 }
 
 Origin::Mark Origin::mark_local_completion() {
+    finish_deferred();
     if (reply_size_ != 0) send(0);
     keep_order();
+    marked_ = sent_ + (batch_.is_open() ? batch_.size() : 0);
     return fetched_;
 }
 
@@ -220,7 +266,8 @@ bool Origin::break_off(Status status) noexcept {
     batch_.discard();
     lock_flag_ = 0;
     batch_gates_ = false;
-    return fetches_.fail_all(status);
+    const bool any_deferred = fail_deferred(status);
+    return fetches_.fail_all(status) || any_deferred;
 }
 
 }  // namespace farside::osc

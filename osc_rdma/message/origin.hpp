@@ -6,6 +6,7 @@
 #include "opal/queue.hpp"
 #include "osc_rdma/message/channel.hpp"
 #include "osc_rdma/message/fetches.hpp"
+#include "osc_rdma/message/passage.hpp"
 
 namespace farside::osc {
 
@@ -20,15 +21,27 @@ public:
     using Mark = std::uint64_t;
 
     explicit Origin(Channel& channel) noexcept : channel_(channel) {}
-    ~Origin() { channel_.engine().cancel(*this); }
+    ~Origin() {
+        channel_.engine().cancel(*this);
+        fail_deferred(Status::wrong_epoch);
+    }
 
-    /// Consumes the operation's origin buffer, and may wait for credit to do so.
+    /// An operation beyond this is worth finishing behind the program's back.
+    static constexpr std::size_t longest_in_call = 1U << 20U;
+
+    /// Consumes the operation's origin buffer, and may wait for credit to do so. But a longer one
+    /// with a request is only deferred: polls write it, and the request waits for that.
     void issue(const Operation& operation, std::optional<int> notify, Request* request);
     /// The same for a short one: this is all that most of a burst costs.
     [[gnu::always_inline]] void append(const ShortOperation& operation, Request* request) {
         if (writing_ || batch_.room() < space_for(operation)) [[unlikely]]
             await_room(space_for(operation));
         write_short(operation, request);
+    }
+    /// Waits until the operations deferred so far have been written. The marks below do that too.
+    void finish_deferred() {
+        if (!deferred_.empty()) [[unlikely]]
+            await_deferred();
     }
     /// Bumps the target's counter, for an operation that is already complete there.
     void notify(int index);
@@ -48,7 +61,13 @@ public:
     [[nodiscard]] bool reached(Mark mark) const noexcept { return confirmed_ >= mark; }
 
     /// Whether anything is not known to be complete at the target.
-    [[nodiscard]] bool dirty() const noexcept { return unsent() || !reached(sent_); }
+    [[nodiscard]] bool dirty() const noexcept {
+        return unsent() || !reached(sent_) || !deferred_.empty();
+    }
+    /// Of the messages since the last mark.
+    [[nodiscard]] std::size_t recent_cost() const noexcept {
+        return sent_ + (batch_.is_open() ? batch_.size() : 0) - marked_;
+    }
     [[nodiscard]] bool awaits_reply() const noexcept { return !asked_at_.empty(); }
     [[nodiscard]] bool has_batch() const noexcept { return batch_.is_open(); }
 
@@ -59,7 +78,7 @@ public:
     }
     /// RDMA bypasses the lane, so it has to wait for the lock, and for keep_order().
     [[nodiscard]] bool gate_open() const noexcept {
-        return lock_flag_ == 0 && !batch_gates_ && reached(gate_);
+        return lock_flag_ == 0 && !batch_gates_ && reached(gate_) && deferred_.empty();
     }
     void pass_gate();
 
@@ -123,7 +142,12 @@ private:
     }
 
     void write_operation(const Operation& operation, Request* request);
-    void write_runs(const Operation& operation, std::uint8_t flags);
+    bool advance(Passage& passage);
+    void write_run(Passage& passage);
+    void defer(const Operation& operation, Request& request);
+    void write_deferred();
+    void await_deferred();
+    bool fail_deferred(Status status) noexcept;
     std::byte* write_record(const wire::Record& record, const Run& run, std::size_t data_size);
     void write_notification(int index, std::uint8_t flags);
     void await_room(std::size_t size);
@@ -140,13 +164,15 @@ private:
     Shape last_shape_ = Shape::none;  ///< of the batch's last record, if that may be repeated
     std::uint8_t lock_flag_ = 0;
     bool batch_gates_ = false;  ///< the gate moves behind the batch when that is sent
-    bool writing_ = false;      ///< some thread is in the middle of an operation
+    bool writing_ = false;  ///< some thread is in the middle of an operation, or one is deferred
 
     Mark sent_ = 0;
     Mark asked_ = 0;  ///< the last message that asked for confirmation
     Mark confirmed_ = 0;
     Mark fetched_ = 0;  ///< the last message that asked for data
     Mark gate_ = 0;
+    Mark marked_ = 0;
+    Queue<std::unique_ptr<Passage>> deferred_;
     Queue<Mark> asked_at_;
     Fetches fetches_;
 };

@@ -47,16 +47,11 @@ void Leases::lend(const wire::LeaseQuery& query) {
     Regions::Region* region = memory_.regions().find(query.offset);
     if (!region) return channel_.tell({.subject = Subject::lease}, bytes_of(wire::Lease{0, 0}));
 
-    ByteView key;
-    try {
-        Transport* transport = channel_.engine().router().find_transport(query.transport);
-        const btl::Exposure* exposure = transport && channel_.engine().settings().rdma
-                                            ? memory_.expose(*region, *transport)
-                                            : nullptr;
-        if (exposure) key = exposure->key;
-    } catch (const Error& error) {
-        explain(Topic::osc, "a region will be reached by messages, not by RDMA: ", error.what());
-    }
+    Transport* transport = channel_.engine().router().find_transport(query.transport);
+    const btl::Exposure* exposure = transport && channel_.engine().settings().rdma
+                                        ? memory_.expose(*region, *transport)
+                                        : nullptr;
+    const ByteView key = exposure ? exposure->key : ByteView();
     if (channel_.dynamic()) region->borrowers.insert(channel_.peer());
     channel_.tell({.subject = Subject::lease},
                   bytes_of(wire::Lease{region->bounds.low, region->bounds.high}), key);

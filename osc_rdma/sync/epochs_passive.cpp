@@ -58,6 +58,7 @@ void Epochs::secure_lock(int rank) {
 [[gnu::noinline]] void Epochs::begin_release(int rank) {
     if (standings_[rank].hold != Hold::locked) return;
     Conversation& conversation = board_.with(rank);
+    conversation.origin.finish_deferred();
     conversation.rdma.wait_for_all();
     // With all else confirmed there is nothing to wait for, provided that the message is sure to
     // leave.
@@ -141,6 +142,7 @@ void Epochs::flush(int rank, Completeness level) {
     }
     Conversation* conversation = board_.find(rank);
     if (!conversation) return board_.check_health();
+    conversation->completes_locally = false;
     flusher_.complete(*conversation, level);
     conversation->raise_error();
 }
@@ -148,6 +150,7 @@ void Epochs::flush(int rank, Completeness level) {
 void Epochs::flush_all(Completeness level) {
     if (!passive())
         fail(Status::wrong_epoch, "a flush needs MPI_Win_lock or MPI_Win_lock_all first.");
+    flusher_.note_flush();
     flusher_.complete_all(level);
     flusher_.raise_errors();
 }

@@ -10,6 +10,7 @@ namespace farside::osc {
 
 Flusher::Goal Flusher::start(Conversation& conversation, Completeness level) {
     Origin& origin = conversation.origin;
+    if (level == Completeness::local) conversation.completes_locally = true;
     return {&conversation,
             level == Completeness::remote ? origin.mark_remote_completion()
                                           : origin.mark_local_completion(),

@@ -30,6 +30,11 @@ public:
         if (!listed_.empty()) complete_listed(level);
     }
 
+    /// For the flush of a passive epoch, as opposed to a step in ending one.
+    void note_flush() noexcept {
+        for (Conversation* conversation : listed_) conversation->completes_locally = false;
+    }
+
     /// Throws the first unreported error of any operation.
     void raise_errors() {
         board_.check_health();

@@ -44,6 +44,7 @@ Ref<Window> WindowBuilder::build() {
             const auto guard = engine_.lock();
             if (verdict.uses_network != 0 && verdict.lacks_atomics == 0) use_nic_atomics();
             window_->board().set_in_use(true);
+            warn_of_detour();
             explain_choices();
             return std::move(window_);
         }
@@ -208,21 +209,16 @@ void WindowBuilder::map(Site& site, const Card& card) const {
     site.mapped = card.memory || card.size == 0;
 }
 
-/// Hardware pins memory, and creation is where a limit on that should show. Other transports
-/// register when first asked for a key.
+/// Hardware pins memory, which takes long enough to belong to creation. Other transports register
+/// when first asked for a key.
 void WindowBuilder::register_memory() {
     OwnMemory& memory = window_->memory();
     std::ignore = memory.regions().add({0, static_cast<std::int64_t>(config_.size)});
     Regions::Region* region = memory.regions().find(0);
     if (!region || !engine_.settings().rdma) return;
     for (const auto& [link, name] : window_->members().addresses_) {
-        if (!link || !has_hardware_rdma(link->port().capabilities())) continue;
-        try {
+        if (link && has_hardware_rdma(link->port().capabilities()))
             memory.expose(*region, link->transport());
-        } catch (const Error& error) {
-            fail(error.status(), error.what(),
-                 "\nOr do without RDMA: \"--mca osc_farside_rdma false\".");
-        }
     }
 }
 

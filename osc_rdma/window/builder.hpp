@@ -64,6 +64,7 @@ private:
     void map(Site& site, const Card& card) const;
     void register_memory();
     void use_nic_atomics();
+    void warn_of_detour() const;
     void explain_choices() const;
 
     Engine& engine_;

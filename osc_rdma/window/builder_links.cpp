@@ -87,6 +87,22 @@ std::string WindowBuilder::why_unreachable() const {
            "machines.";
 }
 
+/// Sites exclude `vader` because their sends go another way, and don't have windows in mind.
+void WindowBuilder::warn_of_detour() const {
+    static std::atomic<bool> warned = false;
+    const HostConfig& host = engine_.config();
+    if (rank_ != 0 || shares_memory_ || !host.transports.btl_list.starts_with('^')) return;
+    for (int rank = 1; rank < size_; ++rank) {
+        const Link& link = *window_->members().address(rank).link;
+        if (cards_[rank].identity.node != host.node || link.port().capabilities().node_local)
+            continue;
+        if (warned.exchange(true)) return;
+        warn(concat("windows within a node go over ", link.describe(), ", because \"btl = ",
+                    host.transports.btl_list, "\" excludes shared memory.\nTake vader and sm out ",
+                    "of that list, or name the transports that you want."));
+    }
+}
+
 void WindowBuilder::explain_choices() const {
     if (!is_verbose(Topic::osc)) return;
     for (int rank = 0; rank < size_; ++rank) {

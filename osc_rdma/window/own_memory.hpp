@@ -1,5 +1,6 @@
 #pragma once
 
+#include "opal/log.hpp"
 #include "osc_rdma/router.hpp"
 #include "osc_rdma/sync/control_block.hpp"
 #include "osc_rdma/window/block.hpp"
@@ -55,12 +56,19 @@ public:
         control().notify_count = count;
     }
 
-    /// Registers the region with a transport, once. Throws the first time that this fails, and
-    /// returns null ever after, so that all origins see the region alike.
+    /// Registers the region with a transport, once. If that fails it is null ever after, so that
+    /// all origins see the region alike.
     btl::Exposure* expose(Regions::Region& region, Transport& transport) {
         const auto [entry, is_new] = region.exposures.try_emplace(transport.index);
         const auto [low, high] = region.bounds;
-        if (is_new) entry->second = transport.port->expose(displaced(base_, low), high - low);
+        try {
+            if (is_new) entry->second = transport.port->expose(displaced(base_, low), high - low);
+        } catch (const Error& error) {
+            if (!std::exchange(transport.warned_of_registration, true)) {
+                warn(concat("a window's memory will be reached by messages, which is slower than ",
+                            transport.candidate->name, "'s RDMA: ", error.what()));
+            }
+        }
         return entry->second.get();
     }
 

@@ -143,6 +143,7 @@ void mpi::host::start(HostConfig& config) {
     PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
     PMPI_Query_thread(&threads);
     const long ranks_here = pmpi::ranks_on_node(world_size);
+    config.world_size = world_size;
     config.single_node = ranks_here == world_size;
     config.alone_on_node = ranks_here == 1;
     config.thread_multiple = threads == MPI_THREAD_MULTIPLE;

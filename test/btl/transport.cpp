@@ -10,8 +10,7 @@ namespace farside::btl::test {
 const char* const usage = R"(Usage: btl-contract [GoogleTest flags] TRANSPORT[:KEY=VALUE]...
 
 Checks the BTL contract on every device of each transport, within this process.
-TRANSPORT is a BTL's name, or `tcp` for ofi standing in for Open MPI's tcp. A KEY is an MCA
-parameter, or one of:
+TRANSPORT is a BTL's name. A KEY is an MCA parameter, or one of:
 
   expect=WORD,...  Fail unless some device has each of: messages, put, get, atomics, hardware_put,
                    hardware_get, hardware_atomics, registers_memory, needs_local_region,
@@ -89,11 +88,10 @@ Transport::Transport(const std::string& argument) {
     }
 
     const Settings applied(*this);
-    query.as_tcp = name == "tcp";
     if (name == "chaos") {
         component = std::make_shared<chaos::Component>(chaos_options(settings));
     } else {
-        component = {&load_component(query.as_tcp ? "ofi" : name), [](Component*) {}};
+        component = {&load_component(name), [](Component*) {}};
     }
     devices = component->discover(query);
     if (devices.size() < min_devices) {

@@ -12,9 +12,12 @@
 #include "btl_ofi/address.hpp"
 #include "btl_ofi/channel.hpp"
 #include "btl_ofi/device.hpp"
-#include "test/btl_ofi/station.hpp"
+#include "test/btl/station.hpp"
 
 namespace farside::btl::ofi::test {
+
+using namespace btl::test;
+
 namespace {
 
 using namespace std::chrono_literals;

@@ -138,7 +138,18 @@ TEST_P(Verbs, ChoicesThatFindNothingSayWhy) {
     expect_error([&] { tuned({{"if_include", "absent0"}}); }, "btl_verbs_if_include");
     expect_error([&] { tuned({{"gid_index", "255"}}); }, "no GID 255");
     expect_error([&] { tuned({{"if_include", ""}}); }, "a job on one node");
+    expect_error([&] { tuned({{"pkey", "0x1234"}}); }, "not in the partition");
+    expect_error([&] { tuned({{"pkey", "blue"}}); }, "btl_verbs_pkey");
     EXPECT_FALSE(open()->reaches(open_on(*tuned({{"max_message", "9000"}}))->address()));
+}
+
+TEST_P(Verbs, AFrugalEndTalksToAnOrdinaryOne) {
+    Node& frugal = open_on(*tuned({{"queue_pairs", "1"}, {"pkey", "0x7fff"}}));
+    Node& ordinary = open();
+    exchange_one(frugal, ordinary);
+    exchange_one(ordinary, frugal);
+    EXPECT_GT(window(ordinary, frugal, can.max_message), 0U);
+    EXPECT_GT(window(frugal, ordinary, can.max_message), 0U);
 }
 
 TEST_P(Verbs, EachSizeClassHasItsCredits) {

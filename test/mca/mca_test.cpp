@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <filesystem>
@@ -268,28 +269,42 @@ TEST_F(Plugins, ABrokenOneIsPassedOverForALaterOne) {
     EXPECT_CONTAINS(GetCapturedStderr(), "cannot use " + file(first, "twice3").native());
 }
 
-/// The networks in order: "*" marks those asked for, and "+" one that stands in for TCP.
+/// The networks in order: "*" marks those asked for.
 std::string networks_of(std::string_view list) {
     std::string text;
     for (const Candidate& network : transport_policy(list).networks) {
-        text += concat(text.empty() ? "" : " ", network.name, network.named ? "*" : "",
-                       network.as_tcp ? "+" : "");
+        text += concat(text.empty() ? "" : " ", network.name, network.named ? "*" : "");
     }
     return text;
 }
 
 TEST(Selection, FollowsOpenMpisListSyntax) {
-    EXPECT_EQ(networks_of(""), "verbs uct ofi tcp+");
-    EXPECT_EQ(networks_of("^uct,openib,ofi"), "verbs tcp+");
+    EXPECT_EQ(networks_of(""), "verbs uct ofi tcp");
+    EXPECT_EQ(networks_of("^uct,openib,ofi"), "verbs tcp");
     EXPECT_EQ(networks_of(" ^tcp"), "verbs uct ofi");
-    EXPECT_EQ(networks_of("self, tcp, uct"), "uct* tcp*+");
+    EXPECT_EQ(networks_of("self, tcp, uct"), "uct* tcp*");
     EXPECT_EQ(networks_of("self,vader"), "");
     EXPECT_CONTAINS(error_of([] { transport_policy("self,^tcp"); }), "\"self,^tcp\" is not a list");
     EXPECT_THROW(ComponentList("^a,^b"), Error);
 }
 
-TEST(Selection, SharedMemoryGoesByEitherName) {
-    for (const char* list : {"", "self,vader", "sm", "^tcp"}) {
+TEST(Selection, OpenMpisNamesForHardwareAllowOurTransportsForIt) {
+    EXPECT_EQ(networks_of("self,vader,openib"), "verbs*");
+    EXPECT_EQ(networks_of("self,usnic,tcp"), "ofi* tcp*");
+}
+
+TEST(Selection, LibfabricOffersSocketsOnlyIfNamedOrIfTcpIsExcluded) {
+    const auto fabric_only = [](std::string_view list) {
+        const std::vector<Candidate> networks = transport_policy(list).networks;
+        return std::ranges::find(networks, "ofi", &Candidate::name)->fabric_only;
+    };
+    EXPECT_TRUE(fabric_only(""));
+    EXPECT_FALSE(fabric_only("self,ofi,tcp"));
+    EXPECT_FALSE(fabric_only("^tcp"));
+}
+
+TEST(Selection, SharedMemoryGoesByAnyOfItsNames) {
+    for (const char* list : {"", "self,vader", "sm", "smcuda", "^tcp"}) {
         EXPECT_TRUE(transport_policy(list).shared_memory_allowed) << list;
     }
     for (const char* list : {"self,tcp", "^vader", "^sm"}) {
@@ -305,11 +320,11 @@ TEST_F(Plugins, OfOtherPeopleAreRankedByPriority) {
     std::ofstream(file(first, "broken")) << "not a library";
     std::ofstream(file(first, "ofi")) << "ours, so not to be opened yet";
     CaptureStderr();
-    EXPECT_EQ(networks_of("^broken"), "best99 verbs uct middling30 ofi tcp+");
+    EXPECT_EQ(networks_of("^broken"), "best99 verbs uct middling30 ofi tcp");
     EXPECT_EQ(GetCapturedStderr(), "");
 
     CaptureStderr();
-    EXPECT_EQ(networks_of("broken,tcp,middling30"), "middling30* tcp*+ broken*");
+    EXPECT_EQ(networks_of("broken,tcp,middling30"), "middling30* tcp* broken*");
     EXPECT_THROW(transport_policy("broken").networks.at(0).load(), Error);
     EXPECT_CONTAINS(GetCapturedStderr(), "farside_btl_broken.so");
 }

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "mca/port/lasting_memory.hpp"
 #include "test/btl/chaos.hpp"
 #include "test/mca/ports.hpp"
 
@@ -261,6 +262,7 @@ TEST_F(PortFaults, WhicheverPieceFailsTheTransferCompletesOnceWithItsError) {
         for (std::uint64_t nth = 1; nth <= 40; nth += 3) {
             start({chaos::hardware_rdma, chaos::hardware_rdma}, nth);
             Window window(a->port, b->port, data.size());
+            check_put(window, 0, data);  // which registers the buffers that last
             const std::uint64_t regions = network->counts().regions;
             network->fail_at(step, nth);
             Done done;
@@ -291,6 +293,38 @@ TEST_F(PortFaults, SmallTransfersRegisterNothing) {
     const std::uint64_t before = network->calls(chaos::Step::registration);
     for (int round = 0; round < 20; ++round) check_both(window, 0, 4096);
     EXPECT_EQ(network->calls(chaos::Step::registration), before);
+}
+
+TEST_F(PortFaults, LargeTransfersRegisterOnceWhateverTheirMemory) {
+    start({chaos::hardware_rdma});
+    Bytes heap = pattern(1U << 20U, 1);
+    Bytes lasting = pattern(heap.size(), 2);
+    Bytes exposed = pattern(heap.size(), 3);
+    const Window window(a->port, b->port, heap.size());
+    const Ref<Exposure> exposure = a->port.expose(exposed.data(), exposed.size());
+    const auto registrations_for = [&](const Bytes& source) {
+        const std::uint64_t before = network->calls(chaos::Step::registration);
+        for (int round = 0; round < 20; ++round) check_put(window, 0, source);
+        return network->calls(chaos::Step::registration) - before;
+    };
+    EXPECT_EQ(registrations_for(exposed), 0U);
+    for (int life = 0; life < 2; ++life) {  // another block at the same address has other pages
+        lasting_memory::add(lasting);
+        EXPECT_EQ(registrations_for(lasting), 1U);
+        lasting_memory::remove(lasting.data());
+    }
+    EXPECT_EQ(registrations_for(heap), 1U) << "the buffers that it is copied through";
+}
+
+TEST_F(PortFaults, RailsShareATransferByTheirSpeeds) {
+    Capabilities fast = chaos::software_rdma;
+    Capabilities slow = fast;
+    fast.speed = 100'000;
+    slow.speed = 25'000;
+    start({slow, fast});
+    const Window window(a->port, b->port, 5'000'000);
+    check_put(window, 0, pattern(window.bytes.size(), 1));
+    EXPECT_NEAR(static_cast<double>(a->port.traffic()[0].bytes), 1e6, 1e5);
 }
 
 TEST_F(PortFaults, AFailedExposureLeavesNothingRegistered) {

@@ -4,9 +4,7 @@ source "$(dirname "$0")/jobs.sh"
 
 bin=$(dirname "$(command -v "${MPICC:-mpicc}")")
 "$bin/mpifort" -o "$scratch/halo" "$top/examples/halo.f90"
-lists=(self,vader)
-[[ ! -e $build/.libs/farside_btl_ofi.so ]] || lists+=(self,tcp)
-for btl in "${lists[@]}"; do
+for btl in self,vader self,tcp; do
     options=(3 --mca btl "$btl")
     expect "hash table on $btl" 0 '*: correct' job "${options[@]}" "$build/examples/hash_table"
     expect "stencil on $btl" 0 '*: correct' job "${options[@]}" "$build/examples/stencil"

@@ -107,12 +107,29 @@ TEST_F(Faults, EachInjectedFailureIsReportedOrOvercome) {
                     const Outcome outcome = run_with_fault(device, flavor, step, nth);
                     const bool lost_data = step >= transfer_post && nth <= outcome.calls;
                     EXPECT_TRUE(!lost_data || outcome.errors > 0) << "transfer " << nth;
+                    EXPECT_TRUE(step != registration || outcome.errors == 0) << "region " << nth;
                 });
                 // Those that may have to wait for the timeout do so side by side.
                 if (step != send_post && step != send_completion) jobs.clear();
             }
         }
     }
+}
+
+TEST_F(Faults, MemoryThatCannotBeRegisteredCostsOneWarning) {
+    chaos::Component network({.devices = {chaos::hardware_rdma}});
+    network.fail_at(chaos::Step::registration, 1, UINT64_MAX);
+    std::array<Word*, 2> memories{};
+    testing::internal::CaptureStderr();
+    run_job({.nodes = {0, 1}, .transports = policy_of(&network, true)}, [&](Rank& rank) {
+        for (const Flavor flavor : {Flavor::create, Flavor::allocate, Flavor::dynamic})
+            EXPECT_EQ(use_window(rank, flavor, memories), 0);
+    });
+    std::istringstream said(testing::internal::GetCapturedStderr());
+    int warnings = 0;
+    for (std::string line; std::getline(said, line);)
+        warnings += line.find("reached by messages") != std::string::npos ? 1 : 0;
+    EXPECT_EQ(warnings, 2) << "one from each rank";
 }
 
 /// Rank 1 is cut off, silently, after `before`; then each of the others is `left`.

@@ -44,12 +44,12 @@ namespace {
 
 }  // namespace
 
-mca::TransportPolicy policy_of(btl::Component* network, bool shared_memory, bool as_tcp) {
+mca::TransportPolicy policy_of(btl::Component* network, bool shared_memory) {
     mca::TransportPolicy policy = mca::transport_policy(shared_memory ? "self,vader" : "self");
     if (network) {
         policy.btl_list += ",network";
         policy.networks.push_back(
-            {"network", [network]() -> btl::Component& { return *network; }, true, as_tcp});
+            {"network", [network]() -> btl::Component& { return *network; }, true});
     }
     return policy;
 }

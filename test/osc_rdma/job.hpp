@@ -34,7 +34,7 @@ struct JobConfig {
 };
 
 /// Shared memory within a node, if allowed, and `network` for the rest. It may be null.
-mca::TransportPolicy policy_of(btl::Component* network, bool shared_memory, bool as_tcp = false);
+mca::TransportPolicy policy_of(btl::Component* network, bool shared_memory);
 
 class Meeting;
 

@@ -6,8 +6,7 @@ for mpicc in ${ALL_MPICCS:-$(command -v mpicc)}; do
     tests=(pmpi/preloading.sh)
     # The other tests use the MPI of the build's own programs, with the component if it has one.
     if [[ $mpicc != "${MPICC:-}" ]]; then
-        tests+=(mpi/calls/windows.sh mpi/calls/settings.sh mpi/one-node.sh)
-        [[ ! -e .libs/farside_btl_ofi.so ]] || tests+=(mpi/calls/tcp.sh mpi/tcp.sh)
+        tests+=(mpi/calls/windows.sh mpi/calls/settings.sh mpi/one-node.sh mpi/calls/tcp.sh mpi/tcp.sh)
     elif [[ $TEST_HOST == component ]]; then
         tests+=(mpi/calls/windows.sh mpi/run-cases)
     fi

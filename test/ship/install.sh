@@ -36,7 +36,7 @@ needed "a program builds with farside.pc" \
     mpicc "$scratch/notify.c" -o "$scratch/notify" -Wl,--no-as-needed "${notify_flags[@]}"
 succeeds "and finds its library" "$scratch/notify"
 
-for page in farside farside-info; do
+for page in farside farside-check farside-info; do
     expect "man $page" 0 "" sh -c 'man --warnings -M "$0" "$1" >/dev/null' "$scratch/prefix/share/man" $page
 done
 
@@ -56,6 +56,8 @@ use() {
         "${nobody[@]}" timeout 120 "$2/bin/farside" mpirun -np 4 "$scratch/hash_table"
 }
 use "staged and moved" "$scratch/moved here"
+expect "staged and moved: farside-check" 0 "*tcp * verified *" \
+    env -C "$scratch" "$scratch/moved here/bin/farside-check" mpirun -np 2
 mv "$scratch/kept" "$scratch/prefix"
 use "at its prefix" "$scratch/prefix"
 succeeds "at its prefix: it runs on a second node" "$top/test/ship/second-node.sh" "$scratch/prefix/bin/farside"

@@ -1,6 +1,6 @@
 #pragma once
 
-// IP addresses and interfaces, and which of them to use. Nothing here needs libfabric.
+// IP addresses and interfaces, and which of them to use.
 
 #include <array>
 #include <cstddef>
@@ -11,10 +11,12 @@
 #include <string_view>
 #include <vector>
 
-namespace farside::btl::ofi {
+#include "opal/api.hpp"
+
+namespace farside::btl {
 
 /// An IP address, and the subnet around it. It travels in contexts' addresses.
-struct Network {
+struct FARSIDE_API Network {
     std::uint8_t size = 0;    ///< bytes of address: 4 or 16
     std::uint8_t prefix = 0;  ///< bits that name the subnet
     std::array<std::uint8_t, 16> address{};
@@ -37,7 +39,7 @@ struct Interface {
 
 /// An entry for each usable address of each interface that is up. The default route's come first,
 /// and IPv4 before IPv6.
-std::vector<Interface> system_interfaces();
+FARSIDE_API std::vector<Interface> system_interfaces();
 
 /// What the user said about interfaces. Lists hold names and subnets.
 struct InterfaceRules {
@@ -47,10 +49,13 @@ struct InterfaceRules {
     bool single_node = false;
 };
 
+/// The rules in force. Either of FI_TCP_IFACE and FI_NET_IFACE gives `only`.
+FARSIDE_API InterfaceRules users_interface_rules(bool single_node);
+
 /// The interfaces to listen on, with one address each and loopback last.
 /// Throws if the rules are malformed or leave none.
-std::vector<Interface> choose_interfaces(const std::vector<Interface>& available,
-                                         const InterfaceRules& rules);
+FARSIDE_API std::vector<Interface> choose_interfaces(const std::vector<Interface>& available,
+                                                     const InterfaceRules& rules);
 
 /// All the networks that a process listens on, best first, and which of them is meant.
 struct Attachment {
@@ -60,6 +65,6 @@ struct Attachment {
 
 /// Whether to pair two processes' interfaces; both sides get the same answer. Across nodes, every
 /// pair on one subnet will do. Failing any, routers are trusted to join the two best interfaces.
-bool should_pair(const Attachment& ours, const Attachment& theirs, bool same_node);
+FARSIDE_API bool should_pair(const Attachment& ours, const Attachment& theirs, bool same_node);
 
-}  // namespace farside::btl::ofi
+}  // namespace farside::btl

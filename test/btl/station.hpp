@@ -6,10 +6,7 @@
 #include "mca/parameter.hpp"
 #include "test/btl/harness.hpp"
 
-namespace farside::btl::ofi::test {
-
-using btl::test::pattern;
-using btl::test::repeat_until;
+namespace farside::btl::test {
 
 /// Sets an MCA parameter for as long as it lives.
 class Setting {
@@ -39,14 +36,14 @@ struct Outcome final : Completion {
 
 /// A context, and all that it has been told.
 struct Station final : Receiver {
-    Station(btl::Device& device, std::uint64_t name) : context(device.open({name, this})) {}
+    Station(Device& device, std::uint64_t name) : context(device.open({name, this})) {}
 
-    btl::Context* operator->() const { return context.get(); }
+    Context* operator->() const { return context.get(); }
 
     Posted send(Endpoint& peer, ByteView payload) const {
-        btl::Fragment* fragment = context->allocate(payload.size());
+        Fragment* fragment = context->allocate(payload.size());
         if (fragment == nullptr) return Posted::try_again;
-        btl::test::fill(fragment->payload, payload);
+        fill(fragment->payload, payload);
         fragment->length = payload.size();
         const Posted posted = context->send(peer, *fragment);
         if (posted == Posted::try_again || posted == Posted::failed) context->release(*fragment);
@@ -68,11 +65,11 @@ struct Station final : Receiver {
         std::memset(const_cast<std::byte*>(buffer.data()), 0xEE, buffer.size());
     }
 
-    std::deque<btl::test::Message> inbox;
+    std::deque<Message> inbox;
     std::vector<Failure> failures;
     std::size_t buffers_released = 0;
     bool paused = false;
-    Ref<btl::Context> context;
+    Ref<Context> context;
 };
 
-}  // namespace farside::btl::ofi::test
+}  // namespace farside::btl::test

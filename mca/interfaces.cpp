@@ -1,4 +1,4 @@
-#include "btl_ofi/network.hpp"
+#include "mca/interfaces.hpp"
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
@@ -14,10 +14,12 @@
 #include <memory>
 #include <utility>
 
+#include "mca/parameter.hpp"
 #include "opal/bytes.hpp"
 #include "opal/error.hpp"
+#include "opal/system.hpp"
 
-namespace farside::btl::ofi {
+namespace farside::btl {
 namespace {
 
 constexpr std::uint8_t ipv4 = 4;
@@ -175,6 +177,17 @@ std::vector<Interface> system_interfaces() {
     return interfaces;
 }
 
+InterfaceRules users_interface_rules(bool single_node) {
+    InterfaceRules rules;
+    rules.single_node = single_node;
+    rules.only = environment("FI_TCP_IFACE").value_or(environment("FI_NET_IFACE").value_or(""));
+    rules.include = mca::parse_list(mca::user_setting("btl_tcp_if_include").value_or(""));
+    const std::string exclude = mca::user_setting("btl_tcp_if_exclude").value_or("");
+    const bool open_mpi_default = exclude == "127.0.0.1/8,sppp";
+    if (rules.include.empty() && !open_mpi_default) rules.exclude = mca::parse_list(exclude);
+    return rules;
+}
+
 std::vector<Interface> choose_interfaces(const std::vector<Interface>& available,
                                          const InterfaceRules& rules) {
     check_subnets(rules.include, "btl_tcp_if_include");
@@ -234,4 +247,4 @@ bool should_pair(const Attachment& ours, const Attachment& theirs, bool same_nod
     return true;
 }
 
-}  // namespace farside::btl::ofi
+}  // namespace farside::btl

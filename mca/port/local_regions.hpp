@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "mca/btl.hpp"
+#include "mca/port/lasting_memory.hpp"
+
+namespace farside::btl {
+
+/// The registrations that one context may use for the local side of a transfer: those of exposed
+/// memory, and of lasting memory, which it makes as they are needed.
+class LocalRegions {
+public:
+    void add_exposed(Region& region) { exposed_.emplace(region.start, &region); }
+    void remove_exposed(const Region& region) noexcept;
+
+    /// A region that holds the byte at `address`, or null if its memory has to be copied.
+    Ref<Region> find(Context& context, std::byte* address);
+    /// Must precede the end of the context.
+    void drop_lasting() noexcept { slices_.clear(); }
+
+private:
+    /// Registering commits pages, so a large block is taken a part at a time.
+    static constexpr std::size_t slice_size = 16U << 20U;
+
+    struct Slice {
+        std::weak_ptr<const lasting_memory::Block> block;
+        Ref<Region> region;  ///< null if it couldn't be registered
+    };
+
+    std::multimap<const std::byte*, Region*> exposed_;
+    std::map<const std::byte*, Slice> slices_;
+    std::size_t sweep_at_ = 1;  ///< this many slices
+};
+
+}  // namespace farside::btl

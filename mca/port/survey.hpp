@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+
+#include "mca/port/peer.hpp"
+
+namespace farside::btl {
+
+/// Finds out which of several links really lead to a peer: addresses can't tell a cabled port from
+/// one that leads nowhere. A link is tried with an empty message, which its transport accepts only
+/// once the two ends have met.
+class Survey {
+public:
+    static constexpr std::uint8_t probe_tag = 0xFF;
+    /// How long the first link has before the others are tried too, and how long any link has once
+    /// another has shown that the peer is answering.
+    static constexpr std::chrono::seconds patience{2};
+
+    /// `links` are those that could carry messages, best first.
+    Survey(const std::vector<Link>& links, ByteView address, Peer& peer);
+
+    /// Tries the first link, and the others if `all` or if that one is late.
+    void advance(bool all) noexcept;
+
+    struct Trial {
+        enum class Finding : std::uint8_t { none, open, dead };
+        Link link;
+        ByteView address;
+        Endpoint* endpoint = nullptr;
+        Finding finding = Finding::none;
+    };
+    /// The best link that isn't dead, which may have no finding yet. Null if all are.
+    [[nodiscard]] const Trial* best() const noexcept;
+    /// One that isn't part of the survey counts as open.
+    [[nodiscard]] Trial::Finding finding(const Link& link) const noexcept;
+    /// Whether a failure of `endpoint` is the survey's own affair, and none of the peer's.
+    [[nodiscard]] bool doubts(const Endpoint& endpoint) const noexcept;
+    [[nodiscard]] const Failure& last_failure() const noexcept { return last_failure_; }
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    void probe(Trial& trial) noexcept;
+
+    Peer& peer_;
+    std::vector<Trial> trials_;
+    std::optional<Clock::time_point> first_tried_;
+    std::optional<Clock::time_point> all_tried_;
+    std::optional<Clock::time_point> first_open_;
+    Failure last_failure_;
+};
+
+}  // namespace farside::btl
