@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <new>
 
 namespace farside::btl::ofi {
@@ -78,31 +77,14 @@ Handle<fi_info> copy_of(const fi_info& info) {
     return copy;
 }
 
-// NOLINTBEGIN(concurrency-mt-unsafe): the library offers no other way, and our own uses take turns.
-
 SetupScope::SetupScope(std::size_t ranks) : lock_(setup_mutex()) {
     const auto apply = [this](const Setting& setting) {
-        const char* earlier = std::getenv(setting.name);
-        if (earlier != nullptr && !setting.required) return;
-        replaced_.emplace_back(setting.name, std::nullopt);
-        if (earlier != nullptr) replaced_.back().second = earlier;
-        setenv(setting.name, setting.value, 1);
+        if (setting.required || !environment(setting.name))
+            variables_.emplace_back(setting.name, setting.value);
     };
     std::for_each(settings.begin(), settings.end(), apply);
     // ofi_rxm sizes its completion queue for this many peers, and overruns it with more.
     apply({"FI_UNIVERSE_SIZE", concat(std::max<std::size_t>(ranks, 256)).c_str()});
 }
-
-SetupScope::~SetupScope() {
-    for (const auto& [name, earlier] : replaced_) {
-        if (earlier) {
-            setenv(name, earlier->c_str(), 1);
-        } else {
-            unsetenv(name);
-        }
-    }
-}
-
-// NOLINTEND(concurrency-mt-unsafe)
 
 }  // namespace farside::btl::ofi

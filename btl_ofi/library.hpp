@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -57,12 +58,11 @@ class SetupScope : Pinned {
 public:
     /// `ranks` is the size of the job, if known.
     explicit SetupScope(std::size_t ranks = 0);
-    ~SetupScope();
 
 private:
     std::unique_lock<std::mutex> lock_;
     SignalGuard signals_;
-    std::vector<std::pair<const char*, std::optional<std::string>>> replaced_;
+    std::list<TemporaryVariable> variables_;
 };
 
 }  // namespace farside::btl::ofi

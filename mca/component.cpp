@@ -61,6 +61,11 @@ bool is_cut_short(const fs::path& path) {
 Component& open_plugin(const fs::path& path, std::string_view framework, std::string_view name) {
     if (is_cut_short(path)) fail(Status::unsupported, "the file is cut short; install it again");
     const SignalGuard guard;
+    // As it loads, UCX rewrites the C library's mmap and its kin under running threads, and in 1.13
+    // its mremap loses the program's new address. In this mode it waits until hooks are asked for.
+    std::optional<TemporaryVariable> late_hooks;
+    if (constexpr const char* mode = "UCX_MEM_MMAP_HOOK_MODE"; name == "uct" && !environment(mode))
+        late_hooks.emplace(mode, "reloc");
     void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!handle) fail(Status::unsupported, dlerror());
 

@@ -66,11 +66,28 @@ std::uint64_t random_word() {
     return word;
 }
 
+// NOLINTBEGIN(concurrency-mt-unsafe): the environment has no safer interface
+
 std::optional<std::string> environment(const char* name) {
     const char* value = std::getenv(name);
     if (value == nullptr || *value == '\0') return std::nullopt;
     return value;
 }
+
+TemporaryVariable::TemporaryVariable(const char* name, const char* value) : name_(name) {
+    if (const char* earlier = std::getenv(name)) earlier_ = earlier;
+    setenv(name, value, 1);
+}
+
+TemporaryVariable::~TemporaryVariable() {
+    if (earlier_) {
+        setenv(name_, earlier_->c_str(), 1);
+    } else {
+        unsetenv(name_);
+    }
+}
+
+// NOLINTEND(concurrency-mt-unsafe)
 
 Descriptor::~Descriptor() {
     if (number_ >= 0) close(number_);

@@ -17,6 +17,18 @@ FARSIDE_API std::uint64_t random_word();
 /// The value of an environment variable, unless it is missing or empty.
 FARSIDE_API std::optional<std::string> environment(const char* name);
 
+/// Sets an environment variable within its scope, for a library that takes settings no other way.
+/// Callers take turns.
+class FARSIDE_API TemporaryVariable : Pinned {
+public:
+    TemporaryVariable(const char* name, const char* value);
+    ~TemporaryVariable();
+
+private:
+    const char* name_;
+    std::optional<std::string> earlier_;
+};
+
 /// Owns a file descriptor.
 class FARSIDE_API Descriptor {
 public:

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "mca/port/peer.hpp"
+#include "mca/port/port.hpp"
 
 namespace farside::btl {
 
@@ -11,7 +11,7 @@ namespace farside::btl {
 /// once the two ends have met.
 class Survey {
 public:
-    static constexpr std::uint8_t probe_tag = 0xFF;
+    static constexpr std::uint8_t probe_tag = first_reserved_tag + 1;
     /// How long the first link has before the others are tried too, and how long any link has once
     /// another has shown that the peer is answering.
     static constexpr std::chrono::seconds patience{2};

@@ -58,6 +58,7 @@ void Transfer::start(Kind kind, std::byte* local) noexcept {
     if (peer_->transfers_.empty() && advance()) {
         finish_if_over();
     } else {
+        if (lanes_ == 0) port_->untried_work_ = true;  // nothing is posted that could wake the port
         enter_backlog();
     }
 }

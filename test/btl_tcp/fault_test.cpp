@@ -6,6 +6,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "btl_tcp/address.hpp"
 #include "btl_tcp/wire.hpp"
 #include "opal/system.hpp"
