@@ -114,9 +114,10 @@ void Connection::repeat_greeting() noexcept {
     const Clock::time_point now = Clock::now();
     if (now < next_greeting_) return;
 
-    if (!std::exchange(wanted_, false)) return called_at_.reset();
     const Clock::duration waited = now - *called_at_;
     const std::chrono::seconds limit = commons_.settings.connect_timeout;
+    // A call that nothing would end lasts only while posts are being retried.
+    if (!std::exchange(wanted_, false) && limit.count() == 0) return called_at_.reset();
     if (limit > 0s && waited >= limit) {
         on_broken(no_answer);
         schedule_report();

@@ -91,12 +91,14 @@ static void attached_memory_needs_no_target(void) {
 static long* trap;
 static int trapped, freed;
 
+// NOLINTBEGIN(bugprone-signal-handler): both are bare system calls
 static void stay_trapped(int signal_number) {
     (void)signal_number;
     __atomic_store_n(&trapped, 1, __ATOMIC_RELEASE);
     while (!__atomic_load_n(&freed, __ATOMIC_ACQUIRE)) sched_yield();
     mprotect(trap, sizeof *trap, PROT_READ);
 }
+// NOLINTEND(bugprone-signal-handler)
 
 static void* work_beside_trap(void* cells) {
     while (!__atomic_load_n(&trapped, __ATOMIC_ACQUIRE)) sched_yield();
