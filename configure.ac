@@ -30,6 +30,10 @@ FARSIDE_NETWORK([verbs], [VERBS], [libibverbs >= 1.11.32], [rdma-core], [libibve
 FARSIDE_NETWORK([uct], [UCT], [ucx-uct ucx-ucs], [UCX], [libucx-dev])
 FARSIDE_NETWORK([ofi], [OFI], [libfabric >= 1.17], [libfabric], [libfabric-dev])
 
+PKG_CHECK_MODULES([DWARF], [libdw], [lines_summary=yes],
+                  [lines_summary="no: pkg-config finds no libdw (Debian: libdw-dev), so messages give only offsets"])
+AM_CONDITIONAL([BUILD_DWARF], [test "$lines_summary" = yes])
+
 PKG_CHECK_MODULES([GTEST], [gtest_main], [have_gtest=yes tests_summary=yes],
                   [have_gtest=no tests_summary="no: pkg-config finds no gtest_main (Debian: libgtest-dev)"])
 AM_CONDITIONAL([HAVE_GTEST], [test "$have_gtest" = yes])
@@ -47,6 +51,7 @@ Farside $PACKAGE_VERSION
   btl_verbs   $farside_verbs_summary
   btl_uct     $farside_uct_summary
   btl_ofi     $farside_ofi_summary
+  lines       $lines_summary
   tests       $tests_summary
   sanitizer   $enable_sanitizer
 END

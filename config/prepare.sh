@@ -4,7 +4,7 @@
 # shellcheck disable=SC2034
 {
     build_packages=(g++ make autoconf automake libtool pkg-config libopenmpi-dev openmpi-bin
-        libhwloc-dev libfabric-dev libucx-dev libibverbs-dev)
+        libhwloc-dev libfabric-dev libucx-dev libibverbs-dev libdw-dev valgrind)
     test_packages=(libgtest-dev libgmock-dev ccache python3 iproute2 nftables procps strace hostname
         gfortran python3-mpi4py)
     guest_packages=(qemu-system-x86 busybox-static cpio kmod zstd ibverbs-providers)

@@ -42,6 +42,8 @@ public:
     /// Says that the machine has turned out to have more ranks than CPUs, so that the host's own
     /// waits should yield too.
     virtual void on_crowding() noexcept {}
+    /// What the program calls a window; empty if nothing. Must not call the engine.
+    virtual std::string window_name(void* /*window_handle*/) { return {}; }
 
 protected:
     ~Host() = default;

@@ -26,13 +26,15 @@ struct WindowConfig {
     bool noncontiguous = false;     ///< alloc_shared_noncontig
     bool single_intrinsic = false;  ///< acc_single_intrinsic
     void* handle = nullptr;         ///< the host's name for the window
+    bool takes_notes = false;       ///< see Inspector
 };
 
-/// The assertions that the engine acts on.
+/// The assertions that the engine acts on, or that can be checked.
 struct Assertions {
     bool no_check = false;
     bool no_precede = false;
     bool no_succeed = false;
+    bool no_put = false;
 };
 
 /// Local data. Only read, unless it is a result.
@@ -67,6 +69,8 @@ struct Segment {
 
 /// Load and store, inline, in osc_rdma/direct/direct_path.hpp. A host is free to ignore it.
 class DirectPath;
+/// In mca/inspection.hpp.
+class Inspector;
 
 /// A datatype need only live until the call that takes it returns. `extras` may be null.
 class FARSIDE_API Window : public Object {
@@ -75,6 +79,7 @@ class FARSIDE_API Window : public Object {
 public:
     /// Lives as long as the window.
     virtual DirectPath& direct_path() noexcept = 0;
+    virtual Inspector& inspector() noexcept = 0;
 
     virtual void put(const Buffer& origin, const Target& target, Extras* extras) = 0;
     virtual void get(const Buffer& result, const Target& target, Extras* extras) = 0;

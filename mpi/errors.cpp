@@ -1,6 +1,8 @@
 #include "mpi/errors.hpp"
 
+#include "mca/lines/lines.hpp"
 #include "mca/settings.hpp"
+#include "mpi/parameters.hpp"
 #include "mpi/runtime.hpp"
 #include "mpi/window/window.hpp"
 #include "opal/log.hpp"
@@ -46,7 +48,7 @@ void warn_once(const std::string& message) {
     mca::warn_once(concat("rank ", world_rank(), " (", host_name(), "): ", message));
 }
 
-void explain_error(MPI_Win win, std::string_view cause) noexcept {
+void explain_error(MPI_Win win, std::string_view cause, std::optional<Call> call) noexcept {
     MPI_Errhandler handler = MPI_ERRORS_ARE_FATAL;
     if (PMPI_Win_get_errhandler(win, &handler) != MPI_SUCCESS) return;
     bool aborts = handler == MPI_ERRORS_ARE_FATAL;
@@ -54,11 +56,25 @@ void explain_error(MPI_Win win, std::string_view cause) noexcept {
     aborts = aborts || handler == MPI_ERRORS_ABORT;
 #endif
     PMPI_Errhandler_free(&handler);
-    if (aborts || is_verbose(Topic::osc)) warn_as_rank(cause);
+    attempt([&] {
+        static const std::uint64_t limit = parameters::explained_errors.get();
+        static std::atomic<std::uint64_t> handled = 0;
+        const std::uint64_t number = aborts || is_verbose(Topic::osc) ? 0 : ++handled;
+        if (number > limit) return;
+        const Window* window = host::find_window(win);
+        warn_as_rank(concat(cause, "\nThat was ",
+                            call ? "in " + name_of(*call) : "a request's error, found", " at ",
+                            lines::place_of(call_site()),
+                            window ? ", on " + window->engine().inspector().label() : "", ".",
+                            number != 0 && number == limit
+                                ? "\nFurther errors that the program handles go unexplained; see "
+                                  "osc_farside_explained_errors."
+                                : ""));
+    });
 }
 
-int report_error(Window& window, const std::exception& error) {
-    explain_error(window.handle(), error.what());
+int report_error(Call call, Window& window, const std::exception& error) {
+    explain_error(window.handle(), error.what(), call);
     runtime::count_error();
     int code = dynamic_cast<const std::bad_alloc*>(&error) ? MPI_ERR_NO_MEM : MPI_ERR_INTERN;
     if (const auto* ours = dynamic_cast<const Error*>(&error)) code = error_class(ours->status());

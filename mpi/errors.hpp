@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "mca/inspection.hpp"
 #include "opal/error.hpp"
 
 namespace farside::mpi {
@@ -46,21 +47,24 @@ void warn_as_rank(std::string_view message) noexcept;
 /// info.
 void warn_once(const std::string& message);
 
-/// An MPI names only an error's class as it aborts, so this gives the cause if the window's
-/// handler is the fatal one, or if the user asked for verbosity.
-void explain_error(MPI_Win win, std::string_view cause) noexcept;
+using osc::Call;
+
+/// An MPI names only an error's class, so this gives the cause: always if the window's handler is
+/// the fatal one or the user asked for verbosity, and otherwise the first few times. Without a
+/// call, a request has failed.
+void explain_error(MPI_Win win, std::string_view cause, std::optional<Call> call = {}) noexcept;
 
 /// Explains and raises `error`.
-[[gnu::cold]] int report_error(Window& window, const std::exception& error);
+[[gnu::cold]] int report_error(Call call, Window& window, const std::exception& error);
 
 /// Runs the body of an MPI call on `window`, and returns what the call does.
 template <class Body>
-[[gnu::always_inline]] inline int guarded(Window& window, Body body) {
+[[gnu::always_inline]] inline int guarded(Call call, Window& window, Body body) {
     try {
         body();
         return MPI_SUCCESS;
     } catch (const std::exception& error) {
-        return report_error(window, error);
+        return report_error(call, window, error);
     }
 }
 

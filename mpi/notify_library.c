@@ -5,6 +5,7 @@
 #define _GNU_SOURCE
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "mpi/any_abi.h"
 #include "mpi/calls/notified.h"
@@ -45,3 +46,32 @@ static int refuse_window(word_t win, const char* function) {
         return code == FARSIDE_FOREIGN_WINDOW ? refuse_window(a##window, #name) : code; \
     }
 FARSIDE_NOTIFIED_CALLS(DEFINE)
+
+// The rest is for the Fortran and Python modules.
+
+/// Makes the call of that name with the first of 14 `words`. Returns -1 if there is none.
+EXPORTED int farside_notify_invoke(const char* name, const word_t* words) {
+#define ELEMENT(argument) words[INDEX_##argument]
+#define INDEX(argument) INDEX_##argument
+    enum { WORDS_14(INDEX) };
+#define INVOKE(call, ours, count, window) \
+    if (strcmp(name, #call) == 0) return call(WORDS_##count(ELEMENT));
+    FARSIDE_NOTIFIED_CALLS(INVOKE)
+    return -1;
+}
+
+enum conversion { WIN_F2C, TYPE_F2C, OP_F2C, INFO_F2C, REQUEST_C2F, CONVERSIONS };
+
+/// In MPICH's family a handle is the same in both languages, and these may be only macros.
+EXPORTED word_t farside_notify_convert(enum conversion conversion, word_t handle) {
+    static const char* const names[] = {"PMPI_Win_f2c", "PMPI_Type_f2c", "PMPI_Op_f2c",
+                                        "PMPI_Info_f2c", "PMPI_Request_c2f"};
+    static word_t (*_Atomic functions[CONVERSIONS])(word_t);
+    static _Atomic bool sought[CONVERSIONS];
+    if (!sought[conversion]) {
+        functions[conversion] = dlsym(RTLD_DEFAULT, names[conversion]);
+        sought[conversion] = true;
+    }
+    const word_t result = functions[conversion] ? functions[conversion](handle) : handle;
+    return conversion == REQUEST_C2F ? (word_t)(int)result : result;
+}

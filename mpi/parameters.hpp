@@ -16,9 +16,19 @@ inline constexpr mca::Number priority{
      "Among the osc components that are allowed, the one with the highest priority makes windows"},
     0,
     1U << 20U};
-inline constexpr mca::Output report{{"osc_farside_report", "0",
-                                     "1 prints a table of the job's one-sided traffic at "
-                                     "MPI_Finalize; a file name gets it as JSON"}};
+inline constexpr mca::Output report{
+    {"osc_farside_report", "0",
+     "1 prints a table of the job's one-sided traffic at "
+     "MPI_Finalize; a file name gets it as JSON, or as a page if it ends in .html"}};
+inline constexpr mca::Output trace{{"osc_farside_trace", "0",
+                                    "A file for a timeline of epochs, waits and operations, which "
+                                    "Perfetto opens; 1 is farside-trace.json"}};
+inline constexpr mca::Flag check{{"osc_farside_check", "false",
+                                  "Look for races, buffers changed too soon, false assertions and "
+                                  "epochs left open, and name their lines"}};
+inline constexpr mca::Number explained_errors{
+    {"osc_farside_explained_errors", "3",
+     "How many of the errors that the program handles itself each rank explains; 0 for none"}};
 inline constexpr mca::Flag check_leaks{
     {"osc_farside_check_leaks", "false",
      "Have each rank say, as it exits, which of Farside's objects outlived MPI_Finalize"}};
@@ -31,8 +41,9 @@ inline constexpr mca::Flag eager_gets{
     {"osc_farside_eager_gets", "false",
      "Complete every get and fetch before returning, for a program that reads results too early"}};
 
-inline constexpr std::array<const mca::Parameter*, 5> all{&priority, &report, &check_leaks,
-                                                          &coarray_workaround, &eager_gets};
+inline constexpr std::array<const mca::Parameter*, 8> all{
+    &priority,           &report,    &trace, &check, &explained_errors, &check_leaks,
+    &coarray_workaround, &eager_gets};
 
 inline constexpr mca::Flag shared_alloc_mem{
     {"mpool_farside_enable", "true",

@@ -7,6 +7,8 @@
 #include "mpi/datatype/cache.hpp"
 #include "mpi/errors.hpp"
 #include "mpi/host.hpp"
+#include "mpi/report/watching.hpp"
+#include "mpi/window/window.hpp"
 #include "opal/build.hpp"
 #include "opal/log.hpp"
 #include "opal/topology.hpp"
@@ -23,6 +25,7 @@ class Seams final : public Host {
         host::complete_request(*request, status);
     }
     void on_crowding() noexcept override { host::on_crowding(); }
+    std::string window_name(void* window) override { return static_cast<Window*>(window)->name(); }
 };
 
 struct State {
@@ -79,6 +82,7 @@ void stop() noexcept {
         state.final_statistics = engine->statistics();
         engine->release();
     }
+    watching::stop();
     stop_datatypes();
     host::stop();
 }

@@ -97,6 +97,12 @@ void Conversation::receive(ByteView message) {
         return channel.tell({.subject = Subject::pong, .status = board_.failure()});
     }
     if (board_.failed()) return;
+    if (header.subject == Subject::absence) {
+        // The first may merely have overtaken the last message of MPI_Win_free.
+        if (++absences_ < Engine::ticks_per_timeout) return;
+        fail(Status::peer_failed, channel.link().process().describe(),
+             " has already freed it. Do all ranks call MPI_Win_fence equally often?");
+    }
 
     if (header.subject == Subject::requests) {
         requests_.accept(header.sequence, message, [this](ByteView next) { return serve(next); });
@@ -139,6 +145,9 @@ bool Conversation::take_answer(ByteView message) {
             notify_count_ = wire::take<int>(message);
             if (notify_answers_++ == notify_queries_ || notify_count_ < 0) wire::malformed("count");
             break;
+        case Subject::part:
+        case Subject::note:
+        case Subject::receipt: notes.on_message(header, message); break;
         default: leases.on_message(header.subject, message);
     }
     return true;
@@ -164,6 +173,12 @@ int Conversation::ask_notify_count() {
          ".");
 }
 
+void Conversation::ping() {
+    const wire::Ping body{board_.name(), static_cast<std::uint32_t>(channel.peer()),
+                          channel.link().transport().index};
+    channel.tell({.subject = Subject::ping}, bytes_of(body));
+}
+
 void Conversation::tick(bool lock_contended) {
     const bool awaited = std::exchange(watched_, false) || origin.awaits_reply() ||
                          (lock_contended && server_.holds_lock());
@@ -173,7 +188,7 @@ void Conversation::tick(bool lock_contended) {
     if (!needed || process.failed) return;
     if (silent_ticks_ < Engine::ticks_per_timeout) {
         ++silent_ticks_;
-        channel.tell({.subject = Subject::ping});
+        ping();
     } else if (process.identity.always_answers) {
         channel.engine().give_up_on(
             process, Status::peer_failed,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "osc_rdma/message/channel.hpp"
+#include "osc_rdma/message/notes.hpp"
 #include "osc_rdma/message/origin.hpp"
 #include "osc_rdma/message/server.hpp"
 #include "osc_rdma/remote/crossover.hpp"
@@ -58,6 +59,11 @@ public:
     void ring_if_owed() {
         if (origin.awaits_reply() || rdma.busy()) btl::Port::ring(channel.link().peer());
     }
+    void ping();
+    /// Whether the peer has said that it has freed the window.
+    [[nodiscard]] bool has_left() const noexcept { return absences_ != 0; }
+    /// Whether the peer has been granted this rank's lock.
+    [[nodiscard]] bool peer_holds_lock() const noexcept { return server_.holds_lock(); }
     /// Pings a peer that is needed and silent, and gives up on it after a peer timeout of that.
     void tick(bool lock_contended);
     /// Fails what is unfinished, and tells the peer. Returns whether any request failed.
@@ -67,6 +73,7 @@ public:
     Origin origin{channel};
     Leases leases;
     Rdma rdma{channel, origin, leases};
+    Notes notes{channel};
     bool listed = false;  ///< by the window's Flusher
     /// The last synchronisation wanted only local completion, so the next probably will.
     bool completes_locally = false;
@@ -101,6 +108,7 @@ private:
     bool watched_ = false;  ///< since the last tick
     bool heard_ = false;    ///< likewise
     unsigned silent_ticks_ = 0;
+    unsigned absences_ = 0;  ///< pings that it has answered in that way
 };
 
 }  // namespace farside::osc

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "opal/log.hpp"
+#include "osc_rdma/message/draft.hpp"
 #include "osc_rdma/parameters.hpp"
 
 namespace farside::osc {
@@ -18,7 +19,7 @@ constexpr unsigned polls_before_yielding = 2048;
 
 Settings read_settings() {
     return {parameters::progress_thread.get(), parameters::peer_timeout.get(),
-            parameters::max_in_flight.get(), parameters::rdma.get()};
+            parameters::max_in_flight.get(), parameters::rdma.get(), parameters::stall.get()};
 }
 
 Identity make_identity(const HostConfig& config, const Settings& settings) {
@@ -44,7 +45,7 @@ private:
 
 }  // namespace
 
-Engine::Engine(Host& host, const HostConfig& config, Tally& tally, Module& all)
+Engine::Engine(Host& host, const HostConfig& config, Tally& tally, EngineSet& all)
     : host_(host),
       config_(config),
       settings_(read_settings()),
@@ -67,10 +68,19 @@ Engine::~Engine() {
 }
 
 unsigned Engine::progress() noexcept {
-    const std::unique_lock guard(progress_, std::try_to_lock);
+    const auto guard = try_lock();
     if (!guard) return 0;
     const unsigned events = progress_.poll();
+    if (requests_.in_use() != 0 && ++polls_with_requests_ % polls_per_clock_reading == 0)
+        look_at_requests();
     return events + requests_.deliver();
+}
+
+[[gnu::noinline]] void Engine::look_at_requests() noexcept {
+    const auto now = Clock::now();
+    if (settings_.stall == 0s || now < next_look_at_requests_) return;
+    next_look_at_requests_ = now + Vigil::worth_noting;
+    attempt([&] { for_each_onlooker([](Onlooker& window) { window.look_at_requests(); }); });
 }
 
 [[gnu::noinline]] bool Engine::give_way() {
@@ -187,9 +197,27 @@ void Engine::on_message(std::uint64_t source, std::uint8_t /*tag*/, ByteView pay
     if (payload.size() < sizeof(wire::Header)) return;
     const std::uint32_t name = load<wire::Header>(payload.data()).window;
     if ((name & slot_mask) >= slots_.size()) return;
-    // Liveness checks and their answers may outlast their window.
     const Slot& slot = slots_[name & slot_mask];
-    if (slot.window && slot.name == name) slot.window->receive(source, payload);
+    if (slot.window && slot.name == name) return slot.window->receive(source, payload);
+    answer_for_freed_window(source, payload);
+}
+
+/// Or the sender would take this rank for dead.
+[[gnu::noinline]] void Engine::answer_for_freed_window(std::uint64_t sender,
+                                                       ByteView message) noexcept try {
+    Process* process = router_.find_process(sender);
+    if (!process || wire::take<wire::Header>(message).subject != wire::Subject::ping) return;
+    const auto ping = wire::take<wire::Ping>(message);
+    for (Link* link : {&process->local, &process->network}) {
+        if (!*link || link->transport().index != ping.transport) continue;
+        Draft draft;
+        draft.open(*link, 0, 0);
+        draft.send({.window = ping.senders_window,
+                    .source = ping.receivers_rank,
+                    .subject = wire::Subject::absence});
+    }
+} catch (const std::exception&) {
+    // It will ask again.
 }
 
 void Engine::on_peer_failed(std::uint64_t peer, const btl::Failure& failure) noexcept {

@@ -7,9 +7,11 @@
 #include "mca/osc.hpp"
 #include "mca/tally.hpp"
 #include "opal/progress.hpp"
+#include "osc_rdma/direct/direct_path.hpp"
 #include "osc_rdma/remote/flight.hpp"
 #include "osc_rdma/request.hpp"
 #include "osc_rdma/router.hpp"
+#include "osc_rdma/stall/vigil.hpp"
 
 namespace farside::osc {
 
@@ -22,6 +24,8 @@ public:
                                    std::string_view why) noexcept = 0;
     /// Called `ticks_per_timeout` times in each peer timeout.
     virtual void tick() noexcept = 0;
+
+    Onlooker* onlooker = nullptr;
 
 protected:
     ~Recipient() = default;
@@ -56,6 +60,15 @@ struct Settings {
     std::chrono::seconds peer_timeout;
     std::size_t max_in_flight;
     bool rdma;
+    std::chrono::seconds stall;
+};
+
+class Engine;
+
+/// A process's engines.
+class EngineSet : public Module {
+public:
+    [[nodiscard]] virtual std::span<const std::unique_ptr<Engine>> started() const noexcept = 0;
 };
 
 /// What windows share: transports, progress and the lock that guards them.
@@ -64,8 +77,7 @@ class Engine final : private btl::PortListener, private Progress::Work, Pinned {
 public:
     static constexpr unsigned ticks_per_timeout = 8;
 
-    /// `all` has this engine and the process's others.
-    Engine(Host& host, const HostConfig& config, Tally& tally, Module& all);
+    Engine(Host& host, const HostConfig& config, Tally& tally, EngineSet& all);
     ~Engine();
 
     /// As Module::progress().
@@ -74,6 +86,18 @@ public:
     [[nodiscard]] std::size_t windows() const noexcept { return windows_.load(); }
 
     [[nodiscard]] std::lock_guard<Progress> lock() noexcept { return std::lock_guard(progress_); }
+    [[nodiscard]] Progress& mutex() noexcept { return progress_; }
+    [[nodiscard]] std::unique_lock<Progress> try_lock() noexcept {
+        return {progress_, std::try_to_lock};
+    }
+    [[nodiscard]] bool on_application_thread() const noexcept {
+        return progress_.on_application_thread();
+    }
+    /// This one too.
+    [[nodiscard]] auto siblings() const noexcept { return all_.started(); }
+    [[nodiscard]] Host& host() const noexcept { return host_; }
+    /// As Inspector's.
+    DirectPath& closed_path() noexcept { return closed_path_; }
     /// For assertions.
     [[nodiscard]] bool is_locked() const noexcept { return progress_.is_held(); }
     [[nodiscard]] const HostConfig& config() const noexcept { return config_; }
@@ -106,6 +130,12 @@ public:
     /// Returns the name under which messages reach the window.
     std::uint32_t enrol(Recipient& window);
     void withdraw(std::uint32_t window) noexcept;
+    void for_each_onlooker(auto visit) {
+        FARSIDE_ASSERT(is_locked());
+        for (const Slot& slot : slots_) {
+            if (slot.window && slot.window->onlooker) visit(*slot.window->onlooker);
+        }
+    }
     /// Sees to it that the open ports are served while the application computes.
     void serve_in_background();
 
@@ -188,6 +218,8 @@ private:
     unsigned poll() noexcept override;
     bool prepare_to_rest(Progress::Rest& rest) override;
 
+    void answer_for_freed_window(std::uint64_t sender, ByteView message) noexcept;
+    void look_at_requests() noexcept;
     void add_chore(Chore& chore);
     unsigned do_chores() noexcept;
     void tick_if_due() noexcept;
@@ -200,7 +232,8 @@ private:
     const Identity identity_;
     std::atomic<bool> oversubscribed_;
     Tally& tally_;
-    Module& all_;
+    EngineSet& all_;
+    DirectPath closed_path_{{}, nullptr, tally_, best_reducers, true};
     std::atomic<std::size_t> windows_{0};
 
     Progress progress_;
@@ -215,6 +248,8 @@ private:
     LazyLock lazy_lock_;
     unsigned polls_ = 0;
     Clock::time_point next_tick_;
+    unsigned polls_with_requests_ = 0;
+    Clock::time_point next_look_at_requests_;
 };
 
 }  // namespace farside::osc

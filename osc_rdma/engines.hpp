@@ -12,7 +12,7 @@ namespace farside::osc {
 /// What the host sees. Where threads may call at once, windows spread over several engines, each
 /// with its own lock and ports, so that threads on different windows don't wait for each other.
 /// To other ranks each engine is a process of its own.
-class Engines final : public Module {
+class Engines final : public EngineSet {
     OBJ_CLASS(Engines, Module);
 
 public:
@@ -24,7 +24,7 @@ public:
     [[nodiscard]] std::vector<TransportUse> routes() override;
     void time_waits(bool on) noexcept override { tally_.times_waits = on; }
 
-    [[nodiscard]] std::span<const std::unique_ptr<Engine>> started() const noexcept {
+    [[nodiscard]] std::span<const std::unique_ptr<Engine>> started() const noexcept override {
         return {engines_.data(), count_.load(std::memory_order_acquire)};
     }
 

@@ -12,6 +12,9 @@ inline constexpr mca::Flag progress_thread{
 inline constexpr mca::Duration peer_timeout{{"osc_farside_peer_timeout", "120",
                                              "Seconds after which a peer that is needed and "
                                              "answers nothing counts as failed; 0 for never"}};
+inline constexpr mca::Duration stall{{"osc_farside_stall_seconds", "60",
+                                      "Seconds after which a rank that waits says for whom, and "
+                                      "why; 0 for never. The job goes on"}};
 inline constexpr mca::Number max_in_flight{
     {"osc_farside_max_in_flight", "1m",
      "Bytes of active messages and their replies that may be unconfirmed, per window and target"},
@@ -29,7 +32,7 @@ inline constexpr mca::Number engines{
     0,
     max_engines};
 
-inline constexpr std::array<const mca::Parameter*, 5> all{&progress_thread, &peer_timeout,
-                                                          &max_in_flight, &rdma, &engines};
+inline constexpr std::array<const mca::Parameter*, 6> all{
+    &progress_thread, &peer_timeout, &stall, &max_in_flight, &rdma, &engines};
 
 }  // namespace farside::osc::parameters

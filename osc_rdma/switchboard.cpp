@@ -36,6 +36,30 @@ void Switchboard::on_delay(int peer, unsigned delays) {
     if (peer != members_.self() && std::has_single_bit(delays)) with(peer).ring_if_owed();
 }
 
+[[gnu::noinline]] void Switchboard::Wait::start_timing() noexcept {
+    since_ = Vigil::Clock::now();
+    board_.contended_ = no_rank;
+}
+
+[[gnu::noinline]] void Switchboard::Wait::on_delay() noexcept {
+    if (board_.engine_.settings().stall.count() == 0 || !board_.in_use_) return;
+    const auto now = Vigil::Clock::now();
+    if (since_ == Vigil::Clock::time_point()) since_ = now;
+    if (now - since_ < Vigil::worth_noting) return;
+    attempt([&] {
+        if (!vigil_) vigil_ = &board_.onlooker->begin_vigil(cause_, peer_, name_of(call_));
+        board_.onlooker->keep_vigil(*vigil_);
+    });
+}
+
+[[gnu::noinline]] void Switchboard::Wait::finish() noexcept {
+    if (vigil_) board_.onlooker->end_vigil(*vigil_);
+    if (!board_.observer) return;
+    const bool met_lock =
+        cause_ == Cause::transfer && peer_ != no_rank && board_.contended_ == peer_;
+    board_.observer->on_wait(met_lock ? Cause::lock : cause_, peer_, Vigil::Clock::now() - since_);
+}
+
 void Switchboard::watch_acquaintances() {
     watch((members_.self() + 1) % members_.size());
     for (const auto& conversation : conversations_) conversation->watch();

@@ -67,6 +67,7 @@ int get_num_notify(Window& window, int rank, int* count);
 int get_notify_value(Window& window, int index, MPI_Count* value);
 int reset_notify_value(Window& window, int index, MPI_Count* value);
 int wait_notify(Window& window, int index, MPI_Count threshold);
+int timedwait_notify(Window& window, int index, MPI_Count threshold, int milliseconds, int* flag);
 
 }  // namespace farside::mpi
 

@@ -17,7 +17,8 @@
     X(MPIX_Win_get_num_notify, get_num_notify, 3, 1)               \
     X(MPIX_Win_get_notify_value, get_notify_value, 3, 1)           \
     X(MPIX_Win_reset_notify_value, reset_notify_value, 3, 1)       \
-    X(MPIX_Win_wait_notify, wait_notify, 3, 1)
+    X(MPIX_Win_wait_notify, wait_notify, 3, 1)                     \
+    X(MPIX_Win_timedwait_notify, timedwait_notify, 5, 1)
 
 /// What a host's function returns, having done nothing, for a window that isn't its own.
 enum { FARSIDE_FOREIGN_WINDOW = -1 };

@@ -113,7 +113,8 @@ struct Form {
 };
 
 /// Runs `issue(access)` as guarded() does, and gives the program its request if it wants one.
-[[gnu::always_inline]] inline int perform(FARSIDE_TARGET, Window& window, Form form, auto issue) {
+[[gnu::always_inline]] inline int perform(osc::Kind kind, FARSIDE_TARGET, Window& window, Form form,
+                                          auto issue) {
     osc::Extras extras{form.request.has_value(), form.notify, nullptr};
     MPI_Request* const request = form.request.value_or(nullptr);
     try {
@@ -126,29 +127,29 @@ struct Form {
     } catch (const std::exception& error) {
         if (form.request && extras.request) host::discard(*extras.request);
         if (request) *request = MPI_REQUEST_NULL;
-        return report_error(window, error);
+        return report_error(call_of(kind, &extras), window, error);
     }
 }
 
 [[gnu::always_inline]] inline int put_as(Form form, Local origin, FARSIDE_TARGET, Window& window) {
-    return perform(rank, displacement, count, type, window, form,
+    return perform(osc::Kind::put, rank, displacement, count, type, window, form,
                    [&](Access& access) { access.put(origin); });
 }
 
 [[gnu::always_inline]] inline int get_as(Form form, Local result, FARSIDE_TARGET, Window& window) {
-    return perform(rank, displacement, count, type, window, form,
+    return perform(osc::Kind::get, rank, displacement, count, type, window, form,
                    [&](Access& access) { access.get(result); });
 }
 
 [[gnu::always_inline]] inline int accumulate_as(Form form, Local origin, FARSIDE_TARGET, MPI_Op op,
                                                 Window& window) {
-    return perform(rank, displacement, count, type, window, form,
+    return perform(osc::Kind::accumulate, rank, displacement, count, type, window, form,
                    [&](Access& access) { access.accumulate(origin, op); });
 }
 
 [[gnu::always_inline]] inline int get_accumulate_as(Form form, Local origin, Local result,
                                                     FARSIDE_TARGET, MPI_Op op, Window& window) {
-    return perform(rank, displacement, count, type, window, form,
+    return perform(osc::Kind::get_accumulate, rank, displacement, count, type, window, form,
                    [&](Access& access) { access.get_accumulate(origin, result, op); });
 }
 
@@ -178,20 +179,22 @@ int get_accumulate(FARSIDE_ORIGIN, FARSIDE_RESULT, FARSIDE_TARGET, MPI_Op op, Wi
 
 int fetch_and_op(const void* origin, void* result, MPI_Datatype type, int rank,
                  MPI_Aint displacement, MPI_Op op, Window& window) {
-    return perform(rank, displacement, 1, type, window, {}, [&](Access& access) {
-        access.fetch([&, ours = op_of(op)](osc::Window& engine, const osc::Target& target) {
-            engine.fetch_and_op(origin, result, target, ours);
+    return perform(
+        osc::Kind::fetch_and_op, rank, displacement, 1, type, window, {}, [&](Access& access) {
+            access.fetch([&, ours = op_of(op)](osc::Window& engine, const osc::Target& target) {
+                engine.fetch_and_op(origin, result, target, ours);
+            });
         });
-    });
 }
 
 int compare_and_swap(const void* origin, const void* expected, void* result, MPI_Datatype type,
                      int rank, MPI_Aint displacement, Window& window) {
-    return perform(rank, displacement, 1, type, window, {}, [&](Access& access) {
-        access.fetch([&](osc::Window& engine, const osc::Target& target) {
-            engine.compare_and_swap(origin, expected, result, target);
-        });
-    });
+    return perform(osc::Kind::compare_and_swap, rank, displacement, 1, type, window, {},
+                   [&](Access& access) {
+                       access.fetch([&](osc::Window& engine, const osc::Target& target) {
+                           engine.compare_and_swap(origin, expected, result, target);
+                       });
+                   });
 }
 
 int rput(FARSIDE_ORIGIN, FARSIDE_TARGET, Window& window, MPI_Request* request) {

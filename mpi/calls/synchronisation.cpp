@@ -11,7 +11,8 @@ osc::Assertions assertions_of(int bits, int allowed = MPI_MODE_NOCHECK) {
         refuse(MPI_ERR_ASSERT, "the assertion ", bits, " is not one that this call takes");
     return {.no_check = (bits & MPI_MODE_NOCHECK) != 0,
             .no_precede = (bits & MPI_MODE_NOPRECEDE) != 0,
-            .no_succeed = (bits & MPI_MODE_NOSUCCEED) != 0};
+            .no_succeed = (bits & MPI_MODE_NOSUCCEED) != 0,
+            .no_put = (bits & MPI_MODE_NOPUT) != 0};
 }
 
 /// The engine's window, for a call that locks it.
@@ -43,12 +44,13 @@ void with_ranks(MPI_Group group, Window& window, auto use) {
 int fence(int assertions, Window& window) {
     constexpr int allowed =
         MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
-    return guarded(window, [&] { window.engine().fence(assertions_of(assertions, allowed)); });
+    return guarded(Call::fence, window,
+                   [&] { window.engine().fence(assertions_of(assertions, allowed)); });
 }
 
 int post(MPI_Group group, int assertions, Window& window) {
     constexpr int allowed = MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT;
-    return guarded(window, [&] {
+    return guarded(Call::post, window, [&] {
         with_ranks(group, window, [&](auto origins) {
             window.engine().post(origins, assertions_of(assertions, allowed));
         });
@@ -56,7 +58,7 @@ int post(MPI_Group group, int assertions, Window& window) {
 }
 
 int start(MPI_Group group, int assertions, Window& window) {
-    return guarded(window, [&] {
+    return guarded(Call::start, window, [&] {
         with_ranks(group, window, [&](auto targets) {
             window.engine().start(targets, assertions_of(assertions));
         });
@@ -64,22 +66,22 @@ int start(MPI_Group group, int assertions, Window& window) {
 }
 
 int complete(Window& window) {
-    return guarded(window, [&] { window.engine().complete(); });
+    return guarded(Call::complete, window, [&] { window.engine().complete(); });
 }
 
 int wait(Window& window) {
-    return guarded(window, [&] { window.engine().wait(); });
+    return guarded(Call::wait, window, [&] { window.engine().wait(); });
 }
 
 int test(Window& window, int* flag) {
-    return guarded(window, [&] {
+    return guarded(Call::test, window, [&] {
         require(flag, "flag");
         *flag = window.engine().test() ? 1 : 0;
     });
 }
 
 [[gnu::flatten]] int lock(int kind, int rank, int assertions, Window& window) {
-    return guarded(window, [&] {
+    return guarded(Call::lock, window, [&] {
         if (kind != MPI_LOCK_EXCLUSIVE && kind != MPI_LOCK_SHARED)
             refuse(MPI_ERR_LOCKTYPE, "the lock type ", kind, " is neither shared nor exclusive");
         const osc::LockKind ours =
@@ -89,38 +91,42 @@ int test(Window& window, int* flag) {
 }
 
 int unlock(int rank, Window& window) {
-    return rank == MPI_PROC_NULL ? MPI_SUCCESS
-                                 : guarded(window, [&] { window.engine().unlock(rank); });
+    return rank == MPI_PROC_NULL
+               ? MPI_SUCCESS
+               : guarded(Call::unlock, window, [&] { window.engine().unlock(rank); });
 }
 
 int lock_all(int assertions, Window& window) {
-    return guarded(window, [&] { lockable(window).lock_all(assertions_of(assertions)); });
+    return guarded(Call::lock_all, window,
+                   [&] { lockable(window).lock_all(assertions_of(assertions)); });
 }
 
 int unlock_all(Window& window) {
-    return guarded(window, [&] { window.engine().unlock_all(); });
+    return guarded(Call::unlock_all, window, [&] { window.engine().unlock_all(); });
 }
 
 int sync(Window& window) {
-    return guarded(window, [&] { window.engine().sync(); });
+    return guarded(Call::sync, window, [&] { window.engine().sync(); });
 }
 
 int flush(int rank, Window& window) {
-    return rank == MPI_PROC_NULL ? MPI_SUCCESS
-                                 : guarded(window, [&] { window.engine().flush(rank); });
+    return rank == MPI_PROC_NULL
+               ? MPI_SUCCESS
+               : guarded(Call::flush, window, [&] { window.engine().flush(rank); });
 }
 
 int flush_all(Window& window) {
-    return guarded(window, [&] { window.engine().flush_all(); });
+    return guarded(Call::flush_all, window, [&] { window.engine().flush_all(); });
 }
 
 int flush_local(int rank, Window& window) {
-    return rank == MPI_PROC_NULL ? MPI_SUCCESS
-                                 : guarded(window, [&] { window.engine().flush_local(rank); });
+    return rank == MPI_PROC_NULL
+               ? MPI_SUCCESS
+               : guarded(Call::flush_local, window, [&] { window.engine().flush_local(rank); });
 }
 
 int flush_local_all(Window& window) {
-    return guarded(window, [&] { window.engine().flush_local_all(); });
+    return guarded(Call::flush_local_all, window, [&] { window.engine().flush_local_all(); });
 }
 
 }  // namespace farside::mpi

@@ -6,7 +6,7 @@
 namespace farside::mpi {
 
 int attach(Window& window, void* base, MPI_Aint size) {
-    return guarded(window, [&] {
+    return guarded(Call::attach, window, [&] {
         check_extent(base, static_cast<std::size_t>(size));
         if (size != 0) require(base, "memory");
         window.engine().attach(base, static_cast<std::size_t>(size));
@@ -14,11 +14,11 @@ int attach(Window& window, void* base, MPI_Aint size) {
 }
 
 int detach(Window& window, const void* base) {
-    return guarded(window, [&] { window.engine().detach(base); });
+    return guarded(Call::detach, window, [&] { window.engine().detach(base); });
 }
 
 int shared_query(Window& window, int rank, MPI_Aint* size, int* displacement_unit, void* base) {
-    return guarded(window, [&] {
+    return guarded(Call::shared_query, window, [&] {
         require(size, "size");
         require(displacement_unit, "displacement unit");
         require(base, "base pointer");
@@ -32,36 +32,48 @@ int shared_query(Window& window, int rank, MPI_Aint* size, int* displacement_uni
 }
 
 int set_num_notify(Window& window, MPI_Info info, int count) {
-    return guarded(window, [&] {
+    return guarded(Call::set_num_notify, window, [&] {
         if (!info) refuse(MPI_ERR_INFO, "the info is no handle; for none, give MPI_INFO_NULL");
         window.engine().set_notify_count(count);
     });
 }
 
 int get_num_notify(Window& window, int rank, int* count) {
-    return guarded(window, [&] {
+    return guarded(Call::get_num_notify, window, [&] {
         require(count, "count");
         *count = rank == MPI_PROC_NULL ? 0 : window.engine().notify_count(rank);
     });
 }
 
 int get_notify_value(Window& window, int index, MPI_Count* value) {
-    return guarded(window, [&] {
+    return guarded(Call::get_notify_value, window, [&] {
         require(value, "value");
         *value = static_cast<MPI_Count>(window.engine().notify_value(index));
     });
 }
 
 int reset_notify_value(Window& window, int index, MPI_Count* value) {
-    return guarded(window, [&] {
+    return guarded(Call::reset_notify_value, window, [&] {
         require(value, "value");
         *value = static_cast<MPI_Count>(window.engine().reset_notify_value(index));
     });
 }
 
 int wait_notify(Window& window, int index, MPI_Count threshold) {
-    return guarded(window,
+    return guarded(Call::wait_notify, window,
                    [&] { window.engine().wait_notify(index, std::max<MPI_Count>(threshold, 0)); });
+}
+
+int timedwait_notify(Window& window, int index, MPI_Count threshold, int milliseconds, int* flag) {
+    using Clock = std::chrono::steady_clock;
+    return guarded(Call::timedwait_notify, window, [&] {
+        require(flag, "flag");
+        if (milliseconds < 0) refuse(MPI_ERR_ARG, "the time limit is negative: ", milliseconds);
+        const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(milliseconds);
+        do {
+            *flag = std::cmp_greater_equal(window.engine().notify_value(index), threshold) ? 1 : 0;
+        } while (*flag == 0 && Clock::now() < deadline);
+    });
 }
 
 }  // namespace farside::mpi

@@ -1,95 +1,103 @@
-// Brings each rank's figures to rank 0, and delivers their summary.
+// Brings each rank's figures and events to rank 0, and delivers the report and the trace.
 
 #include "mpi/report/report.hpp"
 
 #include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <numeric>
+#include <fstream>
 
+#include "mca/codec.hpp"
 #include "mpi/errors.hpp"
 #include "mpi/parameters.hpp"
+#include "mpi/report/collection.hpp"
 #include "mpi/report/summary.hpp"
+#include "mpi/report/watching.hpp"
 #include "mpi/runtime.hpp"
 #include "opal/log.hpp"
 
 namespace farside::mpi {
 namespace {
 
-/// A rank's statistics as they lie in memory, then three C strings for each route.
-std::string encode_figures(int rank) {
-    const osc::Statistics statistics = runtime::statistics();
-    std::string bytes(reinterpret_cast<const char*>(&statistics), sizeof statistics);
-    for (const osc::TransportUse& route : runtime::routes()) {
-        const RankRoute compact = compact_route(rank, route);
-        for (const std::string& text : {compact.transport, compact.peers, compact.peers_and_self}) {
-            bytes.append(text.c_str(), text.size() + 1);
-        }
-    }
-    return bytes;
-}
-
-RankFigures decode_figures(std::string_view bytes) {
+struct RankReport {
     RankFigures figures;
-    std::memcpy(&figures.statistics, bytes.data(), sizeof figures.statistics);
-    bytes.remove_prefix(sizeof figures.statistics);
-    const auto take_text = [&] {
-        std::string text(bytes.data());
-        bytes.remove_prefix(text.size() + 1);
-        return text;
-    };
-    while (!bytes.empty()) figures.routes.push_back({take_text(), take_text(), take_text()});
-    return figures;
+    Bytes profile;
+    FARSIDE_FIELDS(figures.statistics, figures.routes, profile)
+};
+
+std::string own_report() {
+    RankReport report{{runtime::statistics(), {}}, {}};
+    for (const osc::TransportUse& route : runtime::routes())
+        report.figures.routes.push_back(compact_route(world_rank(), route));
+    if (watching::module()) report.profile = watching::module()->profile();
+    const Bytes bytes = codec::encode(report);
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// Collective. Empty on all ranks but 0.
-std::vector<RankFigures> gather_figures() {
-    int ranks = 0;
-    PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    const std::string mine = encode_figures(world_rank());
-    const int my_size = static_cast<int>(mine.size());
-
-    std::vector<int> sizes(world_rank() == 0 ? ranks : 0);
-    std::vector<int> offsets(sizes.size());
-    bool gathered = PMPI_Gather(&my_size, 1, MPI_INT, sizes.data(), 1, MPI_INT, 0,
-                                MPI_COMM_WORLD) == MPI_SUCCESS;
-    std::exclusive_scan(sizes.begin(), sizes.end(), offsets.begin(), 0);
-    std::string all(std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}), '\0');
-    gathered = gathered && PMPI_Gatherv(mine.data(), my_size, MPI_BYTE, all.data(), sizes.data(),
-                                        offsets.data(), MPI_BYTE, 0, MPI_COMM_WORLD) == MPI_SUCCESS;
-    if (!gathered) fail(Status::transport_failed, "there is no report: gathering it failed");
-
-    std::vector<RankFigures> figures;
-    figures.reserve(sizes.size());
-    for (std::size_t rank = 0; rank < sizes.size(); ++rank) {
-        figures.push_back(decode_figures(std::string_view(all).substr(offsets[rank], sizes[rank])));
+/// Closes the file, and says so if it could not be written.
+bool was_written(std::ofstream& file, std::string_view what, std::string_view path,
+                 const mca::Parameter& parameter, std::string_view instead = "") {
+    if (file) file.close();
+    if (!file) {
+        warn(concat("cannot write the ", what, " to \"", path, "\" (", parameter.name,
+                    "): ", errno_text(errno), ".", instead));
     }
-    return figures;
-}
-
-/// Returns 0 or an `errno` value.
-int write_file(const std::string& path, const std::string& text) {
-    std::FILE* file = std::fopen(path.c_str(), "we");
-    if (!file) return errno;
-    const int write_error = std::fputs(text.c_str(), file) < 0 ? errno : 0;
-    const int close_error = std::fclose(file) != 0 ? errno : 0;
-    return write_error != 0 ? write_error : close_error;
+    return file.good();
 }
 
 void deliver(const Summary& summary) {
-    if (const std::string destination = parameters::report.get().file; !destination.empty()) {
-        const int error = write_file(destination, as_json(summary));
-        if (error == 0) return;
-        warn(concat("cannot write the report to \"", destination,
-                    "\" (osc_farside_report): ", errno_text(error), ".\nHere it is as a table."));
+    insight::Module* details = watching::module();
+    if (const std::string path = parameters::report.get().file; !path.empty()) {
+        const std::string name = lower_case(path);
+        const bool is_page = details && (name.ends_with(".html") || name.ends_with(".htm"));
+        const std::string text = is_page ? details->as_page(as_table(summary))
+                                         : as_json(summary, details ? details->as_json() : "");
+        std::ofstream file(path);
+        file << text;
+        if (was_written(file, "report", path, parameters::report, "\nHere it is as a table."))
+            return;
     }
-    warn(as_table(summary));
+    warn(as_table(summary) + (details ? details->as_table() : ""));
+}
+
+void write_report() {
+    std::vector<RankFigures> figures;
+    collect([given = false]() mutable { return std::exchange(given, true) ? "" : own_report(); },
+            [&](int rank, std::string_view piece) {
+                auto report = codec::decode<RankReport>(std::as_bytes(std::span(piece)));
+                figures.resize(rank);
+                figures.push_back(std::move(report.figures));
+                if (watching::module() && !report.profile.empty())
+                    watching::module()->merge(rank, report.profile);
+            });
+    if (!figures.empty()) deliver(summarize(figures));
+}
+
+void write_trace() {
+    insight::Module* events = watching::module();
+    const std::int64_t own_start =
+        events ? static_cast<std::int64_t>(events->trace_start()) : INT64_MAX;
+    std::int64_t start = 0;
+    PMPI_Allreduce(&own_start, &start, 1, MPI_INT64_T, MPI_MIN, MPI_COMM_WORLD);
+
+    std::string path = parameters::trace.get().file;
+    if (path.empty()) path = "farside-trace.json";
+    std::ofstream file;
+    if (world_rank() == 0) file.open(path);
+    int error = errno;
+    file << R"({"displayTimeUnit":"ns","traceEvents":[)";
+    collect([&] { return events ? events->next_events(start) : ""; },
+            [&, skip = std::size_t{1}](int /*rank*/, std::string_view piece) mutable {
+                if (file && !(file << piece.substr(std::exchange(skip, 0)))) error = errno;
+            });
+    errno = error;
+    file << "\n]}\n";
+    if (world_rank() == 0) was_written(file, "trace", path, parameters::trace);
 }
 
 int report_at_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
+    if (watching::module()) attempt([] { watching::module()->finish(); });
     attempt([] {
-        const std::vector<RankFigures> figures = gather_figures();
-        if (!figures.empty()) deliver(summarize(figures));
+        if (parameters::report.get().wanted) write_report();
+        if (parameters::trace.get().wanted) write_trace();
     });
     return MPI_SUCCESS;
 }
@@ -116,10 +124,11 @@ void call_at_finalize(MPI_Comm_delete_attr_function* call) {
 void schedule_reports() {
     world_rank();
     if (parameters::check_leaks.get() && std::atexit(report_leaks) != 0) throw std::bad_alloc();
-    if (!parameters::report.get().wanted) return;
-    runtime::want_wait_times(true);
-
-    call_at_finalize(report_at_finalize);
+    watching::start();
+    const bool reports = parameters::report.get().wanted;
+    if (reports) runtime::want_wait_times(true);
+    if (reports || parameters::trace.get().wanted || watching::module())
+        call_at_finalize(report_at_finalize);
 }
 
 }  // namespace farside::mpi

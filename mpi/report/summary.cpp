@@ -6,24 +6,13 @@
 #include <map>
 #include <utility>
 
-#include "opal/text.hpp"
+#include "opal/words.hpp"
 
 namespace farside::mpi {
 namespace {
 
 /// A table has room for this many; JSON has them all.
 constexpr std::size_t max_links_in_table = 12;
-
-std::string as_runs(std::vector<int> ranks) {
-    std::sort(ranks.begin(), ranks.end());
-    std::string text;
-    for (std::size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-        while (last + 1 < ranks.size() && ranks[last + 1] <= ranks[last] + 1) ++last;
-        text += concat(text.empty() ? "" : ",", ranks[first]);
-        if (ranks[last] != ranks[first]) text += concat("-", ranks[last]);
-    }
-    return text;
-}
 
 /// Merges the routes of ranks that all reach each other, and of ranks that reach the same peers.
 std::vector<Summary::Link> links_of(std::span<const RankFigures> figures) {
@@ -72,13 +61,6 @@ void for_each_traffic(const osc::Statistics& statistics, Visitor visit) {
     }
 }
 
-/// To the microsecond, and with a point whatever the program's locale.
-std::string as_seconds(std::uint64_t nanoseconds) {
-    constexpr std::uint64_t million = 1'000'000;
-    const std::uint64_t microseconds = nanoseconds / 1000;
-    return concat(microseconds / million, ".", concat(million + microseconds % million).substr(1));
-}
-
 std::string table_row(std::string_view kind, std::string_view path, std::string_view operations,
                       std::string_view bytes) {
     const auto gap = [](std::string_view text, std::size_t width) {
@@ -86,20 +68,6 @@ std::string table_row(std::string_view kind, std::string_view path, std::string_
     };
     return concat("\n", kind, gap(kind, 18), path, gap(path, 15), gap(operations, 14), operations,
                   gap(bytes, 18), bytes);
-}
-
-std::string json_text(std::string_view text) {
-    constexpr std::string_view hex_digits = "0123456789abcdef";
-    std::string json = "\"";
-    for (const char character : text) {
-        const auto code = static_cast<unsigned char>(character);
-        if (code < ' ' || character == '"' || character == '\\') {
-            json += {'\\', 'u', '0', '0', hex_digits[code / 16], hex_digits[code % 16]};
-        } else {
-            json += character;
-        }
-    }
-    return json + '"';
 }
 
 void add_json_item(std::string& items, const std::string& item) {
@@ -167,7 +135,7 @@ std::string as_table(const Summary& summary) {
                   summary.longest_waiter, ")\nerrors: ", summary.total.errors);
 }
 
-std::string as_json(const Summary& summary) {
+std::string as_json(const Summary& summary, std::string_view more) {
     std::string routes;
     for (const Summary::Link& link : summary.links) {
         add_json_item(routes, concat("\"transport\": ", json_text(link.transport), ", \"from\": ",
@@ -190,7 +158,7 @@ std::string as_json(const Summary& summary) {
     add_field("longest_wait_seconds", as_seconds(summary.longest_wait_nanoseconds));
     add_field("longest_wait_rank", summary.longest_waiter);
     add_field("errors", summary.total.errors);
-    return json + "\n}\n";
+    return concat(json, more, "\n}\n");
 }
 
 }  // namespace farside::mpi

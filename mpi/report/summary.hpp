@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "mca/codec.hpp"
 #include "mca/statistics.hpp"
 
 namespace farside::mpi {
@@ -16,6 +17,7 @@ struct RankRoute {
     std::string transport;
     std::string peers;
     std::string peers_and_self;
+    FARSIDE_FIELDS(transport, peers, peers_and_self)
 };
 
 RankRoute compact_route(int rank, const osc::TransportUse& route);
@@ -44,6 +46,7 @@ struct Summary {
 Summary summarize(std::span<const RankFigures> figures);
 
 std::string as_table(const Summary& summary);
-std::string as_json(const Summary& summary);
+/// `more` is further members, each after a comma.
+std::string as_json(const Summary& summary, std::string_view more = {});
 
 }  // namespace farside::mpi

@@ -1,6 +1,7 @@
 #include "mpi/window/window.hpp"
 
 #include "mpi/errors.hpp"
+#include "mpi/report/watching.hpp"
 #include "mpi/runtime.hpp"
 #include "mpi/window/roll_call.hpp"
 #include "opal/log.hpp"
@@ -46,7 +47,10 @@ Ref<Window> Window::create(MPI_Comm comm, osc::WindowConfig config, const Hints:
             config.noncontiguous = window->hints_.noncontiguous();
             config.single_intrinsic = window->hints_.single_intrinsic();
             config.handle = window.get();
+            config.takes_notes = watching::checks();
             window->engine_ = module->create_window(roll_call, config);
+            if (insight::Module* watcher = watching::module())
+                window->engine_ = watcher->watch(window->engine_, config.flavor);
             window->direct_ = &window->engine_->direct_path();
             window->flavor_ = config.flavor;
             return window;
@@ -57,6 +61,13 @@ Ref<Window> Window::create(MPI_Comm comm, osc::WindowConfig config, const Hints:
     }
     PMPI_Barrier(comm);  // or a rank might abort the job before the reason is out
     return {};
+}
+
+std::string Window::name() const {
+    std::array<char, MPI_MAX_OBJECT_NAME + 1> text{};
+    int length = 0;
+    PMPI_Win_get_name(handle_, text.data(), &length);
+    return text.data();
 }
 
 void Window::close() {

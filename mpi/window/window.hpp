@@ -22,6 +22,8 @@ public:
                               const Maker& make);
 
     [[nodiscard]] MPI_Win handle() const noexcept { return handle_; }
+    /// From MPI_Win_set_name; empty if there is none.
+    [[nodiscard]] std::string name() const;
     [[nodiscard]] osc::Window& engine() const noexcept { return *engine_; }
     [[nodiscard]] osc::DirectPath& direct() const noexcept { return *direct_; }
     [[nodiscard]] osc::Flavor flavor() const noexcept { return flavor_; }

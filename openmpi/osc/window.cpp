@@ -133,8 +133,9 @@ int farside_window_free(MPI_Win win) {
     openmpi::Window& window = openmpi::Window::of(win);
     window.recover();
     // The other ranks take no part in freeing a window that the program has leaked.
-    const int code =
-        farside_program_is_over() ? MPI_SUCCESS : mpi::guarded(window, [&] { window.close(); });
+    const int code = farside_program_is_over()
+                         ? MPI_SUCCESS
+                         : mpi::guarded(mpi::Call::free, window, [&] { window.close(); });
     code == MPI_SUCCESS ? window.release() : window.survive_free();
     return code;
 }

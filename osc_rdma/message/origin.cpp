@@ -252,6 +252,7 @@ void Origin::on_reply(const wire::Header& header, ByteView data) {
     if (asked_at_.empty()) wire::malformed("a confirmation that nothing asked for");
     confirmed_ = asked_at_.pop();
     note_error(header.status);
+    if ((header.flags & wire::held_up) != 0) channel_.board().note_contention(channel_.peer());
 }
 
 void Origin::on_refusal(Status status, std::uint64_t size) {

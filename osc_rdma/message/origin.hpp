@@ -69,6 +69,8 @@ public:
         return sent_ + (batch_.is_open() ? batch_.size() : 0) - marked_;
     }
     [[nodiscard]] bool awaits_reply() const noexcept { return !asked_at_.empty(); }
+    /// What the next reply will confirm. One must be awaited.
+    [[nodiscard]] Mark next_confirmation() noexcept { return asked_at_.front(); }
     [[nodiscard]] bool has_batch() const noexcept { return batch_.is_open(); }
 
     /// Lets no later RDMA overtake what has been issued, which the program may take for done.

@@ -31,7 +31,10 @@ bool Server::acquire_lock(std::uint8_t flags) {
     const LockKind kind =
         (flags & wire::lock_exclusive) != 0 ? LockKind::exclusive : LockKind::shared;
     if (!claim_) claim_.emplace(memory_.control().lock, kind);
-    if (!claim_->granted()) return false;
+    if (!claim_->granted()) {
+        held_up_ = true;
+        return false;
+    }
     held_ = claim_->grant();
     claim_.reset();
     return true;
@@ -149,6 +152,7 @@ std::byte* Server::reserve_reply(std::size_t size, AccumulateGuard& guard) {
 [[gnu::noinline]] void Server::send_reply(std::uint8_t flags) {
     if (!reply_.is_open()) channel_.open(reply_, 0);
     const Status status = flags != 0 ? std::exchange(error_, Status::ok) : Status::ok;
+    if (flags != 0 && std::exchange(held_up_, false)) flags |= wire::held_up;
     channel_.send(reply_, {.subject = wire::Subject::reply, .flags = flags, .status = status});
 }
 

@@ -38,6 +38,7 @@ private:
     Draft reply_;
     std::optional<WindowLock::Claim> claim_;
     std::optional<WindowLock::Grant> held_;
+    bool held_up_ = false;       ///< by the lock, since the last confirmation
     bool refusing_ = false;      ///< the current operation is out of range
     Status error_ = Status::ok;  ///< for the next confirmation
 };

@@ -29,8 +29,25 @@ enum class Subject : std::uint8_t {
     lease_return,  ///< answers a revocation
     notify_query,
     notify_count,  ///< answers that with a count
-    ping,
-    pong,  ///< `status` is the window's at the sender; keep last
+    part,          ///< of a note that goes on
+    note,          ///< its end; `round` is its Topic
+    receipt,       ///< answers that
+    ping,          ///< a Ping
+    absence,       ///< answers it for a window that has been freed
+    pong,          ///< answers it with the window's `status` at the sender; keep last
+};
+
+enum class Topic : std::uint8_t {
+    inquiry,     ///< into a stall
+    account,     ///< answers that
+    inspectors,  ///< Inspector::send_note()
+};
+
+/// What an answer needs, if the receiver no longer has the window.
+struct Ping {
+    std::uint32_t senders_window;
+    std::uint32_t receivers_rank;
+    std::uint64_t transport;
 };
 
 /// What rides along with requests: the lock comes before the records, and the rest after them.
@@ -42,6 +59,7 @@ enum Flag : std::uint8_t {
     barrier = 1U << 4U,
     /// Asks for a reply with this flag, which says that all so far is done, or `status` why not.
     confirm = 1U << 5U,
+    held_up = 1U << 6U,  ///< on such a reply: the lock was not free
 };
 
 struct Header {

@@ -15,7 +15,8 @@ namespace farside::osc {
         case Access::lock_all:
             if (standing.hold == Hold::none && !unchecked_) acquire(rank, LockKind::shared);
             // Another thread may have touched the rank first.
-            board_.wait_for(rank, [&] { return standing.hold != Hold::acquiring; });
+            board_.wait_for(
+                rank, [&] { return standing.hold != Hold::acquiring; }, Cause::lock);
             break;
         default:
             fail(Status::wrong_epoch, "no access epoch is open on rank ", rank,
@@ -31,11 +32,15 @@ void Epochs::close_touched() noexcept {
     touched_.clear();
 }
 
+Call Epochs::closer() const noexcept {
+    constexpr std::array closers{Call::fence, Call::fence, Call::complete, Call::unlock,
+                                 Call::unlock_all};
+    return closers[static_cast<std::size_t>(access_)];
+}
+
 [[gnu::noinline]] void Epochs::refuse_in_access(const char* call) {
-    constexpr std::array<const char*, 5> closers{"", "MPI_Win_fence", "MPI_Win_complete",
-                                                 "MPI_Win_unlock", "MPI_Win_unlock_all"};
     fail(Status::wrong_epoch, call, " is not allowed inside this access epoch. Call ",
-         closers[static_cast<std::size_t>(access_)], " first.");
+         name_of(closer()), " first.");
 }
 
 void Epochs::require_no_exposure(const char* call) const {
@@ -52,8 +57,9 @@ void Epochs::barrier() {
         const std::int64_t distance = std::int64_t{1} << round;
         signal(static_cast<int>((members_.self() + distance) % ranks), wire::barrier, round);
         const SharedCount& signals = own_control().barrier[round];
-        board_.wait_for(static_cast<int>((members_.self() - distance + ranks) % ranks),
-                        [&] { return signals.load(std::memory_order_acquire) >= number; });
+        board_.wait_for(
+            static_cast<int>((members_.self() - distance + ranks) % ranks),
+            [&] { return signals.load(std::memory_order_acquire) >= number; }, Cause::barrier);
     }
 }
 

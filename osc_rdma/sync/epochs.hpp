@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "osc_rdma/sync/flusher.hpp"
 
 namespace farside::osc {
@@ -27,17 +29,17 @@ public:
     Flusher& flusher() noexcept { return flusher_; }
 
     // Active target.
-    void fence(Assertions assertions);
-    void post(std::span<const int> ranks, Assertions assertions);
-    void start(std::span<const int> ranks, Assertions assertions);
+    void fence(Assertions assertions, CallSite site);
+    void post(std::span<const int> ranks, Assertions assertions, CallSite site);
+    void start(std::span<const int> ranks, Assertions assertions, CallSite site);
     void complete();
     void wait();
     bool test();
 
     // Passive target.
-    void lock(LockKind kind, int rank, Assertions assertions);
+    void lock(LockKind kind, int rank, Assertions assertions, CallSite site);
     void unlock(int rank);
-    void lock_all(Assertions assertions);
+    void lock_all(Assertions assertions, CallSite site);
     void unlock_all();
     void flush(int rank, Completeness level);
     void flush_all(Completeness level);
@@ -45,6 +47,27 @@ public:
     /// Completes all operations, and waits for every rank to have done so.
     void quiesce();
     void close();
+
+    // For explanations.
+    struct Opening {
+        CallSite site = CallSite::unknown;
+        Call call = Call::fence;
+        int rank = no_rank;  ///< that was locked
+    };
+    struct Lock {
+        LockKind kind;
+        bool is_queued;
+        Opening opening;
+    };
+    /// The last call that opened an epoch, other than a lock within a lock's.
+    [[nodiscard]] const Opening& latest() const noexcept { return latest_; }
+    /// The call that would close the access epoch.
+    [[nodiscard]] Call closer() const noexcept;
+    [[nodiscard]] std::uint64_t barriers() const noexcept { return barriers_; }
+    [[nodiscard]] std::optional<Lock> lock_on(int rank) const;
+    [[nodiscard]] bool owes_complete(int rank) const noexcept {
+        return own_control().post_parity(rank) != standings_[rank].post_parity;
+    }
 
 private:
     enum class Access : std::uint8_t { none, fence, start, locks, lock_all };
@@ -87,6 +110,7 @@ private:
     void acquire(int rank, LockKind kind);
     WindowLock::Grant queue_for_lock(int rank, LockKind kind);
     void order_request(int rank);
+    void note_further_lock(int rank, CallSite site);
     void secure_lock(int rank) override;
     void begin_release(int rank);
     void finish_release(int rank) noexcept;
@@ -102,6 +126,8 @@ private:
     std::vector<int> touched_;  ///< in an epoch of any kind but `locks`
     std::vector<int> access_group_;
     int locks_held_ = 0;
+    Opening latest_;
+    std::unordered_map<int, CallSite> further_locks_;  ///< where those within a lock's were taken
 
     bool exposed_ = false;
     std::vector<int> exposure_group_;

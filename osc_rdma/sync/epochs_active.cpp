@@ -6,7 +6,7 @@
 
 namespace farside::osc {
 
-void Epochs::fence(Assertions assertions) {
+void Epochs::fence(Assertions assertions, CallSite site) {
     if (access_ != Access::fence) require_no_access("MPI_Win_fence");
     require_no_exposure("MPI_Win_fence");
     if (assertions.no_precede && !touched_.empty()) {
@@ -14,6 +14,7 @@ void Epochs::fence(Assertions assertions) {
              "MPI_Win_fence has MPI_MODE_NOPRECEDE, but operations precede it.");
     }
 
+    latest_ = {site, Call::fence};
     if (members_.size() > 2) {
         quiesce();
     } else {
@@ -26,7 +27,7 @@ void Epochs::fence(Assertions assertions) {
     flusher_.raise_errors();
 }
 
-void Epochs::post(std::span<const int> ranks, Assertions assertions) {
+void Epochs::post(std::span<const int> ranks, Assertions assertions, CallSite site) {
     require_no_exposure("MPI_Win_post");
     if (access_ == Access::fence) require_no_access("MPI_Win_post");
     for (const int rank : ranks) members_.check(rank);
@@ -34,6 +35,7 @@ void Epochs::post(std::span<const int> ranks, Assertions assertions) {
 
     exposure_group_.assign(ranks.begin(), ranks.end());
     exposed_ = true;
+    if (!passive()) latest_ = {site, Call::post};
     completes_expected_ += ranks.size();
     if (access_ == Access::fence) set_access(Access::none);
     if (assertions.no_check) return;
@@ -44,7 +46,7 @@ void Epochs::post(std::span<const int> ranks, Assertions assertions) {
     }
 }
 
-void Epochs::start(std::span<const int> ranks, Assertions assertions) {
+void Epochs::start(std::span<const int> ranks, Assertions assertions, CallSite site) {
     require_no_access("MPI_Win_start");
     for (const int rank : ranks) members_.check(rank);
 
@@ -52,6 +54,7 @@ void Epochs::start(std::span<const int> ranks, Assertions assertions) {
     for (const int rank : ranks) standings_[rank].in_access_group = true;
     unchecked_ = assertions.no_check;
     set_access(Access::start);
+    latest_ = {site, Call::start};
     if (members_.flavor() != Flavor::shared) return;
     // The program's own loads and stores can't wait for the posts.
     for (const int rank : ranks) {
@@ -63,7 +66,8 @@ void Epochs::await_post(int rank) {
     if (unchecked_) return;
     ControlBlock& control = own_control();
     const bool before = standings_[rank].post_parity;
-    board_.wait_for(rank, [&] { return control.post_parity(rank) != before; });
+    board_.wait_for(
+        rank, [&] { return control.post_parity(rank) != before; }, Cause::post);
 }
 
 void Epochs::complete() {
@@ -95,7 +99,8 @@ void Epochs::watch_exposure_group() {
 
 void Epochs::wait() {
     if (!exposed_) fail(Status::wrong_epoch, "MPI_Win_wait needs MPI_Win_post first.");
-    board_.wait_until([this] { return exposure_over(); }, [this] { watch_exposure_group(); });
+    board_.wait_until([this] { return exposure_over(); }, [this] { watch_exposure_group(); },
+                      Cause::complete);
     exposed_ = false;
 }
 

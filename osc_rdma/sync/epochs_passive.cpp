@@ -17,6 +17,7 @@ void Epochs::acquire(int rank, LockKind kind) {
 }
 
 [[gnu::noinline]] WindowLock::Grant Epochs::queue_for_lock(int rank, LockKind kind) {
+    standings_[rank].kind = kind;
     if (ControlBlock* control = members_.control(rank)) {
         // In the queue, the lock and what it guards would change cores at every turn.
         if (!board_.engine().oversubscribed()) {
@@ -26,7 +27,8 @@ void Epochs::acquire(int rank, LockKind kind) {
         }
         WindowLock::Claim claim(control->lock, kind);
         standings_[rank].hold = Hold::acquiring;
-        board_.wait_for(rank, [&] { return claim.granted(); });
+        board_.wait_for(
+            rank, [&] { return claim.granted(); }, Cause::lock);
         return claim.grant();
     }
     Conversation& conversation = board_.with(rank);
@@ -78,12 +80,25 @@ void Epochs::finish_release(int rank) noexcept {
     members_.close(rank);
 }
 
-void Epochs::lock(LockKind kind, int rank, Assertions assertions) {
+std::optional<Epochs::Lock> Epochs::lock_on(int rank) const {
+    const Standing& standing = standings_[rank];
+    if (standing.hold == Hold::none || standing.hold == Hold::unchecked) return std::nullopt;
+    const bool is_first = access_ == Access::lock_all || rank == latest_.rank;
+    return Lock{standing.kind, standing.hold == Hold::acquiring,
+                is_first ? latest_ : Opening{further_locks_.at(rank), Call::lock}};
+}
+
+[[gnu::noinline]] void Epochs::note_further_lock(int rank, CallSite site) {
+    (rank == latest_.rank ? latest_.site : further_locks_[rank]) = site;
+}
+
+void Epochs::lock(LockKind kind, int rank, Assertions assertions, CallSite site) {
     members_.check(rank);
     if (!assertions.no_check) board_.engine().secure_lazy_lock();
     if (access_ != Access::locks) require_no_access("MPI_Win_lock");
     if (standings_[rank].hold != Hold::none)
         fail(Status::wrong_epoch, "rank ", rank, " is already locked. Call MPI_Win_unlock first.");
+    locks_held_ == 0 ? void(latest_ = {site, Call::lock, rank}) : note_further_lock(rank, site);
     set_access(Access::locks);
     ++locks_held_;
     if (assertions.no_check) {
@@ -110,11 +125,12 @@ void Epochs::unlock(int rank) {
     if (conversation) conversation->raise_error();
 }
 
-void Epochs::lock_all(Assertions assertions) {
+void Epochs::lock_all(Assertions assertions, CallSite site) {
     if (!assertions.no_check) board_.engine().secure_lazy_lock();
     require_no_access("MPI_Win_lock_all");
     unchecked_ = assertions.no_check;
     set_access(Access::lock_all);
+    latest_ = {site, Call::lock_all};
     // The program's own loads and stores can't wait for a lock.
     if (members_.flavor() != Flavor::shared) return open(members_.self());
     for (int rank = 0; rank < members_.size(); ++rank) open(rank);

@@ -4,7 +4,7 @@ namespace farside::osc {
 
 void Notifications::set_count(int count, Epochs& epochs) {
     std::vector<Counters> ranks(members_.size());
-    const auto guard = board_.engine().lock();
+    const auto guard = board_.enter(Call::set_num_notify);
     epochs.quiesce();
     std::exception_ptr failure;
     try {
@@ -34,7 +34,8 @@ int Notifications::count_at(int rank) {
     if (ranks_.empty()) return 0;
     std::atomic<int>& count = ranks_[rank].count;
     if (count.load(std::memory_order_relaxed) == unknown) [[unlikely]] {
-        count = board_.locked([&] { return board_.with(rank).ask_notify_count(); });
+        count = board_.locked(Call::get_num_notify,
+                              [&] { return board_.with(rank).ask_notify_count(); });
     }
     return count.load(std::memory_order_relaxed);
 }

@@ -61,7 +61,7 @@ template <class Issue>
     const bool accumulates = kind >= Kind::accumulate;
     if (accumulates && (direct_.nic_atomics() || !target.type->allows(op))) return false;
 
-    const auto guard = engine_.lock();
+    const auto guard = board_.enter(call_of(kind, extras));
     Conversation* conversation = board_.find(target.rank);
     if (!conversation ||
         (!accumulates && conversation->prefers_rdma(action_of(kind), run.length)) ||
@@ -82,10 +82,11 @@ template <class Issue>
 }
 
 /// An epoch's first operation on a rank opens it. For a plainly correct one that can come first.
-[[gnu::always_inline]] inline void RdmaWindow::open_if_plain(const Target& target) {
+[[gnu::always_inline]] inline void RdmaWindow::open_if_plain(Kind kind, const Target& target,
+                                                             const Extras* extras) {
     const Site* site = direct_.site_with(Reach::closed, target.rank);
     if (site && site->locate(target).length != 0) [[unlikely]] {
-        const auto guard = engine_.lock();
+        const auto guard = board_.enter(call_of(kind, extras));
         epochs_.open(target.rank);
     }
 }
@@ -94,7 +95,7 @@ void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras)
     if (alike(origin, target)) {
         SharedCount* counter =
             notifies(extras) ? notifications_.find(target.rank, *extras->notify) : nullptr;
-        open_if_plain(target);
+        open_if_plain(Kind::put, target, extras);
         if (try_append(Kind::put, Op::no_op, target, origin.address, nullptr, extras)) return;
         if (direct_.try_put(origin.address, target)) {
             if (counter) counter->fetch_add(1);
@@ -106,7 +107,7 @@ void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras)
 
 void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
     if (alike(result, target) && !notifies(extras)) {
-        open_if_plain(target);
+        open_if_plain(Kind::get, target, extras);
         if (try_append(Kind::get, Op::no_op, target, nullptr, result.address, extras)) return;
         // Waiting for a finished request makes no progress, so a program that polls by them needs
         // some.
@@ -117,7 +118,7 @@ void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras)
 
 void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) {
     if (alike(origin, target) && !notifies(extras) && op != Op::no_op && target.type->allows(op)) {
-        open_if_plain(target);
+        open_if_plain(Kind::accumulate, target, extras);
         if (try_append(Kind::accumulate, op, target, origin.address, nullptr, extras) ||
             direct_.try_accumulate(origin.address, target, op)) {
             return;
@@ -152,7 +153,7 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
     ElementBuffer operands;
     copy_element(operands.data(), origin, size);
     copy_element(operands.data() + size, expected, size);
-    open_if_plain(one);
+    open_if_plain(Kind::compare_and_swap, one, nullptr);
     if (try_append(Kind::compare_and_swap, Op::replace, one, operands.data(), result, nullptr) ||
         direct_.try_compare_and_swap(origin, expected, result, one)) {
         return;
@@ -166,7 +167,7 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
                                                                     const Target& target, Op op,
                                                                     Extras* extras) {
     if (alike(result, target) && (op == Op::no_op || alike(origin, target))) {
-        if (!notifies(extras) && target.type->allows(op)) open_if_plain(target);
+        if (!notifies(extras) && target.type->allows(op)) open_if_plain(kind, target, extras);
         if (try_append(kind, op, target, origin.address, result.address, extras)) return;
         if (!extras && direct_.try_get_accumulate(kind, origin.address, result.address, target, op))
             return;
@@ -176,7 +177,7 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
         // Fewer operands than elements: the result is still the whole target.
         if (notifies(extras)) notifications_.find(target.rank, *extras->notify);
         perform(kind, check_accumulate(members_, origin, &result, target, Op::no_op), nullptr);
-        board_.locked([&] {
+        board_.locked(call_of(kind, extras), [&] {
             epochs_.flusher().complete_all(Completeness::local);
             epochs_.flusher().raise_errors();
         });
@@ -189,10 +190,11 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
         notifies(extras) ? notifications_.find(operation.rank, *extras->notify) : nullptr;
     const bool for_nic = direct_.nic_atomics() && operation.accumulates();
     std::byte* memory = members_.site(operation.rank).memory;
-    const std::optional<Path> path =
-        direct_.site_with(Reach::direct, operation.rank) && !for_nic
-            ? std::nullopt
-            : board_.locked([&] { return perform_indirectly(operation, extras, memory); });
+    const std::optional<Path> path = direct_.site_with(Reach::direct, operation.rank) && !for_nic
+                                         ? std::nullopt
+                                         : board_.locked(call_of(kind, extras), [&] {
+                                               return perform_indirectly(operation, extras, memory);
+                                           });
     if (!path) {
         perform_directly(operation, memory, members_.site(operation.rank).locks(),
                          engine_.settings().peer_timeout);

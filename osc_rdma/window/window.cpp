@@ -22,33 +22,35 @@ RdmaWindow::RdmaWindow(Engine& engine, const WindowConfig& config, int rank, int
       handle_(config.handle),
       members_(config.flavor, rank, size),
       direct_(members_.sites(), attachments_.views(), engine.tally(), best_reducers,
-              config.flavor == Flavor::shared || engine.config().thread_multiple) {}
+              config.flavor == Flavor::shared || engine.config().thread_multiple),
+      witness_(config, members_, board_, epochs_) {}
 
 bool RdmaWindow::test() {
     engine_.give_way();
-    return board_.locked([&] { return epochs_.test(); });
+    return board_.locked(Call::test, [&] { return epochs_.test(); });
 }
 
 [[gnu::flatten]] void RdmaWindow::lock(LockKind kind, int rank, Assertions assertions) {
-    board_.locked([&] { epochs_.lock(kind, rank, assertions); });
+    board_.locked(Call::lock,
+                  [&, site = call_site()] { epochs_.lock(kind, rank, assertions, site); });
 }
 
 [[gnu::flatten]] void RdmaWindow::unlock(int rank) {
-    board_.locked([&] { epochs_.unlock(rank); });
+    board_.locked(Call::unlock, [&] { epochs_.unlock(rank); });
     give_way_sometimes();
 }
 
 [[gnu::flatten]] void RdmaWindow::lock_all(Assertions assertions) {
-    board_.locked([&] { epochs_.lock_all(assertions); });
+    board_.locked(Call::lock_all, [&, site = call_site()] { epochs_.lock_all(assertions, site); });
 }
 
 [[gnu::flatten]] void RdmaWindow::unlock_all() {
-    board_.locked([&] { epochs_.unlock_all(); });
+    board_.locked(Call::unlock_all, [&] { epochs_.unlock_all(); });
     give_way_sometimes();
 }
 
-void RdmaWindow::flush(std::optional<int> rank, Completeness level) {
-    board_.locked([&] { rank ? epochs_.flush(*rank, level) : epochs_.flush_all(level); });
+void RdmaWindow::flush(Call call, std::optional<int> rank, Completeness level) {
+    board_.locked(call, [&] { rank ? epochs_.flush(*rank, level) : epochs_.flush_all(level); });
     direct_.fence_stores();
     give_way_sometimes();
 }
@@ -60,7 +62,7 @@ void RdmaWindow::sync() {
 }
 
 void RdmaWindow::await_results(int rank) {
-    board_.locked([&] {
+    board_.locked(call_of(Kind::get, nullptr), [&] {
         if (Conversation* conversation = board_.find(rank))
             epochs_.flusher().complete(*conversation, Completeness::local);
     });
@@ -82,7 +84,7 @@ void RdmaWindow::attach(void* base, std::size_t size) {
 void RdmaWindow::detach(const void* base) {
     if (!members_.dynamic())
         fail(Status::wrong_flavor, "only a dynamic window takes MPI_Win_detach.");
-    const auto guard = engine_.lock();
+    const auto guard = board_.enter(Call::detach);
     const std::optional<Regions::Region> region = memory_.regions().remove(offset_of(base));
     if (!region) fail(Status::out_of_range, "no attached memory starts at that address.");
     attachments_.withdraw(region->bounds.low);
@@ -126,9 +128,9 @@ std::uint64_t RdmaWindow::reset_notify_value(int index) {
 
 void RdmaWindow::wait_notify(int index, std::uint64_t threshold) {
     const SharedCount& counter = *notifications_.find(members_.self(), index);
-    const auto guard = engine_.lock();
+    const auto guard = board_.enter(Call::wait_notify);
     board_.wait_until([&] { return counter.load(std::memory_order_acquire) >= threshold; },
-                      [&] { board_.watch_acquaintances(); });
+                      [&] { board_.watch_acquaintances(); }, Cause::notification);
 }
 
 }  // namespace farside::osc

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "osc_rdma/operation.hpp"
+#include "osc_rdma/stall/witness.hpp"
 #include "osc_rdma/switchboard.hpp"
 #include "osc_rdma/sync/epochs.hpp"
 #include "osc_rdma/window/attachments.hpp"
@@ -21,6 +22,7 @@ public:
     Switchboard& board() noexcept { return board_; }
 
     DirectPath& direct_path() noexcept override { return direct_; }
+    Inspector& inspector() noexcept override { return witness_; }
 
     void put(const Buffer& origin, const Target& target, Extras* extras) override;
     void get(const Buffer& result, const Target& target, Extras* extras) override;
@@ -32,19 +34,21 @@ public:
                           const Target& target) override;
 
     void fence(Assertions assertions) override {
-        board_.locked([&] { epochs_.fence(assertions); });
+        board_.locked(Call::fence, [&, site = call_site()] { epochs_.fence(assertions, site); });
     }
     void post(std::span<const int> ranks, Assertions assertions) override {
-        board_.locked([&] { epochs_.post(ranks, assertions); });
+        board_.locked(Call::post,
+                      [&, site = call_site()] { epochs_.post(ranks, assertions, site); });
     }
     void start(std::span<const int> ranks, Assertions assertions) override {
-        board_.locked([&] { epochs_.start(ranks, assertions); });
+        board_.locked(Call::start,
+                      [&, site = call_site()] { epochs_.start(ranks, assertions, site); });
     }
     void complete() override {
-        board_.locked([&] { epochs_.complete(); });
+        board_.locked(Call::complete, [&] { epochs_.complete(); });
     }
     void wait() override {
-        board_.locked([&] { epochs_.wait(); });
+        board_.locked(Call::wait, [&] { epochs_.wait(); });
     }
     bool test() override;
 
@@ -52,10 +56,10 @@ public:
     void unlock(int rank) override;
     void lock_all(Assertions assertions) override;
     void unlock_all() override;
-    void flush(int rank) override { flush(rank, Completeness::remote); }
-    void flush_all() override { flush({}, Completeness::remote); }
-    void flush_local(int rank) override { flush(rank, Completeness::local); }
-    void flush_local_all() override { flush({}, Completeness::local); }
+    void flush(int rank) override { flush(Call::flush, rank, Completeness::remote); }
+    void flush_all() override { flush(Call::flush_all, {}, Completeness::remote); }
+    void flush_local(int rank) override { flush(Call::flush_local, rank, Completeness::local); }
+    void flush_local_all() override { flush(Call::flush_local_all, {}, Completeness::local); }
     void sync() override;
     void await_results(int rank) override;
 
@@ -71,7 +75,7 @@ public:
     void wait_notify(int index, std::uint64_t threshold) override;
 
     void close() override {
-        board_.locked([&] { epochs_.close(); });
+        board_.locked(Call::free, [&] { epochs_.close(); });
     }
 
 private:
@@ -79,14 +83,14 @@ private:
                     Extras* extras);
     template <class Issue>
     auto with_request(Conversation& conversation, Extras* extras, Issue&& issue);
-    void open_if_plain(const Target& target);
+    void open_if_plain(Kind kind, const Target& target, const Extras* extras);
     void fetch_and_accumulate(Kind kind, const Buffer& origin, const Buffer& result,
                               const Target& target, Op op, Extras* extras);
     void perform(Kind kind, const Operation& operation, Extras* extras);
     std::optional<Path> perform_indirectly(const Operation& operation, Extras* extras,
                                            std::byte*& memory);
     bool find_attached(const Operation& operation, std::byte*& memory);
-    void flush(std::optional<int> rank, Completeness level);
+    void flush(Call call, std::optional<int> rank, Completeness level);
 
     /// While an operation waited to go by another way, a second thread may have found none
     /// unfinished.
@@ -109,6 +113,7 @@ private:
     Switchboard board_{engine_, members_, memory_};
     Epochs epochs_{members_, board_, direct_};
     Notifications notifications_{members_, memory_, board_};
+    Witness witness_;
 };
 
 }  // namespace farside::osc

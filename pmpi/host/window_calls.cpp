@@ -96,7 +96,7 @@ int Creation::perform() const noexcept {
 int win_free(MPI_Win* win) {
     Window* window = win ? Window::of(*win) : nullptr;
     if (!window) return FARSIDE_STOCK(PMPI_Win_free)(win);
-    int code = mpi::guarded(*window, [&] { window->close(); });
+    int code = mpi::guarded(mpi::Call::free, *window, [&] { window->close(); });
     // The program's callbacks for its attributes may still ask about the window.
     if (code == MPI_SUCCESS) code = free_shadow(*win);
     if (code != MPI_SUCCESS) return code;
@@ -106,7 +106,7 @@ int win_free(MPI_Win* win) {
 }
 
 int get_group(mpi::Window& window, MPI_Group* group) {
-    return mpi::guarded(window, [&] {
+    return mpi::guarded(mpi::Call::get_group, window, [&] {
         mpi::require(group, "group");
         const int nobody = 0;
         PMPI_Group_excl(static_cast<Window&>(window).group(), 0, &nobody, group);
@@ -114,7 +114,7 @@ int get_group(mpi::Window& window, MPI_Group* group) {
 }
 
 int get_info(mpi::Window& window, MPI_Info* info) {
-    return mpi::guarded(window, [&] {
+    return mpi::guarded(mpi::Call::get_info, window, [&] {
         mpi::require(info, "info");
         PMPI_Info_create(info);
         for (std::size_t index = 0; const std::string& value : window.hints().values())
@@ -123,7 +123,7 @@ int get_info(mpi::Window& window, MPI_Info* info) {
 }
 
 int set_info(mpi::Window& window, MPI_Info info) {
-    return mpi::guarded(window, [&] {
+    return mpi::guarded(mpi::Call::set_info, window, [&] {
         if (!info) mpi::refuse(MPI_ERR_INFO, "the info is no handle");
         InfoValue room;
         for (const mpi::Hint& hint : mpi::Hints::known) {

@@ -3,7 +3,7 @@ VPATH = $(top)
 plain = $(patsubst $(top)/%.c,%,$(wildcard $(top)/test/mpi/*.c $(top)/test/mpi/cases/*.c)) \
     examples/hash_table examples/stencil
 glue = $(addprefix glue-,counted early-read early-read-coarrays notify requests windows)
-compile = $(MPICC) -O1 -pthread -I$(top) -I$(top)/mpi/include -o $@ $(filter %.c,$^) -Wl,-rpath,$(libs) \
+compile = $(MPICC) -O1 -g1 -pthread -I$(top) -I$(top)/mpi/include -o $@ $(filter %.c,$^) -Wl,-rpath,$(libs) \
     $(if $(filter-out /usr/lib,$(mpi_libs)),-Xlinker -rpath=$(mpi_libs)) \
     -Wl,--as-needed -L$(libs) -lfarside-notify -ldl -lrt
 

@@ -29,6 +29,10 @@ int MPIX_Win_reset_notify_value(MPI_Win win, int index, MPI_Count* value);
 /* Waits until one of this rank's counters is at least `threshold`. */
 int MPIX_Win_wait_notify(MPI_Win win, int index, MPI_Count threshold);
 
+/* The same, for at most `milliseconds`. `flag` says whether the counter got there. */
+int MPIX_Win_timedwait_notify(MPI_Win win, int index, MPI_Count threshold, int milliseconds,
+                              int* flag);
+
 /* Each of these is the MPI operation of the same name, and completes at the origin as that does.
  * Once all of its data has been written or read at the target, the target's counter `index` rises
  * by one, with no further call by the origin. */

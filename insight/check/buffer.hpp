@@ -1,0 +1,16 @@
+#pragma once
+
+// The program's own buffers, while an operation has them.
+
+#include "insight/check/ledger.hpp"
+
+namespace farside::insight {
+
+/// Changes with the bytes. Nothing if they are no longer mapped.
+std::optional<std::uint64_t> fingerprint(std::span<const Block> blocks);
+
+// Under AddressSanitizer or Valgrind, any access between these two is reported on its line.
+void forbid(std::span<const Block> blocks) noexcept;
+void permit(std::span<const Block> blocks) noexcept;
+
+}  // namespace farside::insight

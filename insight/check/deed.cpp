@@ -1,0 +1,57 @@
+#include "insight/check/deed.hpp"
+
+#include "mca/datatype/cursor.hpp"
+
+namespace farside::insight {
+namespace {
+
+constexpr std::size_t most_blocks = 1U << 14U;
+
+/// Those of the first `size` bytes of data.
+void add_blocks(std::vector<Block>& blocks, std::int64_t start, const Datatype& type,
+                std::size_t count, std::size_t size) {
+    size = std::min(size, count * type.size());
+    if (size == 0) return;
+    for (Cursor cursor(type, count); size != 0 && blocks.size() < most_blocks;) {
+        const Run run = cursor.next(size);
+        size -= run.bytes();
+        for (std::uint64_t index = 0; index < run.count && blocks.size() < most_blocks; ++index) {
+            const std::int64_t low =
+                start + run.offset + static_cast<std::int64_t>(index) * run.stride;
+            blocks.push_back({low, low + static_cast<std::int64_t>(run.length)});
+        }
+    }
+}
+
+void add_blocks(std::vector<Block>& blocks, const osc::Buffer& buffer, std::size_t size) {
+    add_blocks(blocks, reinterpret_cast<std::intptr_t>(buffer.address), *buffer.type, buffer.count,
+               size);
+}
+
+}  // namespace
+
+Deed make_deed(const Statement& statement, const Arguments& arguments,
+               std::uint32_t displacement_unit) {
+    const auto& [target, use, sources, result] = arguments;
+    // The receiving side may be larger than the data.
+    const std::size_t size =
+        result ? target.count * target.type->size() : sources[0]->count * sources[0]->type->size();
+    // Elements with holes or padding are never compared.
+    const Element element = target.type->element();
+    Deed deed{statement,
+              target.rank,
+              {use, element < Element::int16_int32 ? element : Element::mixed, {}},
+              {Use::read, Element::mixed, {}},
+              {Use::write, Element::mixed, {}},
+              {},
+              {}};
+    add_blocks(deed.target.blocks, target.displacement * displacement_unit, *target.type,
+               target.count, size);
+    for (const auto& source : sources) {
+        if (source) add_blocks(deed.source.blocks, *source, size);
+    }
+    if (result) add_blocks(deed.result.blocks, *result, size);
+    return deed;
+}
+
+}  // namespace farside::insight

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "insight/profile/meter.hpp"
+#include "insight/timeline.hpp"
+
+namespace farside::insight {
+
+/// Follows one window's calls, waits and epochs, for the profile and the timeline if there are any.
+/// Thread-safe.
+class Recorder final : private osc::WaitObserver, Pinned {
+public:
+    Recorder(osc::Inspector& window, osc::Flavor flavor, bool profiles, Timeline* timeline);
+
+    /// A call under way. It counts unless it throws.
+    class Stay : Pinned {
+    public:
+        Stay(Recorder& recorder, const Visit& begun, bool exclusive = false) noexcept;
+        ~Stay() { current = outer_; }
+        /// `targets` are those of an access epoch that the call has opened.
+        void end(std::span<const int> targets = {});
+
+    private:
+        friend class Recorder;
+        static inline thread_local Stay* current = nullptr;
+
+        Recorder& recorder_;
+        Visit visit_;
+        bool exclusive_;
+        Stay* outer_ = std::exchange(current, this);
+    };
+
+    /// What opened an epoch that must still be closed, if there is one.
+    [[nodiscard]] std::optional<Statement> open_epoch();
+    /// Ends the record, and adds it to `profile`.
+    void close(Profile& profile);
+
+private:
+    // Keys of epochs, beside the ranks of locks.
+    static constexpr int on_many = -1;
+    static constexpr int exposure = -2;
+
+    void on_wait(osc::Cause cause, int rank, std::chrono::nanoseconds time) noexcept override;
+    void follow_epochs(const Visit& visit, bool exclusive, std::span<const int> targets);
+    void end_epoch(int key, Nanoseconds end);
+    [[nodiscard]] Visit in_world(Visit visit) const noexcept;
+
+    const osc::Inspector& window_;
+    std::mutex mutex_;
+    std::map<int, Epoch> epochs_;
+    std::optional<Meter> meter_;
+    Timeline* timeline_;
+    Timeline::Label label_ = std::make_shared<std::string>();
+};
+
+}  // namespace farside::insight

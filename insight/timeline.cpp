@@ -1,0 +1,119 @@
+#include "insight/timeline.hpp"
+
+#include <atomic>
+
+#include "opal/words.hpp"
+
+namespace farside::insight {
+namespace {
+
+constexpr std::size_t most_events = 200'000;
+constexpr std::size_t events_per_piece = 4096;
+/// Like operations that follow each other this closely are one event.
+constexpr Nanoseconds burst_gap = 2000;
+
+std::uint32_t thread_number() noexcept {
+    static std::atomic<std::uint32_t> threads{0};
+    thread_local const std::uint32_t number = threads++;
+    return number;
+}
+
+std::string as_microseconds(Nanoseconds time) {
+    return concat(time / 1000, ".", concat(1000 + time % 1000).substr(1));
+}
+
+}  // namespace
+
+Timeline::Timeline(int world_rank)
+    : world_rank_(world_rank),
+      clock_offset_(
+          std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count() -
+          now()) {}
+
+void Timeline::add_call(const Label& window, const Visit& visit) {
+    add({window, visit, Sort::call, {}, thread_number(), 1});
+}
+
+void Timeline::add_wait(const Label& window, const Visit& visit, osc::Cause cause) {
+    add({window, visit, Sort::wait, cause, thread_number(), 1});
+}
+
+void Timeline::add_epoch(const Label& window, const Visit& visit) {
+    add({window, visit, Sort::epoch, {}, thread_number(), 1});
+}
+
+void Timeline::add(Event event) {
+    const std::lock_guard guard(mutex_);
+    const auto kind_of = [](const Event& each) {
+        return std::tie(each.sort, each.visit.statement, each.visit.rank, each.window, each.thread);
+    };
+    if (Event* last = events_.empty() ? nullptr : &events_.back();
+        last && event.sort == Sort::call && event.visit.is_operation() &&
+        kind_of(*last) == kind_of(event) && event.visit.start - last->visit.end < burst_gap) {
+        last->visit.end = event.visit.end;
+        last->visit.bytes += event.visit.bytes;
+        ++last->count;
+        return;
+    }
+    events_.push_back(std::move(event));
+    if (events_.size() <= most_events) return;
+    events_.pop_front();
+    ++dropped_;
+}
+
+std::string Timeline::next_events(std::uint64_t start) {
+    const std::lock_guard guard(mutex_);
+    std::string text;
+    if (!written_) {
+        written_ = 0;
+        const std::string cut =
+            dropped_ == 0 ? "" : concat(", without its first ", dropped_, " events");
+        text = concat(R"(,
+{"ph":"M","name":"process_name","pid":)",
+                      world_rank_, R"(,"args":{"name":"rank )", world_rank_, cut, "\"}}");
+    }
+    for (std::size_t count = 0; count < events_per_piece && !events_.empty();
+         ++count, ++*written_) {
+        text += describe(events_.front(), start);
+        events_.pop_front();
+    }
+    return text;
+}
+
+std::string Timeline::describe(const Event& event, std::uint64_t start) const {
+    const Visit& visit = event.visit;
+    const std::string call = name_of(visit.statement.call);
+    const std::string name =
+        event.sort == Sort::call ? call
+        : event.sort == Sort::wait
+            ? concat("wait for ", osc::cause_names.at(static_cast<std::size_t>(event.cause)))
+            : concat(call.substr(call.find("Win_") + 4), " epoch on ", *event.window);
+    const char* category = event.sort == Sort::epoch  ? "epoch"
+                           : event.sort == Sort::wait ? "wait"
+                           : visit.is_operation()     ? "operation"
+                                                      : "synchronisation";
+    const auto opening = [&](std::string_view phase, Nanoseconds time) {
+        return concat(",\n{\"ph\":", json_text(phase), ",\"name\":", json_text(name),
+                      ",\"cat\":", json_text(category), ",\"pid\":", world_rank_,
+                      ",\"tid\":", event.thread,
+                      ",\"ts\":", as_microseconds(time + clock_offset_ - start));
+    };
+    const std::string arguments =
+        concat(R"(,"args":{"window":)", json_text(*event.window),
+               ",\"place\":", json_text(lines::place_of(visit.statement.site)),
+               visit.rank == osc::no_rank ? "" : concat(",\"target\":", visit.rank),
+               event.sort == Sort::call && visit.is_operation()
+                   ? concat(",\"calls\":", event.count, ",\"bytes\":", visit.bytes)
+                   : "",
+               "}}");
+    if (event.sort != Sort::epoch)
+        return concat(opening("X", visit.start),
+                      ",\"dur\":", as_microseconds(visit.end - visit.start), arguments);
+    // Epochs overlap without nesting, which only asynchronous events may.
+    const std::string identity =
+        concat(R"(,"id2":{"local":)", json_text(hexadecimal(written_.value_or(0))), "}");
+    return concat(opening("b", visit.start), identity, arguments, opening("e", visit.end), identity,
+                  "}");
+}
+
+}  // namespace farside::insight

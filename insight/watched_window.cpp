@@ -1,0 +1,188 @@
+#include "insight/watched_window.hpp"
+
+namespace farside::insight {
+namespace {
+
+using osc::Kind;
+
+Use atomic_use(Op op) noexcept { return op == Op::no_op ? Use::atomic_read : Use::atomic_write; }
+
+osc::Buffer one_element(const void* address, const osc::Target& target) noexcept {
+    return {const_cast<void*>(address), 1, target.type};
+}
+
+}  // namespace
+
+WatchedWindow::WatchedWindow(Observatory& observatory, Ref<osc::Window> inner, osc::Flavor flavor)
+    : observatory_(observatory),
+      inner_(std::move(inner)),
+      recorder_(inner_->inspector(), flavor, observatory.wishes.profile,
+                observatory.wishes.trace ? &observatory.timeline : nullptr) {
+    if (observatory.wishes.check) checker_.emplace(observatory.casebook, *inner_, flavor);
+    const std::lock_guard guard(observatory.mutex);
+    observatory.windows.insert(this);
+}
+
+WatchedWindow::~WatchedWindow() {
+    const std::lock_guard guard(observatory_.mutex);
+    observatory_.windows.erase(this);
+}
+
+void WatchedWindow::settle() {
+    const std::optional<Statement> opening = recorder_.open_epoch();
+    if (checker_) checker_->at_finalize(opening ? &*opening : nullptr);
+    recorder_.close(observatory_.profile);
+}
+
+void WatchedWindow::operate(Kind kind, const Arguments& arguments, Extras* extras, auto issue) {
+    const Statement statement{call_site(), call_of(kind, extras)};
+    const auto& [target, use, sources, result] = arguments;
+    const std::size_t bytes =
+        result ? target.count * target.type->size() : sources[0]->count * sources[0]->type->size();
+    Recorder::Stay stay(recorder_, {statement, 0, 0, target.rank, bytes});
+    issue();
+    if (checker_) checker_->after_operation(statement, arguments, extras);
+    stay.end();
+}
+
+void WatchedWindow::put(const Buffer& origin, const Target& target, Extras* extras) {
+    operate(Kind::put, {target, Use::write, {origin}}, extras,
+            [&] { inner_->put(origin, target, extras); });
+}
+
+void WatchedWindow::get(const Buffer& result, const Target& target, Extras* extras) {
+    operate(Kind::get, {target, Use::read, {}, result}, extras,
+            [&] { inner_->get(result, target, extras); });
+}
+
+void WatchedWindow::accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) {
+    operate(Kind::accumulate, {target, Use::atomic_write, {origin}}, extras,
+            [&] { inner_->accumulate(origin, target, op, extras); });
+}
+
+void WatchedWindow::get_accumulate(const Buffer& origin, const Buffer& result, const Target& target,
+                                   Op op, Extras* extras) {
+    Arguments arguments{target, atomic_use(op), {}, result};
+    if (op != Op::no_op) arguments.sources[0] = origin;
+    operate(Kind::get_accumulate, arguments, extras,
+            [&] { inner_->get_accumulate(origin, result, target, op, extras); });
+}
+
+void WatchedWindow::fetch_and_op(const void* origin, void* result, const Target& target, Op op) {
+    Arguments arguments{target, atomic_use(op), {}, one_element(result, target)};
+    if (op != Op::no_op) arguments.sources[0] = one_element(origin, target);
+    operate(Kind::fetch_and_op, arguments, nullptr,
+            [&] { inner_->fetch_and_op(origin, result, target, op); });
+}
+
+void WatchedWindow::compare_and_swap(const void* origin, const void* expected, void* result,
+                                     const Target& target) {
+    operate(Kind::compare_and_swap,
+            {target,
+             Use::atomic_write,
+             {one_element(origin, target), one_element(expected, target)},
+             one_element(result, target)},
+            nullptr, [&] { inner_->compare_and_swap(origin, expected, result, target); });
+}
+
+Statement WatchedWindow::visit(Call call, auto body) {
+    const Statement statement{call_site(), call};
+    Recorder::Stay stay(recorder_, {statement});
+    body(statement);
+    stay.end();
+    return statement;
+}
+
+void WatchedWindow::fence(Assertions assertions) {
+    visit(Call::fence, [&](const Statement& statement) {
+        // Inside another epoch the engine will refuse it.
+        if (checker_ && !recorder_.open_epoch()) checker_->before_fence({statement, assertions});
+        inner_->fence(assertions);
+        if (checker_) checker_->after_fence({statement, assertions});
+    });
+}
+
+void WatchedWindow::post(std::span<const int> ranks, Assertions assertions) {
+    const Statement statement = visit(Call::post, [&](auto) { inner_->post(ranks, assertions); });
+    if (checker_) checker_->after_post({statement, assertions});
+}
+
+void WatchedWindow::start(std::span<const int> ranks, Assertions assertions) {
+    const Statement statement{call_site(), Call::start};
+    Recorder::Stay stay(recorder_, {statement}, true);
+    inner_->start(ranks, assertions);
+    stay.end(ranks);
+    if (checker_) checker_->after_start({statement, assertions});
+}
+
+void WatchedWindow::complete() {
+    visit(Call::complete, [&](const Statement& statement) {
+        if (checker_) checker_->before_complete(statement);
+        inner_->complete();
+    });
+}
+
+void WatchedWindow::wait() {
+    const Statement statement = visit(Call::wait, [&](auto) { inner_->wait(); });
+    if (checker_) checker_->after_wait(statement);
+}
+
+bool WatchedWindow::test() {
+    if (!inner_->test()) return false;
+    const Statement statement = visit(Call::test, [](auto) {});
+    if (checker_) checker_->after_wait(statement);
+    return true;
+}
+
+void WatchedWindow::lock(osc::LockKind kind, int rank, Assertions assertions) {
+    Recorder::Stay stay(recorder_, {{call_site(), Call::lock}, 0, 0, rank},
+                        kind == osc::LockKind::exclusive);
+    inner_->lock(kind, rank, assertions);
+    stay.end(std::span(&rank, assertions.no_check ? 0 : 1));
+}
+
+void WatchedWindow::lock_all(Assertions assertions) {
+    const int self = inspector().rank();
+    Recorder::Stay stay(recorder_, {{call_site(), Call::lock_all}});
+    inner_->lock_all(assertions);
+    stay.end(std::span(&self, assertions.no_check ? 0 : 1));
+}
+
+void WatchedWindow::completing(Call call, void (Window::*end)()) {
+    visit(call, [&](const Statement& statement) {
+        if (checker_) checker_->before_completion(statement, std::nullopt);
+        (*inner_.*end)();
+    });
+}
+
+void WatchedWindow::completing(Call call, void (Window::*end)(int), int rank) {
+    const Statement statement{call_site(), call};
+    Recorder::Stay stay(recorder_, {statement, 0, 0, rank});
+    if (checker_) checker_->before_completion(statement, rank);
+    (*inner_.*end)(rank);
+    stay.end();
+}
+
+/// The host has promised the program these results, so it may use them.
+void WatchedWindow::await_results(int rank) {
+    if (checker_) checker_->before_completion({call_site(), call_of(Kind::get, nullptr)}, rank);
+    inner_->await_results(rank);
+}
+
+void WatchedWindow::set_notify_count(int count) {
+    inner_->set_notify_count(count);
+    if (checker_) checker_->after_counters_made();
+}
+
+void WatchedWindow::wait_notify(int index, std::uint64_t threshold) {
+    visit(Call::wait_notify, [&](auto) { inner_->wait_notify(index, threshold); });
+}
+
+void WatchedWindow::close() {
+    visit(Call::free, [&](auto) { inner_->close(); });
+    const std::lock_guard guard(observatory_.mutex);
+    recorder_.close(observatory_.profile);
+    observatory_.windows.erase(this);
+}
+
+}  // namespace farside::insight

@@ -1,0 +1,107 @@
+#pragma once
+
+// What the engine shows of a window to those who explain it.
+
+#include <chrono>
+
+#include "mca/osc.hpp"
+#include "opal/bytes.hpp"
+
+namespace farside::osc {
+
+/// An MPI call on a window. The values below `fence` are operations, from call_of().
+// clang-format off
+enum class Call : std::uint8_t {
+    fence = 4 * kind_names.size(), post, start, complete, wait, test, lock, unlock, lock_all,
+    unlock_all, flush, flush_all, flush_local, flush_local_all, sync, attach, detach, shared_query,
+    free, get_group, get_info, set_info, set_num_notify, get_num_notify, get_notify_value,
+    reset_notify_value, wait_notify, timedwait_notify,
+};
+// clang-format on
+
+constexpr Call call_of(Kind kind, bool with_request, bool notified) noexcept {
+    const std::size_t form = (with_request ? 1 : 0) + (notified ? 2 : 0);
+    return static_cast<Call>(form * kind_names.size() + static_cast<std::size_t>(kind));
+}
+inline Call call_of(Kind kind, const Extras* extras) noexcept {
+    return call_of(kind, extras && extras->wants_request, extras && extras->notify);
+}
+
+/// "MPI_Rput", "MPI_Win_fence"
+inline std::string name_of(Call call) {
+    // clang-format off
+    constexpr std::array others{
+        "fence", "post", "start", "complete", "wait", "test", "lock", "unlock", "lock_all",
+        "unlock_all", "flush", "flush_all", "flush_local", "flush_local_all", "sync", "attach",
+        "detach", "shared_query", "free", "get_group", "get_info", "set_info", "set_num_notify",
+        "get_num_notify", "get_notify_value", "reset_notify_value", "wait_notify",
+        "timedwait_notify"};
+    // clang-format on
+    const auto number = static_cast<std::size_t>(call);
+    if (call >= Call::fence) {
+        return concat(call >= Call::set_num_notify ? "MPIX" : "MPI", "_Win_",
+                      others.at(number - static_cast<std::size_t>(Call::fence)));
+    }
+    const std::size_t form = number / kind_names.size();
+    std::string stem = concat(form % 2 == 1 ? "r" : "", kind_names[number % kind_names.size()]);
+    stem.front() -= 'a' - 'A';
+    return form >= 2 ? concat("MPIX_", stem, "_notify") : "MPI_" + stem;
+}
+
+/// What a rank waits for.
+enum class Cause : std::uint8_t {
+    transfer,  ///< a target's answer, or the transport
+    lock,
+    barrier,  ///< of a fence, or of another collective call
+    post,
+    complete,
+    notification,
+};
+inline constexpr std::array<std::string_view, 6> cause_names{
+    "transfer", "lock", "fence", "post", "complete", "notification"};
+inline constexpr int no_rank = -1;
+
+class WaitObserver {
+public:
+    /// From the thread that has waited, which must not call the engine here.
+    virtual void on_wait(Cause cause, int rank, std::chrono::nanoseconds time) noexcept = 0;
+
+protected:
+    ~WaitObserver() = default;
+};
+
+/// Ranks are the window's. All is thread-safe, and for the program's threads.
+class Inspector {
+public:
+    struct Member {
+        int world_rank;
+        bool is_neighbour;  ///< reached over shared memory
+        std::uint32_t displacement_unit;
+        bool is_mapped;  ///< reached by load and store
+    };
+    struct Note {
+        int from;
+        Bytes bytes;
+    };
+
+    /// `window "density"`, or without a name `the window made at main.c:12`. It takes no lock.
+    [[nodiscard]] virtual std::string label() const = 0;
+    [[nodiscard]] virtual int rank() const noexcept = 0;
+    [[nodiscard]] virtual int size() const noexcept = 0;
+    [[nodiscard]] virtual Member member(int rank) const noexcept = 0;
+    /// One that refuses everything, so that a host makes each call in full.
+    [[nodiscard]] virtual DirectPath& closed_path() const noexcept = 0;
+    /// Before the window's first call.
+    virtual void observe(WaitObserver& observer) noexcept = 0;
+
+    /// To another rank, which keeps it only with WindowConfig::takes_notes.
+    virtual void send_note(int rank, ByteView bytes) = 0;
+    /// Waits until those sent so far have arrived.
+    virtual void await_notes() = 0;
+    virtual std::vector<Note> take_notes() = 0;
+
+protected:
+    ~Inspector() = default;
+};
+
+}  // namespace farside::osc

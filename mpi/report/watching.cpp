@@ -1,0 +1,37 @@
+#include "mpi/report/watching.hpp"
+
+#include "mpi/errors.hpp"
+#include "mpi/parameters.hpp"
+#include "opal/log.hpp"
+
+namespace farside::mpi::watching {
+namespace {
+
+/// Owned. No destructor may end it: a program can exit with windows still open.
+insight::Module* watcher = nullptr;
+bool checking = false;
+
+}  // namespace
+
+void start() noexcept {
+    attempt([] {
+        insight::Wishes wishes{parameters::check.get(), parameters::report.get().wanted,
+                               parameters::trace.get().wanted, world_rank()};
+        if (!wishes.check && !wishes.profile && !wishes.trace) return;
+        PMPI_Comm_size(MPI_COMM_WORLD, &wishes.world_size);
+        watcher = static_cast<insight::Component&>(mca::load_component("insight", "watch"))
+                      .start(wishes)
+                      .detach();
+        checking = wishes.check;
+    });
+}
+
+insight::Module* module() noexcept { return watcher; }
+
+bool checks() noexcept { return checking; }
+
+void stop() noexcept {
+    if (watcher) std::exchange(watcher, nullptr)->release();
+}
+
+}  // namespace farside::mpi::watching

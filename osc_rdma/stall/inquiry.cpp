@@ -1,0 +1,160 @@
+// How a Witness asks for accounts, and gives its own.
+
+#include "mca/lines/lines.hpp"
+#include "opal/log.hpp"
+#include "osc_rdma/stall/witness.hpp"
+
+namespace farside::osc {
+namespace {
+
+constexpr std::chrono::seconds time_to_answer{3};
+/// Only a thread of the program's can tell which call it is in, so one is waited for.
+constexpr std::chrono::milliseconds time_for_the_program{250};
+/// Of those that the rank neither waits for nor is asked about.
+constexpr std::size_t most_windows_in_account = 256;
+
+std::string call_and_place(std::string_view call, CallSite site) {
+    return concat(call, " at ", lines::place_of(site));
+}
+
+}  // namespace
+
+void Witness::inquire(const Vigil& vigil) {
+    inquiry_ = std::make_unique<Inquiry>(Inquiry{&vigil, Clock::now() + time_to_answer, {}});
+    owe_account_to(rank());
+    for (int peer = 0; peer < size(); ++peer) {
+        if (peer == rank()) continue;
+        board_.with(peer).notes.send(wire::Topic::inquiry, {});
+        board_.with(peer).ping();
+    }
+}
+
+void Witness::conclude_if_due() {
+    const auto has_left = [&](int peer) { return peer != rank() && board_.with(peer).has_left(); };
+    std::map<int, Account>& accounts = inquiry_->accounts;
+    if (!accounts.contains(rank())) return;
+    for (int peer = 0; peer < size() && Clock::now() < inquiry_->deadline; ++peer) {
+        if (!accounts.contains(peer) && !has_left(peer)) return;
+    }
+
+    Findings findings{{std::move(accounts[rank()])}, {}, {}};
+    for (int peer = 0; peer < size(); ++peer) {
+        if (!accounts.contains(peer)) {
+            (has_left(peer) ? findings.left : findings.silent).push_back(world_rank(peer));
+        } else if (peer != rank()) {
+            findings.accounts.push_back(std::move(accounts[peer]));
+        }
+    }
+    inquiry_.reset();
+    warn(explain_stall(findings, std::chrono::milliseconds(board_.engine().settings().stall) / 2));
+}
+
+void Witness::on_note(int peer, wire::Topic topic, Bytes bytes) {
+    if (topic == wire::Topic::inquiry) {
+        if (peer < rank()) inquiry_.reset();
+        owe_account_to(peer);
+    } else if (topic == wire::Topic::account) {
+        if (inquiry_) inquiry_->accounts[peer] = codec::decode<Account>(bytes);
+    } else if (takes_notes_) {
+        notes_.push_back({peer, std::move(bytes)});
+    }
+}
+
+void Witness::owe_account_to(int asker) {
+    if (!testimony_) {
+        testimony_ = std::make_unique<Testimony>();
+        testimony_->deadline = Clock::now() + time_for_the_program;
+    }
+    testimony_->askers.push_back(asker);
+    board_.engine().schedule(*this);
+}
+
+bool Witness::attend() noexcept {
+    bool done = true;
+    attempt([&] {
+        done = board_.failed() || gather_testimony();
+        if (!done || board_.failed()) return;
+        for (const int asker : testimony_->askers) {
+            if (asker != rank()) {
+                board_.with(asker).notes.send(wire::Topic::account,
+                                              codec::encode(testimony_->account));
+            } else if (inquiry_) {
+                inquiry_->accounts[asker] = testimony_->account;
+            }
+        }
+    });
+    if (done) testimony_.reset();
+    return done;
+}
+
+/// Returns false to be called again. Another engine's lock is only ever tried, because its holder
+/// may be after this one's.
+bool Witness::gather_testimony() {
+    Engine& engine = board_.engine();
+    Account& account = testimony_->account;
+    if (engine.on_application_thread()) {
+        if (account.in_call.empty())
+            account.in_call = call_and_place(enclosing_mpi_call(), call_site());
+    } else if (account.in_call.empty() && Clock::now() < testimony_->deadline) {
+        return false;
+    }
+    for (const auto& each : engine.siblings().subspan(testimony_->engines_heard)) {
+        const auto guard = each.get() == &engine ? std::unique_lock<Progress>() : each->try_lock();
+        if (each.get() != &engine && !guard) return false;
+        each->for_each_onlooker([&](Onlooker& window) { window.testify(account, size()); });
+        ++testimony_->engines_heard;
+    }
+    account.windows[identity()] = describe_epochs();
+    account.rank = engine.identity().world_rank;
+    account.threaded = engine.config().thread_multiple;
+    return true;
+}
+
+void Witness::testify(Account& account, int ranks_asked) {
+    if (!board_.is_in_use()) return;
+    end_request_wait_if_over();
+    for (Vigil& vigil : vigils_) {
+        const auto age = std::chrono::floor<std::chrono::milliseconds>(Clock::now() - vigil.since);
+        if (2 * age >= board_.engine().settings().stall && size() <= ranks_asked)
+            vigil.explained = true;
+        account.waits.push_back({identity(), vigil.cause,
+                                 vigil.peer == no_rank ? no_rank : world_rank(vigil.peer),
+                                 static_cast<std::uint64_t>(age.count()),
+                                 call_and_place(vigil.call, vigil.site), vigil.window});
+    }
+    if (!vigils_.empty() || account.windows.size() < most_windows_in_account)
+        account.windows[identity()] = describe_epochs();
+}
+
+Account::Window Witness::describe_epochs() const {
+    using State = Account::Claim::State;
+    const auto describe = [](const Epochs::Opening& opening) {
+        return call_and_place(name_of(opening.call), opening.site);
+    };
+    Account::Window part;
+    part.barriers = epochs_.barriers();
+    if (epochs_.latest().site != CallSite::unknown) part.latest = describe(epochs_.latest());
+
+    std::map<std::tuple<State, bool, CallSite>, Account::Claim> claims;
+    for (int peer = 0; peer < size(); ++peer) {
+        if (const auto lock = epochs_.lock_on(peer)) {
+            const State state = !members_.control(peer) ? State::sent
+                                : lock->is_queued       ? State::queued
+                                                        : State::held;
+            const bool exclusive = lock->kind == LockKind::exclusive;
+            Account::Claim& claim = claims[{state, exclusive, lock->opening.site}];
+            if (claim.targets.empty()) claim = {state, exclusive, describe(lock->opening), {}};
+            claim.targets.push_back(world_rank(peer));
+        }
+        if (const Conversation* conversation = board_.find(peer);
+            conversation && conversation->peer_holds_lock())
+            part.granted.push_back(world_rank(peer));
+        if (epochs_.owes_complete(peer)) part.owed.push_back(world_rank(peer));
+    }
+    for (auto& [key, claim] : claims) part.claims.push_back(std::move(claim));
+    std::ranges::sort(part.granted);
+    std::ranges::sort(part.owed);
+    return part;
+}
+
+}  // namespace farside::osc

@@ -1,0 +1,165 @@
+// The parts of the explanations that need no job: at sizes that one machine can't run.
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "insight/check/ledger.hpp"
+#include "insight/profile/digest.hpp"
+#include "insight/timeline.hpp"
+#include "opal/words.hpp"
+#include "osc_rdma/stall/account.hpp"
+
+namespace farside::insight {
+namespace {
+
+using namespace std::chrono_literals;
+using osc::Account;
+using osc::Call;
+using osc::Cause;
+
+constexpr int crowd = 1000;
+constexpr std::uint64_t window = 7;
+
+std::size_t occurrences(std::string_view text, std::string_view part) {
+    std::size_t count = 0;
+    for (auto at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1))
+        ++count;
+    return count;
+}
+
+TEST(Stalls, AThousandRanksAtAFenceTakeAFewLines) {
+    osc::Findings findings;
+    for (int rank = 0; rank < crowd; ++rank) {
+        Account& account = findings.accounts.emplace_back();
+        account.rank = rank;
+        account.windows[window].barriers = rank % 10 == 3 ? 4 : 5;
+        if (rank % 10 == 3) account.in_call = concat("MPI_Recv at a.c:", rank);
+        if (rank % 10 != 3)
+            account.waits.push_back(
+                {window, Cause::barrier, rank ^ 1, 60'000, "MPI_Win_fence at a.c:1", "w"});
+    }
+    const std::string text = explain_stall(findings, 30s);
+    EXPECT_EQ(occurrences(text, "(900 in all): 60 s in MPI_Win_fence at a.c:1"), 1U) << text;
+    EXPECT_EQ(occurrences(text, "not there yet"), 3U) << text;
+    EXPECT_EQ(occurrences(text, "deadlock"), 0U) << text;
+    EXPECT_LT(text.size(), 700U) << text;
+}
+
+osc::Findings chain_of_locks(int ranks, bool closed) {
+    osc::Findings findings;
+    for (int rank = 0; rank < ranks; ++rank) {
+        Account& account = findings.accounts.emplace_back();
+        account.rank = rank;
+        auto& claims = account.windows[window].claims;
+        claims.push_back({Account::Claim::State::held, true, "MPI_Win_lock at a.c:1", {rank}});
+        if (rank == ranks - 1 && !closed) continue;
+        const int next = (rank + 1) % ranks;
+        claims.push_back({Account::Claim::State::sent, true, "MPI_Win_lock at a.c:2", {next}});
+        account.waits.push_back(
+            {window, Cause::transfer, next, 60'000, "MPI_Win_unlock at a.c:3", "w"});
+    }
+    return findings;
+}
+
+TEST(Stalls, OnlyAClosedChainIsADeadlockAndAnyIsShort) {
+    for (const bool closed : {false, true}) {
+        const std::string text = explain_stall(chain_of_locks(20 * crowd, closed), 30s);
+        EXPECT_EQ(text.starts_with("deadlock"), closed) << text;
+        EXPECT_LT(occurrences(text, "\n"), 18U) << text;
+    }
+}
+
+TEST(Stalls, ALockThatItsTargetHasGrantedIsNotWaitedFor) {
+    osc::Findings findings = chain_of_locks(2, true);
+    findings.accounts[1].windows[window].claims.erase(
+        findings.accounts[1].windows[window].claims.begin());
+    findings.accounts[1].windows[window].granted = {0};
+    const std::string text = explain_stall(findings, 30s);
+    EXPECT_EQ(occurrences(text, "deadlock"), 0U) << text;
+    EXPECT_EQ(occurrences(text, "no answer yet: rank 1"), 1U) << text;
+}
+
+TEST(Accounts, OneThatIsCutShortIsRefused) {
+    const Bytes bytes = codec::encode(chain_of_locks(2, true).accounts[0]);
+    EXPECT_EQ(codec::encode(codec::decode<Account>(bytes)), bytes);
+    for (std::size_t size = 0; size < bytes.size(); ++size)
+        EXPECT_THROW(codec::decode<Account>(ByteView(bytes).first(size)), Error);
+}
+
+TEST(Ledgers, FindExactlyThePlainConflicts) {
+    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    for (int round = 0; round < 2000; ++round) {
+        Ledger<const Access> ledger;
+        std::array<Access, 6> accesses;
+        for (std::size_t next = 0; next < accesses.size(); ++next) {
+            const auto low = static_cast<std::int64_t>(random() % 40);
+            const Block block{low, low + 1 + static_cast<std::int64_t>(random() % 8)};
+            const Access& access = accesses[next] = {
+                random() % 4 == 0 ? Use::write : Use::read, Element::mixed, {block}};
+            const bool conflicts =
+                std::ranges::any_of(std::span(accesses).first(next), [&](const Access& other) {
+                    return (writes(other.use) || writes(access.use)) &&
+                           other.blocks[0].low < block.high && block.low < other.blocks[0].high;
+                });
+            ASSERT_EQ(ledger.find(access, [](const Access&) { return true; }).has_value(),
+                      conflicts);
+            ledger.add(access, access);
+        }
+        for (const Access& access : accesses) ledger.remove(access, access);
+        ASSERT_FALSE(ledger.find({Use::write, Element::mixed, {{0, 50}}},
+                                 [](const Access&) { return true; }));
+    }
+}
+
+TEST(Blames, AWaitIsSharedAmongThoseInItsWay) {
+    const Line line{Call::lock, "a.c:1"};
+    Blame blame;
+    const auto add = [&](int rank, const char* label, bool exclusive, Nanoseconds held,
+                         Nanoseconds waited) {
+        WindowUse<Line> use;
+        use.tenures[{line, Cause::lock, 0, exclusive}] = held;
+        if (waited != 0) use.waits[{line, Cause::lock, 0, exclusive}] = waited;
+        blame.add(rank, label, use);
+    };
+    add(0, "made elsewhere", false, 5000, 800);
+    add(1, "w", true, 300, 0);
+    add(2, "w", true, 100, 0);
+    add(3, "w", false, 9000, 0);
+    std::map<int, Nanoseconds> charged;
+    for (const auto& [charge, loss] : blame.charges()) charged[charge.culprit] += loss.time;
+    EXPECT_EQ(charged, (std::map<int, Nanoseconds>{{1, 600}, {2, 200}}));
+}
+
+TEST(Pages, AThousandRanksFitOneMap) {
+    Digest digest(crowd);
+    Profile profile;
+    for (int target = 0; target < crowd; ++target) profile.targets[target] = {1, 8U + target, 1};
+    for (int rank = 0; rank < crowd; ++rank) digest.add(rank, profile);
+    const std::string page = digest.as_page("");
+    EXPECT_EQ(occurrences(page, "<title>from ranks"), 125U * 125);
+    EXPECT_EQ(occurrences(page, "from ranks 992-999 to ranks 0-7: 736 B"), 1U);
+    EXPECT_LT(page.size(), 2U << 20U);
+}
+
+TEST(Timelines, KeepTheLatestEvents) {
+    Timeline timeline(3);
+    const auto label = std::make_shared<std::string>("w");
+    for (int count = 0; count < 250'000; ++count)
+        timeline.add_call(label, {{CallSite::unknown, Call::flush}, now(), now()});
+    EXPECT_EQ(occurrences(timeline.next_events(timeline.start()),
+                          "rank 3, without its first 50000 events"),
+              1U);
+}
+
+TEST(Words, AProgramsTextStaysText) {
+    EXPECT_EQ(printable("é\n\x1b[2J\xff\xc2\x9b\xed\xa0\x80"),
+              "é\\x0a\\x1b[2J\\xff\\xc2\\x9b\\xed\\xa0\\x80");
+    EXPECT_EQ(html_text("<a href='x'>&\""), "&#60;a href=&#39;x&#39;&#62;&#38;&#34;");
+    EXPECT_EQ(name_of(call_of(osc::Kind::get_accumulate, true, true)),
+              "MPIX_Rget_accumulate_notify");
+    EXPECT_EQ(name_of(Call::timedwait_notify), "MPIX_Win_timedwait_notify");
+}
+
+}  // namespace
+}  // namespace farside::insight
