@@ -183,7 +183,8 @@ void Conversation::tick(bool lock_contended) {
     const bool awaited = std::exchange(watched_, false) || origin.awaits_reply() ||
                          (lock_contended && server_.holds_lock());
     const bool needed = rdma.busy() || (awaited && !board_.failed());
-    if (std::exchange(heard_, false) || !needed) silent_ticks_ = 0;
+    // Only an answer ends a silence: on a crowded machine, a waiter may not run in every tick.
+    if (std::exchange(heard_, false)) silent_ticks_ = 0;
     Process& process = channel.link().process();
     if (!needed || process.failed) return;
     if (silent_ticks_ < Engine::ticks_per_timeout) {

@@ -253,6 +253,7 @@ void use_up_descriptors(bool for_good) {
 TEST_F(Tcp, TheSoftLimitOnOpenFilesIsRaised) {
     rlimit before{};
     ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &before), 0);
+    expect_to_work(open());  // UBSan needs a pipe the first time that it checks a class
     use_up_descriptors(false);
     expect_to_work(target);
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &before), 0);
