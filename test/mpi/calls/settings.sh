@@ -15,7 +15,7 @@ table='farside: one-sided traffic of 3 ranks
   errors: 4'
 counted=(./glue-counted load_store)
 
-expect "MPI_T, and silence by default" 0 ok job 3 "${counted[@]}"
+expect "MPI_T, and no report by default" 0 ok job 3 --mca osc_farside_explained_errors 0 "${counted[@]}"
 expect "the table" 0 "*$table*" job 3 --mca osc_farside_report TRUE "${counted[@]}"
 expect "a file that can't be written" 0 "*\"$scratch/no/file\"*No such file*$table*" \
     job 3 --mca osc_farside_report "$scratch/no/file" "${counted[@]}"
@@ -34,6 +34,8 @@ import json, sys
 report = json.load(open(sys.argv[1]))
 assert 0 < report.pop("longest_wait_seconds") <= report.pop("wait_seconds")
 assert report.pop("longest_wait_rank") in (0, 1)
+assert sum(row["bytes"] for row in report.pop("windows")) == 1344
+assert all(isinstance(report.pop(key), list) for key in ("delays", "waits", "sites", "targets", "advice"))
 counts = [("put", 22, 704), ("get", 14, 336), ("accumulate", 10, 160), ("get_accumulate", 6, 96),
           ("fetch_and_op", 4, 32), ("compare_and_swap", 2, 16)]
 assert report == {
