@@ -87,7 +87,7 @@ std::string Timeline::describe(const Event& event, std::uint64_t start) const {
         event.sort == Sort::call ? call
         : event.sort == Sort::wait
             ? concat("wait for ", osc::cause_names.at(static_cast<std::size_t>(event.cause)))
-            : concat(call.substr(call.find("Win_") + 4), " epoch on ", *event.window);
+            : concat(call.substr(call.find("Win_") + 4), " epoch: ", *event.window);
     const char* category = event.sort == Sort::epoch  ? "epoch"
                            : event.sort == Sort::wait ? "wait"
                            : visit.is_operation()     ? "operation"

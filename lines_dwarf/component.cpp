@@ -37,7 +37,7 @@ std::string line_of(Dwfl_Module* module, Dwarf_Addr address) {
     return {};
 }
 
-class Dwarf final : public Component {
+class Reader final : public Component {
 public:
     [[nodiscard]] int priority() const override { return 0; }
     [[nodiscard]] mca::Parameters parameters() const override { return {}; }
@@ -72,4 +72,4 @@ private:
 }  // namespace
 }  // namespace farside::lines
 
-FARSIDE_COMPONENT(lines, dwarf, farside::lines::Dwarf)
+FARSIDE_COMPONENT(lines, dwarf, farside::lines::Reader)

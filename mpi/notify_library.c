@@ -60,10 +60,10 @@ EXPORTED int farside_notify_invoke(const char* name, const word_t* words) {
     return -1;
 }
 
-enum conversion { WIN_F2C, TYPE_F2C, OP_F2C, INFO_F2C, REQUEST_C2F, CONVERSIONS };
+enum Conversion { WIN_F2C, TYPE_F2C, OP_F2C, INFO_F2C, REQUEST_C2F, CONVERSIONS };
 
 /// In MPICH's family a handle is the same in both languages, and these may be only macros.
-EXPORTED word_t farside_notify_convert(enum conversion conversion, word_t handle) {
+EXPORTED word_t farside_notify_convert(enum Conversion conversion, word_t handle) {
     static const char* const names[] = {"PMPI_Win_f2c", "PMPI_Type_f2c", "PMPI_Op_f2c",
                                         "PMPI_Info_f2c", "PMPI_Request_c2f"};
     static word_t (*_Atomic functions[CONVERSIONS])(word_t);

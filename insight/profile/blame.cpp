@@ -52,11 +52,18 @@ std::vector<Blame::Entry> Blame::likely_culprits(const Subject& subject) const {
                 std::ranges::copy(other->second.tenures, std::back_inserter(entries));
         }
     }
-    // Exclusive holders are in everybody's way, so the longest of each kind are kept.
+    // Exclusive holders are in everybody's way, so the longest of each kind are kept. The
+    // share of the rest is charged to nobody.
     std::ranges::sort(entries, std::greater(), &Entry::time);
     std::array<std::size_t, 2> kept{};
-    std::erase_if(
-        entries, [&](const Entry& each) { return ++kept[each.exclusive ? 1 : 0] > most_culprits; });
+    std::array rest{Entry{osc::no_rank, {}, false, 0}, Entry{osc::no_rank, {}, true, 0}};
+    std::erase_if(entries, [&](const Entry& each) {
+        const std::size_t kind = each.exclusive ? 1 : 0;
+        if (++kept[kind] <= most_culprits) return false;
+        rest[kind].time += each.time;
+        return true;
+    });
+    entries.insert(entries.end(), rest.begin(), rest.end());
     return entries;
 }
 
@@ -105,7 +112,7 @@ std::map<Blame::Charge, Blame::Loss> Blame::charges() const {
             double total = 0;
             for (const Entry& other : culprits) total += weight(other);
             for (const Entry& other : culprits) {
-                if (weight(other) == 0) continue;
+                if (weight(other) == 0 || other.rank == osc::no_rank) continue;
                 charge(charges, {window, cause, wait.line, other.rank, other.line}, wait.rank,
                        static_cast<Nanoseconds>(static_cast<double>(wait.time) * weight(other) /
                                                 total));

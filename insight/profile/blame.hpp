@@ -15,7 +15,7 @@ public:
         int culprit;
         Line caused_in;
 
-        auto operator<=>(const Charge&) const = default;
+        auto operator<=>(const Charge&) const = default;  // NOLINT(modernize-use-nullptr)
     };
     struct Loss {
         Nanoseconds time = 0;

@@ -67,7 +67,7 @@ Table Digest::delays() const {
             by_time(blame_.charges(), [](const Blame::Charge& charge, const Blame::Loss& loss) {
                 return Row{Time{loss.time},
                            name_of(charge.cause),
-                           charge.window,
+                           short_form(charge.window),
                            ranks_in_words(loss.ranks),
                            charge.waited_in.in_words(),
                            static_cast<std::uint64_t>(charge.culprit),
@@ -76,39 +76,42 @@ Table Digest::delays() const {
 }
 
 std::vector<Table> Digest::tables() const {
-    return {
-        delays(),
-        {"waits",
-         "waits by cause",
-         {"seconds", "cause"},
-         by_time(causes_,
-                 [](osc::Cause cause, const Usage& usage) {
-                     return Row{Time{usage.time}, name_of(cause)};
-                 })},
-        {"windows",
-         "time by window",
-         {"seconds", "wait_seconds", "operations", "bytes", "window"},
-         by_time(
-             windows_,
-             [](const std::string& window, const Usage& usage) {
-                 return Row{Time{usage.time}, Time{usage.waited}, usage.calls, usage.bytes, window};
-             })},
-        {"sites",
-         "time by call site",
-         {"seconds", "wait_seconds", "calls", "bytes", "call", "place", "window"},
-         by_time(lines_,
-                 [](const auto& where, const Usage& usage) {
-                     return Row{Time{usage.time}, Time{usage.waited},         usage.calls,
-                                usage.bytes,      name_of(where.second.call), where.second.place,
-                                where.first};
-                 })},
-        {"targets",
-         "time by target",
-         {"seconds", "operations", "bytes", "rank"},
-         by_time(targets_, [](int rank, const Usage& usage) {
-             return Row{Time{usage.time}, usage.calls, usage.bytes,
-                        static_cast<std::uint64_t>(rank)};
-         })}};
+    return {delays(),
+            {"waits",
+             "waits by cause",
+             {"seconds", "cause"},
+             by_time(causes_,
+                     [](osc::Cause cause, const Usage& usage) {
+                         return Row{Time{usage.time}, name_of(cause)};
+                     })},
+            {"windows",
+             "time by window",
+             {"seconds", "wait_seconds", "operations", "bytes", "window"},
+             by_time(windows_,
+                     [](const std::string& window, const Usage& usage) {
+                         return Row{Time{usage.time}, Time{usage.waited}, usage.calls, usage.bytes,
+                                    short_form(window)};
+                     })},
+            {"sites",
+             "time by call site",
+             {"seconds", "wait_seconds", "calls", "bytes", "call", "place", "window"},
+             by_time(lines_,
+                     [](const auto& where, const Usage& usage) {
+                         return Row{Time{usage.time},
+                                    Time{usage.waited},
+                                    usage.calls,
+                                    usage.bytes,
+                                    name_of(where.second.call),
+                                    where.second.place,
+                                    short_form(where.first)};
+                     })},
+            {"targets",
+             "time by target",
+             {"seconds", "operations", "bytes", "rank"},
+             by_time(targets_, [](int rank, const Usage& usage) {
+                 return Row{Time{usage.time}, usage.calls, usage.bytes,
+                            static_cast<std::uint64_t>(rank)};
+             })}};
 }
 
 std::vector<std::string> Digest::advice() const {

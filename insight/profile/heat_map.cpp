@@ -52,10 +52,9 @@ std::string HeatMap::as_html() const {
     // The scale is logarithmic, from the least to the most.
     const auto shade_of = [&](std::uint64_t bytes) {
         if (bytes == most) return shades.back();
-        return shades.at(
-            static_cast<std::size_t>((shades.size() - 1) * (std::log(bytes) - std::log(least)) /
-                                         (std::log(most) - std::log(least) + 1e-9) +
-                                     0.5));
+        const double share =
+            (std::log(bytes) - std::log(least)) / (std::log(most) - std::log(least) + 1e-9);
+        return shades.at(std::lround(share * static_cast<double>(shades.size() - 1)));
     };
     const int size = std::min(side / cells_, side / 8);
     const int end = margin + size * cells_;

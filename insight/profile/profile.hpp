@@ -31,7 +31,7 @@ struct Line {
     FARSIDE_FIELDS(call, place)
 
     [[nodiscard]] std::string in_words() const { return concat(name_of(call), " at ", place); }
-    auto operator<=>(const Line&) const = default;
+    auto operator<=>(const Line&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// A statement's dealings with the lock, or the exposure, of a rank.
@@ -43,7 +43,7 @@ struct Dealing {
     bool exclusive = false;
     FARSIDE_FIELDS(where, cause, rank, exclusive)
 
-    auto operator<=>(const Dealing&) const = default;
+    auto operator<=>(const Dealing&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 template <class Where>

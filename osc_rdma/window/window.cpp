@@ -105,9 +105,8 @@ Segment RdmaWindow::shared_query(std::optional<int> rank) {
     if (rank) members_.check(*rank);
     const auto sites = members_.sites();
     const auto found =
-        rank ? sites.begin() + *rank : std::ranges::find_if(sites, [](const Site& site) {
-            return site.mapped && site.size != 0;
-        });
+        rank ? sites.begin() + *rank
+             : std::ranges::find_if(sites, [](const Site& site) { return site.size != 0; });
     const Site& site = found != sites.end() ? *found : sites.front();
     return site.mapped ? segment_of(site) : Segment{nullptr, 0, site.displacement_unit};
 }
