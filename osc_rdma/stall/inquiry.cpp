@@ -10,6 +10,8 @@ namespace {
 constexpr std::chrono::seconds time_to_answer{3};
 /// Only a thread of the program's can tell which call it is in, so one is waited for.
 constexpr std::chrono::milliseconds time_for_the_program{250};
+/// Each costs a connection. A larger window is asked in blocks, with a speaker for each.
+constexpr int most_ranks_asked = 4096;
 /// Of those that the rank neither waits for nor is asked about.
 constexpr std::size_t most_windows_in_account = 256;
 
@@ -20,28 +22,34 @@ std::string call_and_place(std::string_view call, CallSite site) {
 }  // namespace
 
 void Witness::inquire(const Vigil& vigil) {
-    inquiry_ = std::make_unique<Inquiry>(Inquiry{&vigil, Clock::now() + time_to_answer, {}});
-    owe_account_to(rank());
+    const int first = rank() / most_ranks_asked * most_ranks_asked;
+    std::vector<int> asked;
     for (int peer = 0; peer < size(); ++peer) {
-        if (peer == rank()) continue;
+        if (peer != rank() &&
+            (peer == vigil.peer || (peer >= first && peer - first < most_ranks_asked)))
+            asked.push_back(peer);
+    }
+    inquiry_ = std::make_unique<Inquiry>(Inquiry{&vigil, Clock::now() + time_to_answer, asked, {}});
+    owe_account_to(rank());
+    for (const int peer : asked) {
         board_.with(peer).notes.send(wire::Topic::inquiry, {});
         board_.with(peer).ping();
     }
 }
 
 void Witness::conclude_if_due() {
-    const auto has_left = [&](int peer) { return peer != rank() && board_.with(peer).has_left(); };
+    const auto has_left = [&](int peer) { return board_.with(peer).has_left(); };
     std::map<int, Account>& accounts = inquiry_->accounts;
-    if (!accounts.contains(rank())) return;
-    for (int peer = 0; peer < size() && Clock::now() < inquiry_->deadline; ++peer) {
-        if (!accounts.contains(peer) && !has_left(peer)) return;
-    }
+    const auto has_answered = [&](int peer) { return accounts.contains(peer) || has_left(peer); };
+    if (!accounts.contains(rank()) ||
+        (Clock::now() < inquiry_->deadline && !std::ranges::all_of(inquiry_->asked, has_answered)))
+        return;
 
     Findings findings{{std::move(accounts[rank()])}, {}, {}};
-    for (int peer = 0; peer < size(); ++peer) {
+    for (const int peer : inquiry_->asked) {
         if (!accounts.contains(peer)) {
             (has_left(peer) ? findings.left : findings.silent).push_back(world_rank(peer));
-        } else if (peer != rank()) {
+        } else {
             findings.accounts.push_back(std::move(accounts[peer]));
         }
     }
@@ -117,10 +125,10 @@ void Witness::testify(Account& account, int ranks_asked) {
         const auto age = std::chrono::floor<std::chrono::milliseconds>(Clock::now() - vigil.since);
         if (2 * age >= board_.engine().settings().stall && size() <= ranks_asked)
             vigil.explained = true;
-        account.waits.push_back({identity(), vigil.cause,
-                                 vigil.peer == no_rank ? no_rank : world_rank(vigil.peer),
-                                 static_cast<std::uint64_t>(age.count()),
-                                 call_and_place(vigil.call, vigil.site), vigil.window});
+        account.waits.push_back(
+            {identity(), vigil.cause, vigil.peer == no_rank ? no_rank : world_rank(vigil.peer),
+             static_cast<std::uint64_t>(age.count()), call_and_place(vigil.call, vigil.site),
+             label_for(vigil.window_name)});
     }
     if (!vigils_.empty() || account.windows.size() < most_windows_in_account)
         account.windows[identity()] = describe_epochs();

@@ -20,7 +20,7 @@ struct Vigil {
     Clock::time_point since;
     CallSite site;
     std::string call;
-    std::string window;  ///< its label, which only the program's threads may ask for
+    std::string window_name;  ///< which only the program's threads may ask for
     bool explained = false;
 };
 

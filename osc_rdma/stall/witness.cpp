@@ -25,8 +25,7 @@ Witness::~Witness() {
     board_.engine().cancel(*this);
 }
 
-std::string Witness::label() const {
-    const std::string name = board_.engine().host().window_name(handle_);
+std::string Witness::label_for(std::string_view name) const {
     return name.empty() ? "the window made at " + lines::place_of(made_at_)
                         : concat("window \"", printable(name), "\"");
 }
@@ -66,7 +65,7 @@ std::vector<Inspector::Note> Witness::take_notes() {
 
 Vigil& Witness::begin_vigil(Cause cause, int peer, std::string call) {
     return vigils_.emplace_back(Vigil{cause, peer, Clock::now() - Vigil::worth_noting, call_site(),
-                                      std::move(call), label()});
+                                      std::move(call), name()});
 }
 
 void Witness::keep_vigil(Vigil& vigil) {

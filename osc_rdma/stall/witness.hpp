@@ -16,7 +16,7 @@ public:
             const Epochs& epochs);
     ~Witness();
 
-    [[nodiscard]] std::string label() const override;
+    [[nodiscard]] std::string label() const override { return label_for(name()); }
     [[nodiscard]] int rank() const noexcept override { return members_.self(); }
     [[nodiscard]] int size() const noexcept override { return members_.size(); }
     [[nodiscard]] Member member(int rank) const noexcept override;
@@ -35,6 +35,7 @@ private:
     struct Inquiry {
         const Vigil* vigil;
         Clock::time_point deadline;
+        std::vector<int> asked;
         std::map<int, Account> accounts;
     };
     /// This rank's own account, while it is put together.
@@ -66,6 +67,9 @@ private:
     void testify(Account& account, int ranks_asked) override;
     [[nodiscard]] Account::Window describe_epochs() const;
 
+    [[nodiscard]] std::string name() const { return board_.engine().host().window_name(handle_); }
+    /// May read the program's debug information, which only a stall is worth.
+    [[nodiscard]] std::string label_for(std::string_view name) const;
     [[nodiscard]] std::uint64_t identity() const noexcept;
     [[nodiscard]] int world_rank(int rank) const noexcept { return member(rank).world_rank; }
 
