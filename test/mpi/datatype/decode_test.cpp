@@ -82,10 +82,11 @@ private:
     MPI_Datatype leaf() {
         MPI_Datatype kind = MPI_DATATYPE_NULL;
         MPI_Type_create_f90_real(random_.between(1, 15), MPI_UNDEFINED, &kind);
-        // Not MPI_2COMPLEX, which is no standard type: Open MPI 5 packs it from the wrong place.
+        // Open MPI 5.0.7 packs a complex number from the wrong place unless it is 8-byte aligned.
+        MPI_Datatype complex = OMPI_MAJOR_VERSION < 5 ? MPI_COMPLEX : MPI_FLOAT;
         return random_.pick({MPI_BYTE, MPI_SHORT, MPI_INT, MPI_DOUBLE, MPI_SHORT_INT,
-                             MPI_DOUBLE_INT, MPI_LONG_DOUBLE_INT, MPI_COMPLEX,
-                             MPI_2DOUBLE_PRECISION, kind});
+                             MPI_DOUBLE_INT, MPI_LONG_DOUBLE_INT, complex, MPI_2DOUBLE_PRECISION,
+                             kind});
     }
 
     MPI_Datatype marker_or_leaf() {
