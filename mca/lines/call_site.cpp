@@ -31,7 +31,8 @@ Dl_info owner_of_code(std::uintptr_t return_address) noexcept {
 
 bool is_programs(std::uintptr_t address) noexcept {
     const detail::KnownFrame& known = detail::frame_slot(address);
-    if (known.address.load(std::memory_order_acquire) == address) return known.size == 0;
+    if (known.address.load(std::memory_order_acquire) == address)
+        return known.size == detail::programs;
     constexpr std::array ours{"libmpi", "libpmpi", "libopen-", "mca_", "libfarside", "farside_"};
     const char* path = owner_of_code(address).dli_fname;
     const std::string_view file = base_name(path ? path : "");
@@ -89,7 +90,7 @@ CallSite detail::unwind_and_learn() noexcept {
     for (std::size_t index = 0; index + 1 < trace.depth; ++index)
         learn_frame(trace.frames[index], trace.frames[index + 1]);
     const std::uintptr_t site = trace.frames[trace.depth - 1].address;
-    remember_frame(site, 0, 0);
+    remember_frame(site, detail::programs, 0);
     return CallSite{site};
 }
 

@@ -20,9 +20,10 @@ namespace detail {
 /// What the unwinder found out about a return address. It never changes once `address` is set.
 struct KnownFrame {
     std::atomic<std::uintptr_t> address;
-    std::uint32_t size;         ///< 0 for the program's
+    std::uint32_t size;         ///< or `programs`
     std::uint32_t next_offset;  ///< where in the frame its own return address is
 };
+inline constexpr std::uint32_t programs = UINT32_MAX;
 inline constexpr std::size_t known_frame_slots = 4096;
 FARSIDE_API extern std::array<KnownFrame, known_frame_slots> known_frames;
 
@@ -41,17 +42,34 @@ FARSIDE_API extern std::array<KnownFrame, known_frame_slots> known_frames;
 }  // namespace detail
 
 /// The unwinder takes microseconds, and MPI_Win_lock only nanoseconds. So each frame is unwound
-/// once, and from then on stepped over by its size.
+/// once, and from then on stepped over by its size. A function that is always reached through the
+/// same frames gives a `Key` of its own, and then looks straight where the site was last time.
+template <auto Key = nullptr>
 [[gnu::always_inline]] inline CallSite call_site() noexcept {
 #ifndef __SANITIZE_ADDRESS__  // whose frames vary in size
+    constexpr bool remembers = !std::is_null_pointer_v<decltype(Key)>;
+    // At first it points into this very frame, where no stale site can lie.
+    static constinit std::atomic<std::ptrdiff_t> last_depth{-std::ptrdiff_t{sizeof(void*)}};
+    const auto* const top = static_cast<const std::byte*>(__builtin_dwarf_cfa());
+    if constexpr (remembers) {
+        const auto guess = load<std::uintptr_t>(top + last_depth.load(std::memory_order_relaxed));
+        const detail::KnownFrame& frame = detail::known_frames[guess % detail::known_frame_slots];
+        if (frame.address.load(std::memory_order_acquire) == guess &&
+            frame.size == detail::programs) [[likely]]
+            return CallSite{guess};
+    }
     auto address = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
-    for (const auto* stack = static_cast<const std::byte*>(__builtin_dwarf_cfa()); address != 0;) {
+    for (std::ptrdiff_t depth = 0, found_at = 0; address != 0;) {
         const detail::KnownFrame& frame = detail::frame_slot(address);
-        if (frame.address.load(std::memory_order_acquire) != address) [[unlikely]]
-            break;
-        if (frame.size == 0) return CallSite{address};
-        address = load<std::uintptr_t>(stack + frame.next_offset);
-        stack += frame.size;
+        if (frame.address.load(std::memory_order_acquire) != address) break;
+        if (frame.size == detail::programs) {
+            if (remembers && last_depth.load(std::memory_order_relaxed) != found_at)
+                last_depth.store(found_at, std::memory_order_relaxed);
+            return CallSite{address};
+        }
+        found_at = depth + frame.next_offset;
+        address = load<std::uintptr_t>(top + found_at);
+        depth += frame.size;
     }
 #endif
     return detail::unwind_and_learn();

@@ -31,8 +31,9 @@ bool RdmaWindow::test() {
 }
 
 [[gnu::flatten]] void RdmaWindow::lock(LockKind kind, int rank, Assertions assertions) {
-    board_.locked(Call::lock,
-                  [&, site = call_site()] { epochs_.lock(kind, rank, assertions, site); });
+    board_.locked(Call::lock, [&, site = call_site<Call::lock>()] {
+        epochs_.lock(kind, rank, assertions, site);
+    });
 }
 
 [[gnu::flatten]] void RdmaWindow::unlock(int rank) {
@@ -41,7 +42,8 @@ bool RdmaWindow::test() {
 }
 
 [[gnu::flatten]] void RdmaWindow::lock_all(Assertions assertions) {
-    board_.locked(Call::lock_all, [&, site = call_site()] { epochs_.lock_all(assertions, site); });
+    board_.locked(Call::lock_all,
+                  [&, site = call_site<Call::lock_all>()] { epochs_.lock_all(assertions, site); });
 }
 
 [[gnu::flatten]] void RdmaWindow::unlock_all() {

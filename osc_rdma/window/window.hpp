@@ -34,15 +34,18 @@ public:
                           const Target& target) override;
 
     void fence(Assertions assertions) override {
-        board_.locked(Call::fence, [&, site = call_site()] { epochs_.fence(assertions, site); });
+        board_.locked(Call::fence,
+                      [&, site = call_site<Call::fence>()] { epochs_.fence(assertions, site); });
     }
     void post(std::span<const int> ranks, Assertions assertions) override {
-        board_.locked(Call::post,
-                      [&, site = call_site()] { epochs_.post(ranks, assertions, site); });
+        board_.locked(Call::post, [&, site = call_site<Call::post>()] {
+            epochs_.post(ranks, assertions, site);
+        });
     }
     void start(std::span<const int> ranks, Assertions assertions) override {
-        board_.locked(Call::start,
-                      [&, site = call_site()] { epochs_.start(ranks, assertions, site); });
+        board_.locked(Call::start, [&, site = call_site<Call::start>()] {
+            epochs_.start(ranks, assertions, site);
+        });
     }
     void complete() override {
         board_.locked(Call::complete, [&] { epochs_.complete(); });
