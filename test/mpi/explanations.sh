@@ -69,7 +69,8 @@ expect "a race in an exposure epoch" 0 "*bytes 20-23 of rank 0:*rank 0 writes*$(
 expect "an epoch left open" 0 "*still open at MPI_Finalize*rank 1 never ends*MPI_Win_lock $(at left_open)*" \
     job 2 "${check[@]}" "$blunders" left_open
 line=$(at early_read)
-"${MPICC:-mpicc}" -g -fsanitize=address -o "$scratch/sanitized" "$source_file"
+mpicc=$(command -v "${MPICC:-mpicc}")
+"$mpicc" -g -fsanitize=address -Wl,-rpath,"${mpicc%/bin/*}/lib" -o "$scratch/sanitized" "$source_file"
 ASAN_OPTIONS=detect_leaks=0 expect "AddressSanitizer sees an early read" '[1-9]*' "*use-after-poison*${line#at }*" \
     job 1 "${check[@]}" "$scratch/sanitized" early_read
 if [[ $TEST_HOST == component ]]; then
