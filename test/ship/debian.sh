@@ -7,10 +7,9 @@ source "$(dirname "$0")/tarball.sh"
 build_example
 unpack_tarball
 cd "$sources"
-# This build's flags in place of Debian's, for ccache's sake. WERROR stands where --enable-werror
-# would put it.
+# The only build without assertions, so ccache has nothing for it, and optimising would take minutes.
 needed "dpkg-buildpackage" env DEB_BUILD_OPTIONS="nocheck noautodbgsym" DEB_CPPFLAGS_SET= \
-    DEB_CFLAGS_SET="$WERROR $CFLAGS" DEB_CXXFLAGS_SET="$WERROR $CXXFLAGS" \
+    DEB_CFLAGS_SET="$WERROR -O0" DEB_CXXFLAGS_SET="$WERROR -O0" \
     FARSIDE_CONFIGURE_OPTIONS=--enable-dependency-tracking dpkg-buildpackage --build=binary --no-sign
 cd /
 rm -r "$sources"
