@@ -18,6 +18,7 @@ pretend "$scratch/net/lib64/pkgconfig/libfabric.pc" 1.99 "-L$scratch/net/lib64 -
 expect "the summary" 0 "*btl_verbs   no: --without-verbs was given
   btl_uct     no: pkg-config finds no ucx-uct ucx-ucs (Debian: libucx-dev)
   btl_ofi     yes, on libfabric 1.99
+  lines       no: *libdw-dev*
   tests       no: *libgtest-dev*" on_a_bare_machine --without-verbs --with-ofi="$scratch/net"
 succeeds "a library elsewhere is found at run time" grep "^OFI_LIBS.*-rpath,$scratch/net/lib64" Makefile
 expect "the tests need GoogleTest" 2 "*need GoogleTest*" make --old-file=all-am check
