@@ -390,7 +390,7 @@ TEST_P(Engine, ANotificationFollowsItsDataWithNoFurtherCall) {
 
 TEST_P(Engine, AFloodTakesNoMoreMemoryForBeingLonger) {
     run(2, [](Rank& rank, Flavor flavor) {
-        constexpr int most_rounds = 200'000;
+        constexpr int most_rounds = 400'000;
         Words window(rank, flavor, 2 + most_rounds);
         const Word one = 1;
         std::vector<Word> sinks(most_rounds);
@@ -407,10 +407,11 @@ TEST_P(Engine, AFloodTakesNoMoreMemoryForBeingLonger) {
             rank.barrier();
             return peak;
         };
-        // Pools may still grow to their limits; 8 bytes kept for each operation would be 4.8 MB.
+        // Pools may still grow by 6 MB, if the target falls behind only in the long flood.
+        // 8 bytes kept for each operation would be 9.1 MB.
         const std::int64_t short_flood = peak_of_flood(20'000);
-        EXPECT_LT(peak_of_flood(most_rounds) - short_flood, 4'000'000);
-        EXPECT_EQ(window.mine()[0], rank.rank() == 1 ? 220'000 : 0);
+        EXPECT_LT(peak_of_flood(most_rounds) - short_flood, 8'000'000);
+        EXPECT_EQ(window.mine()[0], rank.rank() == 1 ? 20'000 + most_rounds : 0);
         window->close();
     });
 }
