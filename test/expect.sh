@@ -1,13 +1,14 @@
 # shellcheck shell=bash
 # For test scripts to source. Gives them $top (the sources), $build and $scratch (a folder that goes
 # away), and the checks below. A script fails if a check did, or if it stops early.
-set -euo pipefail
+set -Eeuo pipefail
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$PWD
 scratch=$(mktemp -d)
 export top build
 failures=0
+trap '((BASH_SUBSHELL)) || printf "not ok - %s stops at line %d: %s\n%s\n" "$0" $LINENO "$BASH_COMMAND" "${output:-}"' ERR
 trap 'status=$?; chmod -R u+w "$scratch"; rm -rf "$scratch"; exit $((failures ? 1 : status))' EXIT
 
 # shellcheck source=/dev/null
@@ -39,6 +40,15 @@ expect() {
     # shellcheck disable=SC2053
     [[ $status == $wanted && $output == $pattern ]] || wrong=1
     verdict "$name" $wrong "wanted status $wanted and: $pattern"$'\n'"got status $status and: $output"
+}
+
+# output_last COMMAND...: holds back COMMAND's standard output until it has ended, because a launcher
+# forwards the two streams in no fixed order.
+output_last() {
+    local held status=0
+    held=$("$@") || status=$?
+    [[ -z $held ]] || printf '%s\n' "$held"
+    return $status
 }
 
 # succeeds NAME COMMAND...

@@ -11,7 +11,8 @@ place=()
 
 # job RANKS ARGUMENT...
 job() {
-    "${place[@]}" timeout -k 5 "${JOB_SECONDS:-120}" "$build/farside" "$top/test/lab/mpirun" -np "$@" </dev/null
+    output_last "${place[@]}" timeout -k 5 "${JOB_SECONDS:-120}" \
+        "$build/farside" "$top/test/lab/mpirun" -np "$@" </dev/null
 }
 
 # passes NAME RANKS ARGUMENT...: the program ends by saying "ok".
@@ -36,8 +37,8 @@ fault() {
 faults_on_one_node() {
     fault slow 0 $'lock granted, put completed\nok' "$@"
     fault paused 0 $'lock granted, put completed\nok' "$@"
-    # Hydra may report the signal with which it ends the frozen rank, in place of the abort's status.
-    fault frozen "$([[ $TEST_HOST == mpich ]] && echo '[39]' || echo 3)" '*lock failed, put failed*' "$@"
+    # Hydra's status varies with the order in which it sees one rank exit and ends the other.
+    fault frozen "$([[ $TEST_HOST == mpich ]] && echo '[1-9]*' || echo 3)" '*lock failed, put failed*' "$@"
     # Left to itself, mpirun would end the job before Farside had noticed.
     [[ $TEST_HOST == component ]] || return 0 # other launchers end it whatever they are told
     fault killed 0 '*lock failed, put failed*' --enable-recovery "$@"

@@ -10,7 +10,7 @@ for binding in MPIF_H USE_MPI USE_MPI_F08; do
     "$bin/mpifort" -D$binding -w -fallow-argument-mismatch -o "$scratch/fortran" "$here/attributes.F90"
     expect "Fortran, with $binding" 0 "$served" job 2 "$scratch/fortran"
 done
-expect "mpi4py, which loads its MPI privately" 0 '@(*: correct*fetch_and_op*|*fetch_and_op*: correct*)' \
+expect "mpi4py, which loads its MPI privately" 0 '*fetch_and_op*: correct*' \
     job 2 "$bin/python3" "$top/examples/work_queue.py"
 
 "$MPICC" -I"$top" -o "$scratch/program" "$here/large_counts.c"
@@ -25,7 +25,7 @@ done
 "$MPICC" -shared -fPIC -o "$scratch/libprofiler.so" "$here/profiler.c"
 "$MPICC" -I"$top" -o "$scratch/static" "$here/large_counts.c" "$here/profiler.c"
 "$MPICC" -I"$top" -o "$scratch/linked" "$here/large_counts.c" "$scratch/libprofiler.so"
-profiled() { expect "a profiler that is $1" 0 "*fences seen: 3$served" job 2 "${@:2}"; }
+profiled() { expect "a profiler that is $1" 0 "${served}fences seen: 3*" job 2 "${@:2}"; }
 profiled "in the program" "$scratch/static"
 profiled "linked" "$scratch/linked"
 profiled "preloaded first" sh -c 'LD_PRELOAD=$0:$LD_PRELOAD exec "$1"' "$scratch"/{libprofiler.so,program}
@@ -41,7 +41,7 @@ cp farside "$scratch/copy"
 cp -a .libs/{libfarside.so*,libfarside-front.so,farside_*.so} "$scratch/copy/.libs"
 checksum=$(grep -oE '[0-9]{6,}' .libs/../units/build.c)
 sed -i "s/$checksum/${checksum//?/0}/" "$scratch/copy/.libs/farside_osc_rdma.so"
-output=$(build=$scratch/copy job 2 "$scratch/program" 2>&1) && output="it ran: $output"
+output=$(build=$scratch/copy job 2 "$scratch/program" 2>&1 | tr -d '\0') && output="it ran: $output"
 expect "an engine of another build is refused" 0 "*is from build 000*Install Farside again*" echo "$output"
 
 rm "$scratch"/copy/.libs/farside_pmpi_*

@@ -5,7 +5,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../../expect.sh"
 limit=(timeout -k 5 "${JOB_SECONDS:-120}")
 
 # job RANKS ARGUMENT...
-job() { "${limit[@]}" "$build/farside" "$top/test/lab/mpirun" -np "$@" </dev/null; }
+job() { output_last "${limit[@]}" "$build/farside" "$top/test/lab/mpirun" -np "$@" </dev/null; }
 
 # alone PROGRAM ARGUMENT...: one rank, with no mpirun.
 alone() { "${limit[@]}" "$build/farside" "$@" </dev/null; }

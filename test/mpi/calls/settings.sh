@@ -55,7 +55,7 @@ occurs "only ranks with windows start the engine" 2 "starting the one-sided engi
 occurs "verbosity explains handled errors" 2 "the operation is null" "$output"
 
 printf '\xef\xbb\xbf# from Windows\r\nOSC_FARSIDE_REPORT = "%s" # here\r\n' "$scratch/run.json" >"$scratch/saved"
-job 3 --mca mca_base_param_files "$scratch/saved" "${counted[@]}" >/dev/null
+output=$(job 3 --mca mca_base_param_files "$scratch/saved" "${counted[@]}" 2>&1)
 succeeds "a file as an editor saves it" test -s "$scratch/run.json"
 
 output=$(job 2 ./glue-counted abort 2>&1) && output="no abort: $output"
