@@ -100,7 +100,7 @@ std::optional<Statement> Recorder::open_epoch() {
 
 void Recorder::close(Profile& profile) {
     const std::lock_guard guard(mutex_);
-    if (timeline_) *label_ = short_form(window_.label());
+    if (timeline_) *label_ = window_.label().short_form();
     // What follows the last fence is no epoch.
     std::erase_if(epochs_,
                   [](const auto& each) { return each.second.opening.call == Call::fence; });

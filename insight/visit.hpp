@@ -13,22 +13,13 @@ inline Nanoseconds now() noexcept {
     return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-/// Of a window's label, where it is plain that a window is meant: its name, or "made at main.c:12".
-inline std::string short_form(std::string_view label) {
-    const std::size_t quote = label.find('"');
-    if (label.starts_with("the window ")) return std::string(label.substr(label.find("made")));
-    return std::string(quote == std::string_view::npos
-                           ? label
-                           : label.substr(quote + 1, label.size() - quote - 2));
-}
-
 /// A call as the program's text has it.
 struct Statement {
     CallSite site;
     osc::Call call;
 
     [[nodiscard]] std::string in_words() const {
-        return concat(name_of(call), " at ", lines::place_of(site));
+        return lines::call_and_place(name_of(call), site);
     }
     auto operator<=>(const Statement&) const = default;  // NOLINT(modernize-use-nullptr)
 };

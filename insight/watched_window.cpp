@@ -36,10 +36,7 @@ void WatchedWindow::settle() {
 
 void WatchedWindow::operate(Kind kind, const Arguments& arguments, Extras* extras, auto issue) {
     const Statement statement{call_site(), call_of(kind, extras)};
-    const auto& [target, use, sources, result] = arguments;
-    const std::size_t bytes =
-        result ? target.count * target.type->size() : sources[0]->count * sources[0]->type->size();
-    Recorder::Stay stay(recorder_, {statement, 0, 0, target.rank, bytes});
+    Recorder::Stay stay(recorder_, {statement, 0, 0, arguments.target.rank, arguments.bytes()});
     issue();
     if (checker_) checker_->after_operation(statement, arguments, extras);
     stay.end();

@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "mca/codec.hpp"
 #include "mca/osc.hpp"
 #include "opal/bytes.hpp"
 
@@ -61,6 +62,26 @@ inline constexpr std::array<std::string_view, 6> cause_names{
     "transfer", "lock", "fence", "post", "complete", "notification"};
 inline constexpr int no_rank = -1;
 
+/// How the user knows a window: by its name, or else by where it was made. With neither, it stands
+/// for windows that are too many to tell apart.
+struct WindowLabel {
+    std::string name;
+    std::string place;
+    FARSIDE_FIELDS(name, place)
+
+    /// `window "density"`, or `the window made at main.c:12`
+    [[nodiscard]] std::string in_words() const {
+        if (!name.empty()) return concat("window \"", name, "\"");
+        return place.empty() ? short_form() : "the window " + short_form();
+    }
+    /// For where it is plain that a window is meant.
+    [[nodiscard]] std::string short_form() const {
+        if (!name.empty()) return name;
+        return place.empty() ? "further windows" : "made at " + place;
+    }
+    auto operator<=>(const WindowLabel&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
 class WaitObserver {
 public:
     /// From the thread that has waited, which must not call the engine here.
@@ -84,8 +105,8 @@ public:
         Bytes bytes;
     };
 
-    /// `window "density"`, or without a name `the window made at main.c:12`. It takes no lock.
-    [[nodiscard]] virtual std::string label() const = 0;
+    /// It takes no lock.
+    [[nodiscard]] virtual WindowLabel label() const = 0;
     [[nodiscard]] virtual int rank() const noexcept = 0;
     [[nodiscard]] virtual int size() const noexcept = 0;
     [[nodiscard]] virtual Member member(int rank) const noexcept = 0;

@@ -62,14 +62,14 @@ void explain_error(MPI_Win win, std::string_view cause, std::optional<Call> call
         const std::uint64_t number = aborts || is_verbose(Topic::osc) ? 0 : ++handled;
         if (number > limit) return;
         const Window* window = host::find_window(win);
-        warn_as_rank(concat(cause, "\nThat was ",
-                            call ? "in " + name_of(*call) : "a request's error, found", " at ",
-                            lines::place_of(call_site()),
-                            window ? ", on " + window->engine().inspector().label() : "", ".",
-                            number != 0 && number == limit
-                                ? "\nFurther errors that the program handles go unexplained; see "
-                                  "osc_farside_explained_errors."
-                                : ""));
+        warn_as_rank(
+            concat(cause, "\nThat was ", call ? "in " + name_of(*call) : "a request's error, found",
+                   " at ", lines::place_of(call_site()),
+                   window ? ", on " + window->engine().inspector().label().in_words() : "", ".",
+                   number != 0 && number == limit
+                       ? "\nFurther errors that the program handles go unexplained; see "
+                         "osc_farside_explained_errors."
+                       : ""));
     });
 }
 
@@ -79,7 +79,7 @@ int report_error(Call call, Window& window, const std::exception& error) {
     int code = dynamic_cast<const std::bad_alloc*>(&error) ? MPI_ERR_NO_MEM : MPI_ERR_INTERN;
     if (const auto* ours = dynamic_cast<const Error*>(&error)) code = error_class(ours->status());
     if (const auto* misuse = dynamic_cast<const Misuse*>(&error)) code = misuse->error_class();
-    if (!host::bindings_raise) PMPI_Win_call_errhandler(window.handle(), code);
+    if (!host::raises_errors) PMPI_Win_call_errhandler(window.handle(), code);
     return code;
 }
 

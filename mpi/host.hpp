@@ -35,8 +35,8 @@ extern MPI_Request finished_request;
 
 /// Null if it isn't one of Farside's.
 Window* find_window(MPI_Win handle) noexcept;
-/// Whether the MPI's own bindings stand in front of our calls, and raise what those return.
-extern const bool bindings_raise;
+/// Whether the host itself raises the errors that our calls return.
+extern const bool raises_errors;
 
 bool is_committed(MPI_Datatype type);
 /// As MPI_Type_get_contents, but only lends the types, where that would copy each one's whole

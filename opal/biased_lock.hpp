@@ -14,7 +14,7 @@ class FARSIDE_API BiasedLock {
 public:
     explicit BiasedLock(bool several_owners) noexcept : several_owners_(several_owners) {}
 
-    void lock() noexcept {
+    [[gnu::always_inline]] void lock() noexcept {
         if (several_owners_ && !win_among_owners()) [[unlikely]]
             wait_for_owners();
         enter();

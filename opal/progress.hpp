@@ -40,13 +40,13 @@ public:
     Progress(Work& work, bool several_threads) noexcept : work_(work), lock_(several_threads) {}
     ~Progress() { stop_thread(); }
 
-    void lock() noexcept {
+    [[gnu::always_inline]] void lock() noexcept {
         FARSIDE_ASSERT(!is_held());
         lock_.lock();
         note_holder(true);
     }
     [[nodiscard]] bool try_lock() noexcept { return lock_.try_lock() && note_holder(true); }
-    void unlock() noexcept {
+    [[gnu::always_inline]] void unlock() noexcept {
         if (resting_ && stirred_) [[unlikely]]
             wake_thread();
         note_holder(false);

@@ -90,8 +90,9 @@ void Checker::at_finalize(const Statement* opening) {
     const Statement& statement =
         opening ? *opening : targets.begin()->second.deeds.front().statement;
     book_.report("an epoch is still open at MPI_Finalize, on ", statement.in_words(), [&] {
-        return concat(window_.inspector().label(), ":\nrank ", book_.world_rank, " never ",
-                      opening ? "ends what it began in " : "completes ", statement.in_words());
+        return concat(window_.inspector().label().in_words(), ":\nrank ", book_.world_rank,
+                      " never ", opening ? "ends what it began in " : "completes ",
+                      statement.in_words());
     });
 }
 

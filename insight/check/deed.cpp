@@ -33,9 +33,7 @@ void add_blocks(std::vector<Block>& blocks, const osc::Buffer& buffer, std::size
 Deed make_deed(const Statement& statement, const Arguments& arguments,
                std::uint32_t displacement_unit) {
     const auto& [target, use, sources, result] = arguments;
-    // The receiving side may be larger than the data.
-    const std::size_t size =
-        result ? target.count * target.type->size() : sources[0]->count * sources[0]->type->size();
+    const std::size_t size = arguments.bytes();
     // Elements with holes or padding are never compared.
     const Element element = target.type->element();
     Deed deed{statement,

@@ -27,6 +27,12 @@ struct Arguments {
     Use use;
     std::array<std::optional<osc::Buffer>, 2> sources{};
     std::optional<osc::Buffer> result{};
+
+    /// Of the data. The receiving side may be larger.
+    [[nodiscard]] std::size_t bytes() const noexcept {
+        return result ? target.count * target.type->size()
+                      : sources[0]->count * sources[0]->type->size();
+    }
 };
 
 /// Of an operation with very many blocks, it has the first.

@@ -27,9 +27,9 @@ void find_races(Casebook& book, const osc::Inspector& window, const Exposure& ex
             const auto [first, second] = std::minmax(*other.statement, *next.statement);
             book.report("race on ", first + second, [&] {
                 return concat(
-                    window.label(), ", at ", bytes_in_words(conflict->bytes, exposure.dynamic),
-                    " of rank ", book.world_rank, ":",
-                    use_in_words(other.origin, other.use, *other.statement),
+                    window.label().in_words(), ", at ",
+                    bytes_in_words(conflict->bytes, exposure.dynamic), " of rank ", book.world_rank,
+                    ":", use_in_words(other.origin, other.use, *other.statement),
                     use_in_words(next.origin, next.use, *next.statement),
                     "\nBoth are in the epoch that ends in ", exposure.closing.statement.in_words(),
                     ".", conflict->both_atomic ? unlike_elements : "");
@@ -43,7 +43,7 @@ void check_assertions(Casebook& book, const osc::Inspector& window, const Exposu
     const auto refute = [&](const char* mode, const Asserted& own, bool given,
                             const std::string& why) {
         book.report("false assertion on ", mode + own.statement.in_words(), [&] {
-            return concat(window.label(), ":\nrank ", book.world_rank,
+            return concat(window.label().in_words(), ":\nrank ", book.world_rank,
                           given ? " gives " : " lacks ", mode, " in ", own.statement.in_words(),
                           "\nbut rank ", theirs.origin, why);
         });

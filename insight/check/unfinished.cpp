@@ -48,8 +48,9 @@ void Unfinished::check_target(const Deed& deed, const Target& target) {
                      conflict->other->statement.in_words()) +
         use_in_words(book_.world_rank, deed.target.use, deed.statement.in_words());
     book_.report("race on ", uses, [&] {
-        return concat(window_.label(), ", at ", bytes_in_words(conflict->bytes, dynamic_),
-                      " of rank ", window_.member(deed.rank).world_rank, ":", uses,
+        return concat(window_.label().in_words(), ", at ",
+                      bytes_in_words(conflict->bytes, dynamic_), " of rank ",
+                      window_.member(deed.rank).world_rank, ":", uses,
                       conflict->both_atomic ? unlike_elements : complete_the_first);
     });
 }
@@ -68,7 +69,7 @@ void Unfinished::check_buffers(Deed& deed) {
                          other.statement.in_words()) +
             use_in_words(book_.world_rank, access->use, deed.statement.in_words());
         return book_.report("race on a local buffer", uses, [&] {
-            return concat(" of operations on ", window_.label(), ", at ",
+            return concat(" of operations on ", window_.label().in_words(), ", at ",
                           bytes_in_words(conflict->bytes, true), ":", uses, complete_the_first);
         });
     }
@@ -91,7 +92,7 @@ void Unfinished::check_untouched(const Deed& deed, const Statement& by) {
     const Block extent{std::ranges::min(blocks, {}, &Block::low).low,
                        std::ranges::max(blocks, {}, &Block::high).high};
     book_.report("a buffer changed too soon", deed.statement.in_words(), [&] {
-        return concat(", in an operation on ", window_.label(), ", within ",
+        return concat(", in an operation on ", window_.label().in_words(), ", within ",
                       bytes_in_words(extent, true), ":",
                       use_in_words(book_.world_rank, source_changed ? Use::read : Use::write,
                                    deed.statement.in_words()),

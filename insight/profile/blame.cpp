@@ -19,7 +19,7 @@ void charge(std::map<Blame::Charge, Blame::Loss>& charges, const Blame::Charge& 
 
 }  // namespace
 
-void Blame::add(int rank, const std::string& window, const WindowUse<Line>& use) {
+void Blame::add(int rank, const osc::WindowLabel& window, const WindowUse<Line>& use) {
     for (const auto& [wait, time] : use.waits) {
         if (wait.cause != Cause::transfer && wait.cause != Cause::notification)
             disputes_[{wait.cause, wait.rank, window}].waits.push_back(
@@ -46,8 +46,8 @@ std::vector<Blame::Entry> Blame::likely_culprits(const Subject& subject) const {
     std::vector<Entry> entries = dispute.tenures;
     const auto is_waiters = [&](const Entry& each) { return each.rank == dispute.waits[0].rank; };
     if (std::ranges::all_of(entries, is_waiters)) {
-        for (auto other = disputes_.lower_bound({cause, rank, ""});
-             other != disputes_.end() && other->first < Subject(cause, rank + 1, ""); ++other) {
+        for (auto other = disputes_.lower_bound({cause, rank, {}});
+             other != disputes_.end() && other->first < Subject(cause, rank + 1, {}); ++other) {
             if (other->first != subject)
                 std::ranges::copy(other->second.tenures, std::back_inserter(entries));
         }
@@ -69,7 +69,7 @@ std::vector<Blame::Entry> Blame::likely_culprits(const Subject& subject) const {
 
 /// Whoever waited least at a collective call came last. One that never made the call from that line
 /// is taken to have met it from its own.
-void Blame::charge_latecomers(const std::string& window, const Dispute& dispute,
+void Blame::charge_latecomers(const osc::WindowLabel& window, const Dispute& dispute,
                               std::map<Charge, Loss>& charges) const {
     std::map<Line, const Entry*> latest;
     for (const Entry& wait : dispute.waits) {

@@ -9,7 +9,7 @@ namespace farside::insight {
 class Blame {
 public:
     struct Charge {
-        std::string window;
+        osc::WindowLabel window;
         osc::Cause cause;
         Line waited_in;
         int culprit;
@@ -22,7 +22,7 @@ public:
         std::vector<int> ranks;
     };
 
-    void add(int rank, const std::string& window, const WindowUse<Line>& use);
+    void add(int rank, const osc::WindowLabel& window, const WindowUse<Line>& use);
     [[nodiscard]] std::map<Charge, Loss> charges() const;
 
 private:
@@ -38,10 +38,10 @@ private:
         std::vector<Entry> tenures;
     };
     /// A cause, the rank whose lock or epoch it is about, and the window.
-    using Subject = std::tuple<osc::Cause, int, std::string>;
+    using Subject = std::tuple<osc::Cause, int, osc::WindowLabel>;
 
     [[nodiscard]] std::vector<Entry> likely_culprits(const Subject& subject) const;
-    void charge_latecomers(const std::string& window, const Dispute& dispute,
+    void charge_latecomers(const osc::WindowLabel& window, const Dispute& dispute,
                            std::map<Charge, Loss>& charges) const;
 
     std::map<Subject, Dispute> disputes_;

@@ -67,7 +67,7 @@ Table Digest::delays() const {
             by_time(blame_.charges(), [](const Blame::Charge& charge, const Blame::Loss& loss) {
                 return Row{Time{loss.time},
                            name_of(charge.cause),
-                           short_form(charge.window),
+                           charge.window.short_form(),
                            ranks_in_words(loss.ranks),
                            charge.waited_in.in_words(),
                            static_cast<std::uint64_t>(charge.culprit),
@@ -88,9 +88,9 @@ std::vector<Table> Digest::tables() const {
              "time by window",
              {"seconds", "wait_seconds", "operations", "bytes", "window"},
              by_time(windows_,
-                     [](const std::string& window, const Usage& usage) {
+                     [](const osc::WindowLabel& window, const Usage& usage) {
                          return Row{Time{usage.time}, Time{usage.waited}, usage.calls, usage.bytes,
-                                    short_form(window)};
+                                    window.short_form()};
                      })},
             {"sites",
              "time by call site",
@@ -103,7 +103,7 @@ std::vector<Table> Digest::tables() const {
                                     usage.bytes,
                                     name_of(where.second.call),
                                     where.second.place,
-                                    short_form(where.first)};
+                                    where.first.short_form()};
                      })},
             {"targets",
              "time by target",
@@ -120,7 +120,7 @@ std::vector<std::string> Digest::advice() const {
         if (operations < many_operations) continue;
         all.emplace_back(
             windows_.at(window).time,
-            concat(operations, " operations on ", window, " went to a neighbour's own ",
+            concat(operations, " operations on ", window.in_words(), " went to a neighbour's own ",
                    "heap. Take its memory from MPI_Win_allocate or MPI_Alloc_mem, and ",
                    "they become loads and stores."));
     }
@@ -132,8 +132,8 @@ std::vector<std::string> Digest::advice() const {
         all.emplace_back(
             usage.time,
             concat(where.second.in_words(), " waited for a single small put or accumulate ",
-                   usage.lone_writes, " times, on ", where.first, ". Issue many, and flush ",
-                   "once; or let MPIX_Put_notify tell the target."));
+                   usage.lone_writes, " times, on ", where.first.in_words(),
+                   ". Issue many, and flush ", "once; or let MPIX_Put_notify tell the target."));
     }
     std::ranges::sort(all, std::greater());
     std::vector<std::string> texts;

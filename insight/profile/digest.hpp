@@ -24,9 +24,9 @@ private:
     [[nodiscard]] std::vector<std::string> advice() const;
 
     int ranks_;
-    std::map<std::string, Usage> windows_;
-    std::map<std::string, std::uint64_t> operations_on_heap_;
-    std::map<std::pair<std::string, Line>, Usage> lines_;
+    std::map<osc::WindowLabel, Usage> windows_;
+    std::map<osc::WindowLabel, std::uint64_t> operations_on_heap_;
+    std::map<std::pair<osc::WindowLabel, Line>, Usage> lines_;
     std::map<int, Usage> targets_;
     std::map<osc::Cause, Usage> causes_;
     Blame blame_;

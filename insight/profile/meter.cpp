@@ -48,11 +48,9 @@ void Meter::end_tenures(std::optional<int> rank, Nanoseconds end) {
 
 void Meter::add_to(Profile& profile) const {
     constexpr std::size_t most_labels = 1000;
-    const std::string label = window_.label();
-    WindowUse<Line>& sum =
-        profile.windows[profile.windows.size() < most_labels || profile.windows.contains(label)
-                            ? label
-                            : "further windows"];
+    const osc::WindowLabel label = window_.label();
+    const bool has_room = profile.windows.size() < most_labels || profile.windows.contains(label);
+    WindowUse<Line>& sum = profile.windows[has_room ? label : osc::WindowLabel{}];
     const auto line_of = [](const Statement& statement) {
         return Line{statement.call, lines::place_of(statement.site)};
     };

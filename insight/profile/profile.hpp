@@ -57,7 +57,7 @@ struct WindowUse {
 };
 
 struct Profile {
-    std::map<std::string, WindowUse<Line>> windows;
+    std::map<osc::WindowLabel, WindowUse<Line>> windows;
     std::map<int, Usage> targets;
     FARSIDE_FIELDS(windows, targets)
 };

@@ -5,6 +5,7 @@
 
 #include "mca/component.hpp"
 #include "mca/lines/call_site.hpp"
+#include "opal/text.hpp"
 
 namespace farside::lines {
 
@@ -19,5 +20,10 @@ protected:
 
 /// The best that is known of a site, as printable text. Thread-safe, and slow only the first time.
 FARSIDE_API const std::string& place_of(CallSite site);
+
+/// "MPI_Put at halo.c:12"
+inline std::string call_and_place(std::string_view call, CallSite site) {
+    return concat(call, " at ", place_of(site));
+}
 
 }  // namespace farside::lines

@@ -6,10 +6,12 @@
 
 namespace farside::mpi {
 
+inline constexpr std::nullptr_t no_attempt = nullptr;
+
 /// Gives `Call` the signature that a host needs, which has an MPI_Win for the Window, and first
 /// makes the inline `Attempt` if there is one. Handles may be plain integers, so the window is
 /// told by its place.
-template <class Signature, auto Call, auto Attempt = nullptr>
+template <class Signature, auto Call, auto Attempt = no_attempt>
 struct Entry;
 
 template <class... Outer, class... Inner, int (*Call)(Inner...), auto Attempt>
@@ -20,15 +22,21 @@ struct Entry<int(Outer...), Call, Attempt> {
         return found;
     }
 
-    [[gnu::always_inline]] static bool attempt(Window& window, Outer... arguments) noexcept {
-        return Attempt(pass<Inner>(arguments, window)...);
+    [[gnu::always_inline]] static bool attempt([[maybe_unused]] Window& window,
+                                               [[maybe_unused]] Outer... arguments) noexcept {
+        if constexpr (std::is_null_pointer_v<decltype(Attempt)>) {
+            return false;
+        } else {
+            return Attempt(pass<Inner>(arguments, window)...);
+        }
+    }
+
+    [[gnu::always_inline]] static int in_full(Window& window, Outer... arguments) {
+        return Call(pass<Inner>(arguments, window)...);
     }
 
     [[gnu::always_inline]] static int call(Window& window, Outer... arguments) {
-        if constexpr (!std::is_null_pointer_v<decltype(Attempt)>) {
-            if (attempt(window, arguments...)) return MPI_SUCCESS;
-        }
-        return Call(pass<Inner>(arguments, window)...);
+        return attempt(window, arguments...) ? MPI_SUCCESS : in_full(window, arguments...);
     }
 
 private:

@@ -13,7 +13,7 @@ int notified(Arguments... arguments) {
     if (!window) return FARSIDE_FOREIGN_WINDOW;
     const int code = Adapter::call(*window, arguments...);
     // No binding of the MPI's stands in front of this call.
-    if (code != MPI_SUCCESS && host::bindings_raise)
+    if (code != MPI_SUCCESS && host::raises_errors)
         PMPI_Win_call_errhandler(window->handle(), code);
     return code;
 }

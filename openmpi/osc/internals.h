@@ -24,6 +24,8 @@ enum { FARSIDE_MODULE_SIZE = 512 };
 void farside_module_install(MPI_Win win, void* room);
 void farside_module_remove(MPI_Win win);
 bool farside_window_is_ours(MPI_Win win);
+/// Runs the window's error handler as the binding of `call` would, and returns the class.
+int farside_window_raise(MPI_Win win, int error_class, const char* call);
 
 MPI_Group farside_window_group(MPI_Win win);
 

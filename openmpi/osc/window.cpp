@@ -1,30 +1,14 @@
-// A window's life, and its table of calls.
+// A window's life.
 
 #include "openmpi/osc/window.hpp"
 
 #include <mutex>
 
-#include "mpi/calls/direct.hpp"
-#include "mpi/calls/entry.hpp"
+#include "mpi/calls/calls.hpp"
 #include "mpi/errors.hpp"
 #include "openmpi/osc/entries.h"
 
 namespace farside::openmpi {
-namespace {
-
-template <auto Call, auto Attempt = nullptr, class... Arguments>
-[[gnu::flatten]] int entry(Arguments... arguments) {
-    using Adapter = mpi::Entry<int(Arguments...), Call, Attempt>;
-    return Adapter::call(Window::of(Adapter::handle(arguments...)), arguments...);
-}
-
-template <auto Call, class... Arguments>
-[[gnu::flatten]] int ending_epoch(Arguments... arguments) {
-    Window::of(mpi::Entry<int(Arguments...), Call>::handle(arguments...)).recover();
-    return entry<Call, nullptr>(arguments...);
-}
-
-}  // namespace
 
 Window::Window(MPI_Win win, mpi::Hints hints)
     : mpi::Window(win, std::move(hints)), ranks_(farside_window_group(win)), requests_{win} {
@@ -57,48 +41,19 @@ void Window::translate(MPI_Group group, std::span<int> ranks) {
 }  // namespace farside::openmpi
 
 using namespace farside;
-using openmpi::ending_epoch;
-using openmpi::entry;
 
 mpi::Window* mpi::host::find_window(MPI_Win handle) noexcept {
     return farside_window_is_ours(handle) ? &openmpi::Window::of(handle) : nullptr;
 }
 
-const bool mpi::host::bindings_raise = true;
-
-decltype(farside_put) farside_put = entry<mpi::put, mpi::try_put>;
-decltype(farside_get) farside_get = entry<mpi::get, mpi::try_get>;
-decltype(farside_accumulate) farside_accumulate = entry<mpi::accumulate, mpi::try_accumulate>;
-decltype(farside_get_accumulate) farside_get_accumulate =
-    entry<mpi::get_accumulate, mpi::try_get_accumulate>;
-decltype(farside_fetch_and_op) farside_fetch_and_op =
-    entry<mpi::fetch_and_op, mpi::try_fetch_and_op>;
-decltype(farside_compare_and_swap) farside_compare_and_swap =
-    entry<mpi::compare_and_swap, mpi::try_compare_and_swap>;
-decltype(farside_rput) farside_rput = entry<mpi::rput>;
-decltype(farside_rget) farside_rget = entry<mpi::rget, mpi::try_rget>;
-decltype(farside_raccumulate) farside_raccumulate = entry<mpi::raccumulate>;
-decltype(farside_rget_accumulate) farside_rget_accumulate = entry<mpi::rget_accumulate>;
-decltype(farside_fence) farside_fence = ending_epoch<mpi::fence>;
-decltype(farside_post) farside_post = entry<mpi::post>;
-decltype(farside_start) farside_start = entry<mpi::start>;
-decltype(farside_complete) farside_complete = ending_epoch<mpi::complete>;
-decltype(farside_wait) farside_wait = ending_epoch<mpi::wait>;
-decltype(farside_test) farside_test = ending_epoch<mpi::test>;
-decltype(farside_lock) farside_lock = entry<mpi::lock>;
-decltype(farside_unlock) farside_unlock = ending_epoch<mpi::unlock>;
-decltype(farside_lock_all) farside_lock_all = entry<mpi::lock_all>;
-decltype(farside_unlock_all) farside_unlock_all = ending_epoch<mpi::unlock_all>;
-decltype(farside_sync) farside_sync = entry<mpi::sync>;
-decltype(farside_flush) farside_flush = entry<mpi::flush, mpi::try_flush>;
-decltype(farside_flush_all) farside_flush_all = entry<mpi::flush_all, mpi::try_flush_all>;
-decltype(farside_flush_local) farside_flush_local = entry<mpi::flush_local, mpi::try_flush>;
-decltype(farside_flush_local_all) farside_flush_local_all =
-    entry<mpi::flush_local_all, mpi::try_flush_all>;
-decltype(farside_win_detach) farside_win_detach = entry<mpi::detach>;
+const bool mpi::host::raises_errors = true;
 
 int farside_attach(MPI_Win win, void* base, size_t size) {
     return mpi::attach(openmpi::Window::of(win), base, static_cast<MPI_Aint>(size));
+}
+
+int farside_detach(MPI_Win win, const void* base) {
+    return mpi::detach(openmpi::Window::of(win), base);
 }
 
 int farside_shared_query(MPI_Win win, int rank, size_t* size, int* displacement_unit, void* base) {

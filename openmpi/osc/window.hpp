@@ -42,8 +42,8 @@ public:
 
     /// MPI_Win_free discards parts of a window even when it fails.
     void survive_free() { fortran_handle_ = farside_window_survive_free(handle()); }
-    /// Repairs what that left undone. Calls that end an epoch do this, since one of them comes next
-    /// in a program that recovers.
+    /// Repairs what that left undone. The calls on a window do this, since a program that recovers
+    /// next ends its epoch.
     void recover() {
         if (fortran_handle_) [[unlikely]]
             farside_window_restore_handle(handle(), *std::exchange(fortran_handle_, std::nullopt));

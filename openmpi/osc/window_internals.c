@@ -1,5 +1,6 @@
 #include <ompi_config.h>
 // Open MPI's configuration comes before its other headers.
+#include <ompi/errhandler/errhandler.h>
 #include <ompi/win/win.h>
 #include <stdlib.h>
 
@@ -20,9 +21,10 @@ const size_t farside_put_offset = offsetof(ompi_osc_base_module_t, osc_put);
 
 void farside_module_install(MPI_Win win, void* room) {
     struct module* module = room;
-#define FILL(entry, call) .osc_##entry = farside_##entry,
+#define FILL(entry, call, attempt) .osc_##entry = farside_##entry,
     module->table = (ompi_osc_base_module_t){.osc_win_shared_query = farside_shared_query,
                                              .osc_win_attach = farside_attach,
+                                             .osc_win_detach = farside_detach,
                                              .osc_free = farside_window_free,
                                              FARSIDE_OSC_CALLS(FILL)};
     win->w_osc_module = &module->table;
@@ -37,6 +39,10 @@ void farside_module_remove(MPI_Win win) {
 }
 
 bool farside_window_is_ours(MPI_Win win) { return !ompi_win_invalid(win) && (win->w_flags & OURS); }
+
+int farside_window_raise(MPI_Win win, int error_class, const char* call) {
+    OMPI_ERRHANDLER_RETURN(error_class, win, error_class, call);
+}
 
 MPI_Group farside_window_group(MPI_Win win) { return win->w_group; }
 

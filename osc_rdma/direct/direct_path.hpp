@@ -135,7 +135,7 @@ public:
     // The rest is for the engine.
 
     /// Null unless the window has that rank, and it is reached in that way.
-    [[nodiscard]] const Site* site_with(Reach reach, int rank) const noexcept {
+    [[nodiscard, gnu::always_inline]] const Site* site_with(Reach reach, int rank) const noexcept {
         const bool matches = static_cast<unsigned>(rank) < size_ && reach_of(rank) == reach;
         return matches ? &sites_[static_cast<unsigned>(rank)] : nullptr;
     }

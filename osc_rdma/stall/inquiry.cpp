@@ -15,10 +15,6 @@ constexpr int most_ranks_asked = 4096;
 /// Of those that the rank neither waits for nor is asked about.
 constexpr std::size_t most_windows_in_account = 256;
 
-std::string call_and_place(std::string_view call, CallSite site) {
-    return concat(call, " at ", lines::place_of(site));
-}
-
 }  // namespace
 
 void Witness::inquire(const Vigil& vigil) {
@@ -102,7 +98,7 @@ bool Witness::gather_testimony() {
     Account& account = testimony_->account;
     if (engine.on_application_thread()) {
         if (account.in_call.empty())
-            account.in_call = call_and_place(enclosing_mpi_call(), call_site());
+            account.in_call = lines::call_and_place(enclosing_mpi_call(), call_site());
     } else if (account.in_call.empty() && Clock::now() < testimony_->deadline) {
         return false;
     }
@@ -127,8 +123,8 @@ void Witness::testify(Account& account, int ranks_asked) {
             vigil.explained = true;
         account.waits.push_back(
             {identity(), vigil.cause, vigil.peer == no_rank ? no_rank : world_rank(vigil.peer),
-             static_cast<std::uint64_t>(age.count()), call_and_place(vigil.call, vigil.site),
-             label_for(vigil.window_name)});
+             static_cast<std::uint64_t>(age.count()), lines::call_and_place(vigil.call, vigil.site),
+             label_for(vigil.window_name).in_words()});
     }
     if (!vigils_.empty() || account.windows.size() < most_windows_in_account)
         account.windows[identity()] = describe_epochs();
@@ -137,7 +133,7 @@ void Witness::testify(Account& account, int ranks_asked) {
 Account::Window Witness::describe_epochs() const {
     using State = Account::Claim::State;
     const auto describe = [](const Epochs::Opening& opening) {
-        return call_and_place(name_of(opening.call), opening.site);
+        return lines::call_and_place(name_of(opening.call), opening.site);
     };
     Account::Window part;
     part.barriers = epochs_.barriers();

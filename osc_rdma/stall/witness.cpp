@@ -25,9 +25,8 @@ Witness::~Witness() {
     board_.engine().cancel(*this);
 }
 
-std::string Witness::label_for(std::string_view name) const {
-    return name.empty() ? "the window made at " + lines::place_of(made_at_)
-                        : concat("window \"", printable(name), "\"");
+WindowLabel Witness::label_for(std::string_view name) const {
+    return {printable(name), name.empty() ? lines::place_of(made_at_) : ""};
 }
 
 Inspector::Member Witness::member(int rank) const noexcept {

@@ -16,7 +16,7 @@ public:
             const Epochs& epochs);
     ~Witness();
 
-    [[nodiscard]] std::string label() const override { return label_for(name()); }
+    [[nodiscard]] WindowLabel label() const override { return label_for(name()); }
     [[nodiscard]] int rank() const noexcept override { return members_.self(); }
     [[nodiscard]] int size() const noexcept override { return members_.size(); }
     [[nodiscard]] Member member(int rank) const noexcept override;
@@ -69,7 +69,7 @@ private:
 
     [[nodiscard]] std::string name() const { return board_.engine().host().window_name(handle_); }
     /// May read the program's debug information, which only a stall is worth.
-    [[nodiscard]] std::string label_for(std::string_view name) const;
+    [[nodiscard]] WindowLabel label_for(std::string_view name) const;
     [[nodiscard]] std::uint64_t identity() const noexcept;
     [[nodiscard]] int world_rank(int rank) const noexcept { return member(rank).world_rank; }
 

@@ -2,29 +2,27 @@
 
 namespace farside::osc {
 
-[[gnu::noinline]] void Epochs::touch(int rank) {
-    const Standing& standing = standings_[rank];
-    switch (access_) {
-        case Access::fence: break;
-        case Access::start:
-            if (!standing.in_access_group)
-                fail(Status::wrong_epoch, "rank ", rank,
-                     " is not in the group given to MPI_Win_start.");
-            await_post(rank);
-            break;
-        case Access::lock_all:
-            if (standing.hold == Hold::none && !unchecked_) acquire(rank, LockKind::shared);
-            // Another thread may have touched the rank first.
-            board_.wait_for(
-                rank, [&] { return standing.hold != Hold::acquiring; }, Cause::lock);
-            break;
-        default:
-            fail(Status::wrong_epoch, "no access epoch is open on rank ", rank,
-                 ". Open one with MPI_Win_fence, MPI_Win_start, MPI_Win_lock or MPI_Win_lock_all.");
+[[gnu::noinline, gnu::flatten]] void Epochs::touch(int rank) {
+    if (access_ == Access::lock_all) {
+        board_.check_health();
+        const Hold hold = standings_[rank].hold;
+        if (hold == Hold::none && !unchecked_) acquire(rank, LockKind::shared);
+        if (hold == Hold::acquiring) await_other_threads_lock(rank);
+    } else if (access_ == Access::start && standings_[rank].in_access_group) {
+        await_post(rank);
+    } else if (access_ != Access::fence) {
+        refuse_operation(rank);
     }
     if (members_.is_open(rank)) return;
     touched_.push_back(rank);
     members_.open(rank);
+}
+
+[[gnu::noinline]] void Epochs::refuse_operation(int rank) const {
+    if (access_ == Access::start)
+        fail(Status::wrong_epoch, "rank ", rank, " is not in the group given to MPI_Win_start.");
+    fail(Status::wrong_epoch, "no access epoch is open on rank ", rank,
+         ". Open one with MPI_Win_fence, MPI_Win_start, MPI_Win_lock or MPI_Win_lock_all.");
 }
 
 void Epochs::close_touched() noexcept {

@@ -97,6 +97,7 @@ private:
             refuse_in_access(call);
     }
     [[noreturn, gnu::cold]] void refuse_in_access(const char* call);
+    [[noreturn, gnu::cold]] void refuse_operation(int rank) const;
     void require_no_exposure(const char* call) const;
     void touch(int rank);
     void close_touched() noexcept;
@@ -109,6 +110,7 @@ private:
 
     void acquire(int rank, LockKind kind);
     WindowLock::Grant queue_for_lock(int rank, LockKind kind);
+    void await_other_threads_lock(int rank);
     void order_request(int rank);
     void note_further_lock(int rank, CallSite site);
     void secure_lock(int rank) override;

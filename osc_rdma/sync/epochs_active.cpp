@@ -62,7 +62,7 @@ void Epochs::start(std::span<const int> ranks, Assertions assertions, CallSite s
     }
 }
 
-void Epochs::await_post(int rank) {
+[[gnu::noinline]] void Epochs::await_post(int rank) {
     if (unchecked_) return;
     ControlBlock& control = own_control();
     const bool before = standings_[rank].post_parity;

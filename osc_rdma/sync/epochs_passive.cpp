@@ -37,6 +37,11 @@ void Epochs::acquire(int rank, LockKind kind) {
     return {kind, 0};
 }
 
+[[gnu::noinline]] void Epochs::await_other_threads_lock(int rank) {
+    board_.wait_for(
+        rank, [&] { return standings_[rank].hold != Hold::acquiring; }, Cause::lock);
+}
+
 /// Where threads run at once, a lock that is only requested would hold up the others' flushes, and
 /// could be granted after one that another thread asks for later. So there it is waited for.
 [[gnu::noinline]] void Epochs::order_request(int rank) {

@@ -25,7 +25,7 @@ public:
     void withdraw(std::int64_t start) noexcept;
 
     /// Where the start of `wanted` is mapped, if one listed region of the rank's holds it all.
-    [[nodiscard]] std::byte* find(int rank, Interval wanted) {
+    [[nodiscard, gnu::always_inline]] std::byte* find(int rank, Interval wanted) {
         const ControlBlock* control = views_.empty() ? nullptr : members_.control(rank);
         return control && control->has_directory.load() ? look_up(rank, wanted) : nullptr;
     }

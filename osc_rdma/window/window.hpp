@@ -97,7 +97,7 @@ private:
 
     /// While an operation waited to go by another way, a second thread may have found none
     /// unfinished.
-    void note_indirect(int rank) noexcept {
+    [[gnu::always_inline]] void note_indirect(int rank) noexcept {
         if (direct_.site_with(Reach::attached, rank)) [[unlikely]]
             members_.set_reach(rank, Reach::indirect);
     }

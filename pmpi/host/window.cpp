@@ -87,6 +87,6 @@ const char* look_up(MPI_Info info, const char* key, InfoValue& room) noexcept {
 
 mpi::Window* mpi::host::find_window(MPI_Win handle) noexcept { return pmpi::Window::of(handle); }
 
-const bool mpi::host::bindings_raise = false;
+const bool mpi::host::raises_errors = false;
 
 }  // namespace farside

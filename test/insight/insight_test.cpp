@@ -120,7 +120,7 @@ TEST(Blames, AWaitIsSharedAmongThoseInItsWay) {
         WindowUse<Line> use;
         use.tenures[{line, Cause::lock, 0, exclusive}] = held;
         if (waited != 0) use.waits[{line, Cause::lock, 0, exclusive}] = waited;
-        blame.add(rank, label, use);
+        blame.add(rank, {label, ""}, use);
     };
     add(0, "made elsewhere", false, 5000, 800);
     add(1, "w", true, 300, 0);
