@@ -3,6 +3,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "btl_tcp/lender.hpp"
 #include "btl_tcp/wire.hpp"
 #include "mca/btl.hpp"
 
@@ -58,6 +59,7 @@ struct Commons : Pinned {
     const std::uint64_t secret;
     std::array<FreeList<Fragment>, fragment_sizes.size()> fragments;
     FreeList<ReadBuffer> buffers{{.payload_size = ReadBuffer::capacity, .chunk_items = 1}};
+    Lender lender;
     std::unordered_map<std::uint64_t, Opening> openings;  ///< by key
     std::size_t unfinished = 0;  ///< unwritten frames and unanswered transfers, on all streams
 

@@ -23,6 +23,9 @@ unsigned Stream::serve() noexcept {
 void Stream::abort(const Failure& failure) noexcept {
     if (failure_) return;
     failure_ = failure;
+    // Only a reset takes back lent pages that are still to be sent.
+    constexpr sockaddr nowhere{AF_UNSPEC, {}};
+    if (has_lent_) (void)connect(socket(), &nowhere, sizeof nowhere);
     shutdown(socket(), SHUT_RDWR);
     if (landing_ && landing_->opening) --landing_->opening->users;
     landing_.reset();

@@ -53,10 +53,16 @@ private:
         ByteView body;
         Fragment* fragment = nullptr;
         Opening* opening = nullptr;
+        /// Whether the body goes by the Lender. A fragment is reused as soon as it is written.
+        bool is_loan = !fragment && body.size() >= Lender::shortest_loan;
 
         [[nodiscard]] std::size_t size() const noexcept {
             return head_size + round_up(body.size(), alignment);
         }
+    };
+    struct Write {
+        std::size_t size;
+        bool is_short;  ///< so that another must wait
     };
     struct Get {
         std::span<std::byte> to;
@@ -74,6 +80,8 @@ private:
     Posted start_transfer(const Frame& frame);
     void enqueue(const Frame& frame);
     unsigned transmit() noexcept;
+    Write lend(std::size_t room) noexcept;
+    Write copy(std::size_t room) noexcept;
     void retire(const Frame& frame, const Failure* outcome) noexcept;
 
     unsigned receive();
@@ -93,6 +101,7 @@ private:
     std::size_t written_ = 0;      ///< of the first frame
     std::size_t held_frames_ = 0;  ///< that have waited for company, and not yet for the socket
     std::size_t held_bytes_ = 0;
+    bool has_lent_ = false;
     std::size_t queued_fragments_ = 0;
     std::size_t queued_answers_ = 0;
     Queue<Completion*> puts_;

@@ -10,8 +10,8 @@ namespace {
 
 /// What a peer that doesn't read may tie up.
 constexpr std::size_t max_queued_fragments = 32;
-/// A write costs its caller the copy, so the rest of a large transfer is left to progress.
-constexpr std::size_t longest_write = (1U << 20U) + 4096;
+/// Writing costs its caller time, so the rest of a large transfer is left to progress.
+constexpr std::size_t longest_turn = (1U << 20U) + 4096;
 /// Worth making without waiting for more.
 constexpr std::size_t long_write = 512U << 10U;
 constexpr std::size_t frames_per_write = 32;
@@ -94,11 +94,45 @@ void Stream::enqueue(const Frame& frame) {
 
 /// An error leaves the frames queued: reading finds it too, after all that arrived before it.
 unsigned Stream::transmit() noexcept {
-    std::array<iovec, 3 * frames_per_write> pieces;
     held_frames_ = held_bytes_ = 0;
+    std::size_t room = longest_turn;
+    for (bool goes_on = true; goes_on && room != 0 && !output_.empty() && !failure_;) {
+        const Frame& first = output_.front();
+        const bool lends = first.is_loan && written_ >= first.head_size &&
+                           written_ < first.head_size + first.body.size();
+        const Write write = lends ? lend(room) : copy(room);
+        goes_on = !write.is_short;
+        room -= write.size;
+
+        constexpr Failure none;
+        for (written_ += write.size; !output_.empty() && written_ >= output_.front().size();) {
+            const Frame frame = output_.pop();
+            written_ -= frame.size();
+            retire(frame, &none);
+        }
+    }
+    return room == longest_turn ? 0 : 1;
+}
+
+/// Writes more of the first frame's body.
+Stream::Write Stream::lend(std::size_t room) noexcept {
+    Frame& frame = output_.front();
+    const ByteView rest = frame.body.subspan(written_ - frame.head_size);
+    const ByteView part = rest.first(std::min(room, rest.size()));
+    const bool more_follow = output_.size() > 1 || written_ + part.size() != frame.size();
+    const std::optional<std::size_t> sent = commons_.lender.lend(socket(), part, more_follow);
+    frame.is_loan = sent.has_value();
+    if (!sent) return copy(room);
+    has_lent_ = true;
+    return {*sent, *sent != part.size()};
+}
+
+/// Writes frames up to the next body that is to be lent.
+Stream::Write Stream::copy(std::size_t room) noexcept {
+    std::array<iovec, 3 * frames_per_write> pieces;
     std::size_t count = 0;
     std::size_t skip = written_;
-    std::size_t room = longest_write;
+    const std::size_t most = room;
     const auto add = [&](ByteView bytes) {
         const std::size_t skipped = std::min(skip, bytes.size());
         const std::size_t size = std::min(room, bytes.size() - skipped);
@@ -106,9 +140,12 @@ unsigned Stream::transmit() noexcept {
         room -= size;
         if (size != 0) pieces[count++] = {const_cast<std::byte*>(bytes.data()) + skipped, size};
     };
+    bool loan_follows = false;
     for (std::size_t index = 0; index < std::min(output_.size(), frames_per_write); ++index) {
         const Frame& frame = output_[index];
         add(bytes_of(frame.head).first(frame.head_size));
+        loan_follows = frame.is_loan && skip < frame.body.size();
+        if (loan_follows) break;
         add(frame.body);
         add(ByteView(zeroes).first(padding_for(frame.body.size())));
     }
@@ -116,17 +153,10 @@ unsigned Stream::transmit() noexcept {
     msghdr message{};
     message.msg_iov = pieces.data();
     message.msg_iovlen = count;
-    const ssize_t sent = sendmsg(socket(), &message, MSG_NOSIGNAL);
+    const ssize_t sent = sendmsg(socket(), &message, MSG_NOSIGNAL | (loan_follows ? MSG_MORE : 0));
     if (sent < 0 && errno == EFAULT) touch(std::span(pieces).first(count));
-    if (sent <= 0) return 0;
-
-    constexpr Failure none;
-    for (written_ += sent; !output_.empty() && written_ >= output_.front().size();) {
-        const Frame frame = output_.pop();
-        written_ -= frame.size();
-        retire(frame, &none);
-    }
-    return 1;
+    const std::size_t size = std::max<ssize_t>(sent, 0);
+    return {size, size != most - room};
 }
 
 void Stream::retire(const Frame& frame, const Failure* outcome) noexcept {

@@ -116,6 +116,13 @@ protected:
         return origin;
     }
 
+    void finish_long_put() {
+        target.paused = false;
+        until("the put", [&] { return outcome.ended(); });
+        EXPECT_FALSE(outcome.failed());
+        EXPECT_TRUE(memory == source);
+    }
+
     const Setting loopback{"btl_tcp_if_include", "lo"};
     Ref<Device> device = load_component("tcp").discover({.single_node = true}).at(0);
     Bytes memory = Bytes(64);
@@ -195,10 +202,7 @@ TEST_F(Tcp, AFrameThatNeverEndsStallsNobodyElse) {
 
 TEST_F(Tcp, ShortWritesResumeWhereTheyStopped) {
     start_long_put();
-    target.paused = false;
-    until("the put", [&] { return outcome.ended(); });
-    EXPECT_FALSE(outcome.failed());
-    EXPECT_TRUE(memory == source);
+    finish_long_put();
 }
 
 TEST_F(Tcp, AResetFailsWhatIsUnderWayAndIsReportedOnce) {
@@ -212,6 +216,20 @@ TEST_F(Tcp, AResetFailsWhatIsUnderWayAndIsReportedOnce) {
     EXPECT_EQ(origin.failures.size(), 1U);
     EXPECT_FALSE(origin->busy());
     EXPECT_EQ(origin.send(origin->connect(address), {}), Posted::failed);
+}
+
+TEST_F(Tcp, LendingToAPeerThatHasGoneRaisesNoSignal) {
+    Station& origin = start_long_put();
+    Endpoint& peer = origin->connect(target->address());
+    const Ref<RemoteKey> key = origin->import_key(peer, region->key);
+    finish_long_put();
+    region = {};
+    target.context = {};
+    Outcome next;
+    ASSERT_EQ(origin->put(peer, {source.data(), source.size()}, {key.get(), 0}, next),
+              Posted::in_flight);
+    until("the failure", [&] { return next.ended(); });
+    EXPECT_TRUE(next.failed());
 }
 
 TEST_F(Tcp, MemoryThatIsClosedDuringAPutIsLeftAlone) {
@@ -257,6 +275,28 @@ TEST_F(Tcp, TheSoftLimitOnOpenFilesIsRaised) {
     use_up_descriptors(false);
     expect_to_work(target);
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &before), 0);
+}
+
+TEST_F(Tcp, WithNoDescriptorsForLendingALongPutIsCopied) {
+    start_long_put();  // for UBSan, as above
+    finish_long_put();
+    Station& origin = open();
+    Endpoint& peer = origin->connect(target->address());
+    const Ref<RemoteKey> key = origin->import_key(peer, region->key);
+    ASSERT_NE(post([&] { return origin.send(peer, {}); }), Posted::failed);
+    until("the connection", [&] { return !target.inbox.empty(); });
+
+    rlimit before{};
+    ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &before), 0);
+    use_up_descriptors(false);
+    source = pattern(memory.size(), 6);
+    Outcome next;
+    EXPECT_EQ(origin->put(peer, {source.data(), source.size()}, {key.get(), 0}, next),
+              Posted::in_flight);
+    until("the put", [&] { return next.ended(); });
+    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &before), 0);
+    EXPECT_FALSE(next.failed());
+    EXPECT_TRUE(memory == source);
 }
 
 TEST_F(Tcp, TheHardLimitIsNamedAndLeavesNobodyWaiting) {
