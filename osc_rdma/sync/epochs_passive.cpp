@@ -9,11 +9,11 @@ void Epochs::acquire(int rank, LockKind kind) {
     board_.check_health();
     ControlBlock* control = members_.control(rank);
     const auto at_once = control ? control->lock.try_acquire(kind) : std::nullopt;
-    const WindowLock::Grant grant = at_once ? *at_once : queue_for_lock(rank, kind);
+    const WindowLock::Phase phase = at_once ? at_once->phase : queue_for_lock(rank, kind).phase;
     Standing& standing = standings_[rank];
     standing.hold = Hold::locked;
-    standing.kind = grant.kind;
-    standing.phase = grant.phase;
+    standing.kind = kind;
+    standing.phase = phase;
 }
 
 [[gnu::noinline]] WindowLock::Grant Epochs::queue_for_lock(int rank, LockKind kind) {
@@ -74,7 +74,7 @@ void Epochs::secure_lock(int rank) {
     flusher_.note(conversation);
 }
 
-void Epochs::finish_release(int rank) noexcept {
+[[gnu::always_inline]] inline void Epochs::finish_release(int rank) noexcept {
     Standing& standing = standings_[rank];
     if (ControlBlock* control = members_.control(rank); control && standing.hold == Hold::locked) {
         control->lock.release({standing.kind, standing.phase});
