@@ -104,14 +104,23 @@ protected:
         EXPECT_EQ(witness->failures[0].status, status);
     }
 
+    /// busy() doesn't count credits on their way, and Soft-RoCE needs a core to deliver them.
+    void await_credits() {
+        for (int silences = 0; silences < 20; silences = poll_all() ? 0 : silences + 1) {
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        }
+    }
+
     /// How many messages of one size `from` can send while `to` stands still.
     std::size_t window(Node& from, Node& to, std::size_t size) {
+        await_credits();
         const std::size_t before = to.inbox.size();
         std::size_t sent = 0;
         to.paused = true;
         for (; from.try_send(from.to(to), 0, pattern(size, sent)); ++sent) settle();
         to.paused = false;
         receive(to, before + sent);
+        await_credits();
         return sent;
     }
 

@@ -10,6 +10,6 @@ __attribute__((visibility("default"))) int MPI_Win_fence(int assertions, MPI_Win
 }
 
 __attribute__((visibility("default"))) int MPI_Finalize(void) {
-    (void)fprintf(stderr, "fences seen: %d\n", fences);
+    printf("fences seen: %d\n", fences);
     return PMPI_Finalize();
 }
