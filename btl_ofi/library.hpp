@@ -54,7 +54,7 @@ Handle<fi_info> copy_of(const fi_info& info);
 /// Surrounds calls that may start a provider. Providers take their settings from the environment
 /// alone, and seize signal handlers: within the scope our defaults are in the environment, and
 /// after it the environment and the handlers are the application's again.
-class SetupScope : Pinned {
+class SetupScope : NonMovable {
 public:
     /// `ranks` is the size of the job, if known.
     explicit SetupScope(std::size_t ranks = 0);

@@ -45,7 +45,7 @@ struct Opening {
 };
 
 /// What the streams of one context share.
-struct Commons : Pinned {
+struct Commons : NonMovable {
     static constexpr std::array<std::size_t, 3> fragment_sizes{512 - sizeof(Header),
                                                                (8U << 10U) + 128, max_message};
 

@@ -10,7 +10,7 @@ namespace farside::btl::tcp {
 
 /// The frames on one connection whose Hello has been checked. Puts and gets go between the socket
 /// and their own memory. Writing is in transmit.cpp, and reading in receive.cpp.
-class Stream : Pinned {
+class Stream : NonMovable {
 public:
     Stream(Commons& commons, Descriptor socket, std::uint64_t peers_name) noexcept
         : commons_(commons), socket_(std::move(socket)), peers_name_(peers_name) {}

@@ -10,7 +10,7 @@ namespace farside::btl::uct {
 /// Holds what UCT receives until its progress has returned. UCT allows little inside a handler
 /// (making a tcp endpoint there pulls the buffer from under it), and a Receiver may do anything.
 /// A message stays in UCT's buffer where that may be kept and is aligned; otherwise it is copied.
-class Inbox : Pinned {
+class Inbox : NonMovable {
 public:
     static constexpr std::uint8_t message_id = 0;
 

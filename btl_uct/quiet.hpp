@@ -6,7 +6,7 @@ namespace farside::btl::uct {
 
 /// Within its scope, this thread's UCX warnings and errors appear only with `btl_base_verbose`.
 /// For calls whose failure we expect, or report in our own words.
-class Quiet : Pinned {
+class Quiet : NonMovable {
 public:
     Quiet() noexcept;
     ~Quiet();

@@ -8,7 +8,7 @@
 namespace farside::btl::verbs {
 
 /// A work request with its one scatter entry. It points into itself.
-struct Request : Pinned {
+struct Request : NonMovable {
     Request(ibv_wr_opcode opcode, const void* memory, std::size_t size,
             std::uint32_t local_key) noexcept
         : entry{address_of(memory), static_cast<std::uint32_t>(size), local_key} {

@@ -7,12 +7,12 @@ namespace farside::insight {
 
 /// Follows one window's calls, waits and epochs, for the profile and the timeline if there are any.
 /// Thread-safe.
-class Recorder final : private osc::WaitObserver, Pinned {
+class Recorder final : private osc::WaitObserver, NonMovable {
 public:
     Recorder(osc::Inspector& window, osc::Flavor flavor, bool profiles, Timeline* timeline);
 
     /// A call under way. It counts unless it throws.
-    class Stay : Pinned {
+    class Stay : NonMovable {
     public:
         Stay(Recorder& recorder, const Visit& begun, bool exclusive = false) noexcept;
         ~Stay() { current = outer_; }

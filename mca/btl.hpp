@@ -12,6 +12,7 @@
 //   call anything on the context but progress().
 // Errors: set-up throws Error. Posting and progress report failures instead.
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -47,6 +48,8 @@ struct Capabilities {
     bool threshold_varies = false;
     /// In Mbit/s, or 0 if unknown. Rails share a transfer in proportion to it.
     std::uint32_t speed = 0;
+    /// A get that is posted after an atomic, to the same endpoint, is carried out after it.
+    bool gets_follow_atomics = false;
 };
 
 struct Failure {
@@ -68,6 +71,9 @@ enum class [[nodiscard]] Posted : std::uint8_t{
 class Completion {
 public:
     virtual void complete(const Failure& failure) noexcept = 0;
+    /// A put's source may be reused. Optional, at most once, and before complete(), which implies
+    /// it.
+    virtual void complete_locally() noexcept {}
 
 protected:
     ~Completion() = default;
@@ -197,6 +203,18 @@ public:
     virtual Posted atomic(Endpoint& peer, const Atomic& operation, RemoteAddress word,
                           std::uint64_t& result, Completion& done) noexcept;
 
+    /// Lets the context hold back the puts, gets and atomics that follow, until end_batch() or the
+    /// next progress(), so that they reach the adapter behind one doorbell.
+    virtual void begin_batch() noexcept {}
+    virtual void end_batch() noexcept {}
+
+    /// Whether a peer that has been sent messages and has answered none for `silence` may merely be
+    /// stopped, as by a debugger: its kernel or its adapter still answers, or the transport would
+    /// report its loss. If not, it is given up on.
+    [[nodiscard]] virtual bool is_alive(Endpoint& /*peer*/,
+                                        std::chrono::seconds /*silence*/) noexcept {
+        return false;
+    }
     /// Gives up on a peer that may never answer. Its puts, gets and atomics are to complete, with a
     /// failure, as soon as their buffers can be made safe, even if that makes other peers fail too.
     /// A transport whose transfers always end by themselves needn't do anything.
@@ -253,8 +271,6 @@ public:
 struct Query {
     /// Every peer is on this node, so nothing may listen beyond loopback unless the user said so.
     bool single_node = false;
-    /// Never set; here for transports that were written to read it.
-    bool as_tcp = false;
     /// btl_tcp will serve whom no fabric reaches, so a library's own sockets aren't wanted.
     bool fabric_only = false;
     std::size_t ranks = 0;  ///< in the job, or 0 if unknown

@@ -11,7 +11,7 @@
 namespace farside::mca {
 
 /// The plugin interface is private to one version of Farside: raise this with any change to it.
-inline constexpr std::uint32_t abi_version = 4;
+inline constexpr std::uint32_t abi_version = 5;
 
 /// What a plugin offers. There is one per plugin, and it lives as long as the process.
 class FARSIDE_API Component {

@@ -30,7 +30,6 @@ struct Candidate {
     std::string name;                       ///< as the user would write it: "verbs", "tcp"
     std::function<btl::Component&()> load;  ///< throws, with the reason, if it can't be had
     bool named = false;        ///< the user asked for it, so its absence is worth a word
-    bool as_tcp = false;       ///< never set; here for programs that were written to read it
     bool fabric_only = false;  ///< for btl::Query
 };
 

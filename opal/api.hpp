@@ -7,10 +7,10 @@
 namespace farside {
 
 /// The base of a class whose objects are never copied or moved.
-struct FARSIDE_API Pinned {
-    Pinned() = default;
-    Pinned(const Pinned&) = delete;
-    Pinned& operator=(const Pinned&) = delete;
+struct FARSIDE_API NonMovable {
+    NonMovable() = default;
+    NonMovable(const NonMovable&) = delete;
+    NonMovable& operator=(const NonMovable&) = delete;
 };
 
 }  // namespace farside

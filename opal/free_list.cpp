@@ -30,7 +30,7 @@ std::size_t array_size(std::size_t count, std::size_t size, std::size_t unit) {
 }
 
 /// The payload memory of one chunk, from the list's source or else from the heap.
-class PayloadBlock : Pinned {
+class PayloadBlock : NonMovable {
 public:
     PayloadBlock(const FreeListConfig& config, std::size_t count) : config_(config) {
         const std::size_t size = array_size(count, config.payload_size, cache_line);

@@ -49,7 +49,7 @@ class FARSIDE_API FreeListItem : public Object {
 
 /// A pool that builds each item once, and reuses the most recently returned first. It starts
 /// empty, and destroys all items, returned or not, with itself. Its owner serialises calls.
-class FARSIDE_API BasicFreeList : Pinned {
+class FARSIDE_API BasicFreeList : NonMovable {
 public:
     BasicFreeList(const ObjectClass& item_class, const FreeListConfig& config);
     ~BasicFreeList();

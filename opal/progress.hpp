@@ -17,7 +17,7 @@ namespace farside {
 /// Guards some work that needs polling, and has a thread do it whenever the application doesn't.
 /// The thread sleeps on the work's descriptors; while the application polls, it stands aside and
 /// only looks in every few milliseconds.
-class FARSIDE_API Progress : Pinned {
+class FARSIDE_API Progress : NonMovable {
 public:
     /// What the thread waits for once the work is idle.
     struct Rest {

@@ -19,7 +19,7 @@ FARSIDE_API std::optional<std::string> environment(const char* name);
 
 /// Sets an environment variable within its scope, for a library that takes settings no other way.
 /// Callers take turns.
-class FARSIDE_API TemporaryVariable : Pinned {
+class FARSIDE_API TemporaryVariable : NonMovable {
 public:
     TemporaryVariable(const char* name, const char* value);
     ~TemporaryVariable();
@@ -50,7 +50,7 @@ private:
 
 /// Blocks asynchronous signals in its scope, for a new thread to inherit, which then takes none of
 /// the application's. Faults stay open: the application may handle them, and blocked they kill.
-class FARSIDE_API SignalBlock : Pinned {
+class FARSIDE_API SignalBlock : NonMovable {
 public:
     SignalBlock() noexcept;
     ~SignalBlock();
@@ -62,7 +62,7 @@ private:
 /// Gives the application back, at the end of the scope, every signal handler and the alternate
 /// stack that it had at the start. Network libraries seize them when loaded or first used.
 /// It is a SignalBlock too, for the threads that a library starts.
-class FARSIDE_API SignalGuard : Pinned {
+class FARSIDE_API SignalGuard : NonMovable {
 public:
     SignalGuard();
     ~SignalGuard();

@@ -12,7 +12,7 @@ namespace farside::osc {
 
 /// Everything that passes over a transport between this rank and one other, for one window.
 /// It exists only once something does.
-class Conversation final : private Chore, Pinned {
+class Conversation final : private Chore, NonMovable {
 public:
     Conversation(Switchboard& board, const Members& members, OwnMemory& memory, int peer) noexcept
         : channel(board, members, peer),

@@ -34,7 +34,7 @@ Identity make_identity(const HostConfig& config, const Settings& settings) {
 }
 
 /// Drops a lock for its scope.
-class Unlocked : Pinned {
+class Unlocked : NonMovable {
 public:
     explicit Unlocked(Progress& progress) noexcept : progress_(progress) { progress_.unlock(); }
     ~Unlocked() { progress_.lock(); }

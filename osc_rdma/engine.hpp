@@ -73,7 +73,7 @@ public:
 
 /// What windows share: transports, progress and the lock that guards them.
 /// Load and store need none of it, and so take no lock. Members that need the lock assert so.
-class Engine final : private btl::PortListener, private Progress::Work, Pinned {
+class Engine final : private btl::PortListener, private Progress::Work, NonMovable {
 public:
     static constexpr unsigned ticks_per_timeout = 8;
 
@@ -187,7 +187,7 @@ private:
     using Clock = std::chrono::steady_clock;
 
     /// Adds its lifetime to the time spent waiting, if anyone wants to know.
-    class Stopwatch : Pinned {
+    class Stopwatch : NonMovable {
     public:
         explicit Stopwatch(Engine& engine) noexcept {
             if (!engine.tally_.times_waits.load(std::memory_order_relaxed)) return;

@@ -10,7 +10,7 @@ class Conversation;
 
 /// Where a window's messages arrive: it keeps the conversations, waits for them, and knows whether
 /// the window has failed. It is made and destroyed without the engine's lock, and used with it.
-class Switchboard final : public Recipient, Pinned {
+class Switchboard final : public Recipient, NonMovable {
 public:
     Switchboard(Engine& engine, const Members& members, OwnMemory& memory);
     ~Switchboard();
@@ -94,7 +94,7 @@ public:
 
 private:
     /// One thread's. It costs next to nothing until it is long, unless it is observed.
-    class Wait : Pinned {
+    class Wait : NonMovable {
     public:
         Wait(Switchboard& board, Cause cause, int peer) noexcept
             : board_(board), call_(board.call_), cause_(cause), peer_(peer) {

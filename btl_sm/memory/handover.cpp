@@ -20,7 +20,7 @@ namespace farside::btl::sm {
 namespace {
 
 /// One byte, with room for the descriptors of a whole arena.
-struct Parcel : Pinned {
+struct Parcel : NonMovable {
     Parcel() {
         header.msg_iov = &body;
         header.msg_iovlen = 1;

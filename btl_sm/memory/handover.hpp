@@ -18,7 +18,7 @@ Descriptor obtain_segment(const SharedAddress& address);
 
 /// A sleeping thread that gives an arena's descriptors to any process of the same user. It serves
 /// those to whom /proc is closed: the owner is not dumpable, or is in another namespace.
-class HandoverServer : Pinned {
+class HandoverServer : NonMovable {
 public:
     /// Called on the server's thread.
     using ListDescriptors = std::function<std::vector<int>()>;

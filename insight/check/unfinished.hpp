@@ -8,7 +8,7 @@ namespace farside::insight {
 
 /// This rank's unfinished operations on one window: checks them against each other, and watches
 /// their buffers. Calls need the casebook's mutex.
-class Unfinished : Pinned {
+class Unfinished : NonMovable {
 public:
     struct Target {
         std::deque<Deed> deeds;

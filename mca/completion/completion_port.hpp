@@ -24,7 +24,7 @@ struct Wishes {
 /// A port whose operations end in a completion queue and in counters, not in callbacks. It is built
 /// on Port, so it works alike on every BTL, and a plain port pays nothing for it. Its owner
 /// serialises calls; the queue and the counters may be read and awaited from any thread.
-class FARSIDE_API CompletionPort final : PortListener, Pinned {
+class FARSIDE_API CompletionPort final : PortListener, NonMovable {
 public:
     /// `queue` must outlive the port. A `listener` takes messages and lost peers at once, in place
     /// of

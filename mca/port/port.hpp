@@ -77,7 +77,7 @@ struct RailTraffic {
 /// What every user of a BTL needs, written once: a context on each of a component's devices (its
 /// rails), a backlog in place of `try_again`, local registration, and splitting and striping.
 /// The BTL contract's rules on threads, order and callbacks hold for a port as for a context.
-class FARSIDE_API Port : Pinned {
+class FARSIDE_API Port : NonMovable {
 public:
     /// Opens the component's devices, nearest first. Throws, with the cause, if none carries
     /// messages.

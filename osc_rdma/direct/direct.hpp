@@ -13,7 +13,7 @@
 namespace farside::osc {
 
 /// Holds accumulate locks until the end of its scope.
-class AccumulateGuard : Pinned {
+class AccumulateGuard : NonMovable {
 public:
     /// take() throws if a holder hasn't let go within `patience`, unless that is 0.
     AccumulateGuard(AccumulateLocks locks, std::chrono::seconds patience) noexcept

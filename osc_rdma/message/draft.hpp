@@ -8,7 +8,7 @@ namespace farside::osc {
 /// A message being written, with room left for its header. It is written straight into a
 /// transport's fragment, or into a spill while the pool is empty, so that nobody waits for one:
 /// the origins' credit already bounds how many there can be.
-class Draft : Pinned {
+class Draft : NonMovable {
 public:
     Draft() = default;
     ~Draft() { discard(); }

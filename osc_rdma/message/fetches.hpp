@@ -9,7 +9,7 @@ namespace farside::osc {
 
 /// Where the data that one target owes this rank is to go. Replies come in the order of the
 /// requests, so they carry nothing but the data.
-class Fetches : Pinned {
+class Fetches : NonMovable {
 public:
     Fetches() = default;
     ~Fetches() { fail_all(Status::wrong_epoch); }

@@ -16,7 +16,7 @@ namespace farside::osc {
 /// poll. Every message has a cost, its size plus that of its reply, and a mark is the total cost up
 /// to some message. Confirmations move a mark forward, which both completes operations and returns
 /// credit: the cost in flight is bounded, and with it the memory that either side needs.
-class Origin final : private Chore, Pinned {
+class Origin final : private Chore, NonMovable {
 public:
     using Mark = std::uint64_t;
 

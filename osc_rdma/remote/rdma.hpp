@@ -7,7 +7,7 @@
 namespace farside::osc {
 
 /// Sends one window's operations to one target by a transport's put, get and atomics.
-class Rdma final : private Flight::Owner, Pinned {
+class Rdma final : private Flight::Owner, NonMovable {
 public:
     using Mark = std::size_t;
 

@@ -10,7 +10,7 @@ namespace farside::osc {
 /// Speaks for a window. When a wait on it has lasted too long, it asks all its ranks for their
 /// accounts, and explains what they say. Those that it has asked then keep quiet.
 /// It is made and destroyed without the engine's lock.
-class Witness final : public Inspector, private Onlooker, private Chore, Pinned {
+class Witness final : public Inspector, private Onlooker, private Chore, NonMovable {
 public:
     Witness(const WindowConfig& config, const Members& members, Switchboard& board,
             const Epochs& epochs);

@@ -9,7 +9,7 @@ namespace farside::osc {
 /// A window's synchronisation: which epochs are open, and to whom. An epoch on many ranks opens
 /// each of them at its first operation, so that the others cost nothing.
 /// Calls need the engine's lock, and mean what Window's namesakes do.
-class Epochs final : private LockRequester, Pinned {
+class Epochs final : private LockRequester, NonMovable {
 public:
     Epochs(Members& members, Switchboard& board, DirectPath& direct)
         : members_(members),

@@ -10,7 +10,7 @@ namespace farside::osc {
 
 /// What this rank opens to the others in one window. Its regions and counters need the engine's
 /// lock; the rest is fixed once the window is made.
-class OwnMemory : Pinned {
+class OwnMemory : NonMovable {
 public:
     OwnMemory() = default;
     ~OwnMemory() {
