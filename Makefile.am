@@ -12,7 +12,7 @@ AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidde
 # Nothing of ours is ever unloaded: class descriptors and threads outlive a dlclose. libfarside is
 # beside a plugin as built, and one or two folders above it as installed.
 LIBRARY_LDFLAGS = -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN' \
-    -Wl,--version-script=$(top_srcdir)/config/hidden.map
+    -Wl,--version-script=$(top_srcdir)/config/hidden.map,--exclude-libs=libstdc++.a,--gc-sections
 # Named behind libtool's back, which would otherwise link every plugin again to install it.
 PLUGIN_LDFLAGS = -module -avoid-version -shared $(LIBRARY_LDFLAGS) \
     -Wl,--push-state,--no-as-needed,.libs/libfarside.so,--pop-state \

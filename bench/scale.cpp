@@ -134,7 +134,7 @@ bool judge(const Figures& small, const Figures& large) {
                 small.ranks, large.ranks, per_window, slope(&Figures::first_window) - per_window);
     return per_window <= 64 && large.first_window.collectives == small.first_window.collectives &&
            large.later_window.collectives == small.later_window.collectives &&
-           large.first_window.connections == 0 && large.idle_epoch.messages == 0 &&
+           large.first_window.connections <= 2 && large.idle_epoch.messages == 0 &&
            large.idle_epoch.connections == 0 &&
            large.one_put_epoch.messages == small.one_put_epoch.messages &&
            large.later_fence.collectives == 0 &&

@@ -43,6 +43,9 @@ public:
     Posted atomic(Endpoint& peer, const Atomic& atomic, RemoteAddress word, std::uint64_t& result,
                   Completion& done) noexcept override;
 
+    bool is_alive(btl::Endpoint& /*peer*/, std::chrono::seconds /*silence*/) noexcept override {
+        return true;
+    }
     void recall(Endpoint& endpoint) noexcept override;
 
     unsigned progress() noexcept override;

@@ -39,7 +39,7 @@ Context::Context(Device& device, const Limits& limits, const ContextConfig& conf
     : device_(device),
       limits_(limits),
       name_(config.name),
-      address_{node_id(), doorbell_domain(), doorbell_.id(), random_word(), {}, 0},
+      address_{node_id(), network_stack_id(), doorbell_.id(), random_word(), {}, 0},
       reception_{*config.receiver, doorbell_, address_.secret},
       short_pool_(pool_of(Ring::max_body, 8, limits.max_fragments, fragment_memory_, short_pool_)),
       long_pool_(pool_of(device.capabilities.max_message, 2, limits.max_fragments, fragment_memory_,
@@ -52,7 +52,7 @@ Context::Context(Device& device, const Limits& limits, const ContextConfig& conf
     try {
         // If there is no room even for the first fragments, say so now rather than in mid-flight.
         for (auto* pool : {&short_pool_, &long_pool_}) pool->get()->recycle();
-        inbox_ = new (arena.allocate(sizeof(Inbox))) Inbox;
+        inbox_ = new (arena.allocate_pooled(sizeof(Inbox))) Inbox;
     } catch (...) {
         leave_remains();
         throw;
@@ -67,7 +67,7 @@ Context::~Context() {
     read_letters();
     for (const RingReader& reader : readers_) reader.nudge_sender(doorbell_);
     inbox_->state = Inbox::State::closed;
-    Arena::instance().clear(whole_pages(inbox_->mailbox.bulk()));
+    Arena::instance().discard(inbox_->mailbox.bulk());
 
     for (const auto& [address, peer] : endpoints_) {
         if (peer->unsettled) let_peer_finish_chunk(*peer);
@@ -101,6 +101,10 @@ bool Context::reaches(ByteView address) const {
     if (address.size() != sizeof(Address)) return false;
     const auto peer = load<Address>(address.data());
     return peer.node == address_.node && peer.doorbell_domain == address_.doorbell_domain;
+}
+
+bool Context::is_alive(btl::Endpoint& peer, std::chrono::seconds /*silence*/) noexcept {
+    return Doorbell::exists(static_cast<Endpoint&>(peer).address.doorbell);
 }
 
 btl::Endpoint& Context::connect(ByteView address) {

@@ -44,6 +44,8 @@ public:
                Completion& done) noexcept override;
 
     // progress.cpp
+    [[nodiscard]] bool is_alive(btl::Endpoint& peer,
+                                std::chrono::seconds silence) noexcept override;
     unsigned progress() noexcept override;
     [[nodiscard]] bool busy() const noexcept override;
     [[nodiscard]] Sleep prepare_to_sleep() noexcept override;

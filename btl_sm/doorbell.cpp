@@ -1,7 +1,5 @@
 #include "btl_sm/doorbell.hpp"
 
-#include <sys/stat.h>
-
 #include <array>
 #include <cerrno>
 
@@ -49,11 +47,6 @@ bool Doorbell::exists(std::uint64_t id) noexcept {
     const SocketName name(id);
     const Descriptor probe = datagram_socket();
     return connect(probe.get(), name.get(), name.size()) == 0 || errno != ECONNREFUSED;
-}
-
-std::uint64_t doorbell_domain() noexcept {
-    struct stat status {};
-    return stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
 }
 
 }  // namespace farside::btl::sm

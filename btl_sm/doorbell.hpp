@@ -25,7 +25,4 @@ private:
     Descriptor socket_;
 };
 
-/// Equal for processes that can ring each other's doorbells: names their network namespace.
-std::uint64_t doorbell_domain() noexcept;
-
 }  // namespace farside::btl::sm

@@ -71,7 +71,7 @@ public:
     Chunk acquire(std::size_t size) override {
         chunks_.push_back(nullptr);
         try {
-            chunks_.back() = Arena::instance().allocate(size);
+            chunks_.back() = Arena::instance().allocate_pooled(size);
         } catch (...) {
             chunks_.pop_back();
             throw;

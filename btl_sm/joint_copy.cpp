@@ -28,9 +28,8 @@ Copy chunks_of(const Copy& whole, std::uint32_t first, std::uint32_t end) noexce
 
 void JointCopy::offer(const Copy& transfer, const Key& key, std::uint64_t offset) noexcept {
     const auto local = transfer.local;
-    const Location origin{
-        reinterpret_cast<std::uintptr_t>(local.data()),
-        Arena::instance().locate(local.data(), local.size()).value_or(SharedAddress{})};
+    const Location origin{reinterpret_cast<std::uintptr_t>(local.data()),
+                          Arena::instance().viewable_address(local.data(), local.size())};
     job_ = {key, offset, local.size(), origin, transfer.direction};
     const std::uint32_t chunks = chunk_count(local.size());
     settled_from_.store(chunks, std::memory_order_relaxed);

@@ -40,7 +40,8 @@ private:
         using Batch = std::array<Seal, 512>;
         total_ += std::tuple_size_v<Batch>;
         free_.reserve(std::bit_ceil(total_));  // so that give_back() can't fail
-        for (Seal& seal : *new (arena.allocate(sizeof(Batch))) Batch{}) free_.push_back(&seal);
+        for (Seal& seal : *new (arena.allocate_pooled(sizeof(Batch))) Batch{})
+            free_.push_back(&seal);
     }
 
     std::mutex mutex_;
@@ -79,7 +80,7 @@ SealedRegion::SealedRegion(std::span<std::byte> memory, std::uint64_t secret,
 
     const Arena& arena = Arena::instance();
     const Location location{reinterpret_cast<std::uintptr_t>(start),
-                            arena.locate(start, size).value_or(SharedAddress{})};
+                            arena.viewable_address(start, size)};
     const Key contents{location, size, serial, arena.address_of(seal_)};
     store(key.data(), contents);
     seal_->store(contents.digest(secret));

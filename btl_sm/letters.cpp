@@ -54,7 +54,7 @@ bool Context::open_ring(Endpoint& peer) noexcept {
     Arena& arena = Arena::instance();
     std::byte* memory = nullptr;
     try {
-        memory = arena.allocate(sizeof(Ring));
+        memory = arena.allocate_pooled(sizeof(Ring));
     } catch (const std::exception& error) {
         explain(Topic::btl, "sm: a busy peer gets no ring: ", error.what());
     }

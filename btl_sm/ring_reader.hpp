@@ -49,7 +49,7 @@ private:
     std::uint64_t source_;
     Inbox* source_inbox_;
     std::uint64_t loan_segment_ = 0;  ///< of the last loan, and the next is likely the same
-    Extent loan_memory_;
+    Memory loan_memory_;
     PeerMemory source_memory_;
 };
 

@@ -56,7 +56,7 @@ Context::Context(Address address, const ContextConfig& config)
         fail(failure.status, "cannot listen: ", failure.text);
     }
     address_.identity.secret = commons_.secret;
-    address_.identity.node = node_id();
+    address_.identity.node = network_stack_id();
     address_.identity.port = listener_.port;
     address_.identity.bell_port = bell_.port;
 }
@@ -172,6 +172,11 @@ Posted Context::put(Endpoint& peer, LocalSpan from, RemoteAddress to, Completion
 Posted Context::get(Endpoint& peer, LocalSpan to, RemoteAddress from, Completion& done) noexcept {
     return transfer(peer, to.size, from,
                     [&](Stream& stream, const Aim& aim) { return stream.get(to, aim, done); });
+}
+
+bool Context::is_alive(Endpoint& peer, std::chrono::seconds silence) noexcept {
+    const Connection* connection = static_cast<Peer&>(peer).connection;
+    return connection && kernel_answers(connection->number(), silence);
 }
 
 void Context::recall(Endpoint& peer) noexcept {

@@ -60,6 +60,7 @@ public:
                Completion& done) noexcept override;
     Posted get(Endpoint& peer, LocalSpan to, RemoteAddress from,
                Completion& done) noexcept override;
+    [[nodiscard]] bool is_alive(Endpoint& peer, std::chrono::seconds silence) noexcept override;
     void recall(Endpoint& peer) noexcept override;
     /// Closes a key, and every connection that is in the middle of using it.
     void revoke(std::uint64_t key) noexcept;

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "btl_tcp/ports.hpp"
+
 namespace farside::btl::tcp {
 namespace {
 
@@ -33,15 +35,6 @@ void set_option(const Descriptor& socket, int level, int option, int value) noex
     setsockopt(socket.get(), level, option, &value, sizeof value);
 }
 
-std::optional<std::uint64_t> port_setting(const std::string& name) {
-    const std::optional<std::string> text = mca::user_setting(name);
-    if (!text) return std::nullopt;
-    const std::optional<std::uint64_t> number = mca::parse_number(*text);
-    if (!number || *number > UINT16_MAX)
-        fail(Status::bad_argument, name, " is \"", *text, "\", but must be from 0 to 65535");
-    return number;
-}
-
 }  // namespace
 
 Place::Place(const Network& host, std::uint16_t port) noexcept {
@@ -59,12 +52,7 @@ Bound::Bound(const Network& host, int type) : socket(open_socket({host, 0}, type
     };
     if (!socket) refuse("");
 
-    const char* family = host.size == sizeof(in_addr) ? "_v4" : "_v6";
-    const std::string first_name = concat("btl_tcp_port_min", family);
-    const std::uint64_t first = port_setting(first_name).value_or(0);
-    const std::uint64_t count =
-        port_setting(concat("btl_tcp_port_range", family)).value_or(UINT16_MAX);
-    const std::uint64_t end = std::min<std::uint64_t>(first + count, UINT16_MAX + 1);
+    const auto [first, end, setting] = users_ports(host);
     // So that a narrow range isn't used up by the last job's closed connections.
     if (type == SOCK_STREAM && first != 0) set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     for (std::uint64_t next = first;;) {
@@ -75,7 +63,7 @@ Bound::Bound(const Network& host, int type) : socket(open_socket({host, 0}, type
             set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
         }
         if (first == 0) refuse("");
-        if (++next >= end) refuse(concat(" within the ports from ", first_name));
+        if (++next >= end) refuse(concat(" within the ports from ", setting));
     }
     if (type == SOCK_STREAM) {
         set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);  // which its connections inherit
@@ -103,6 +91,16 @@ Descriptor dial(const Place& place) noexcept {
 Descriptor accept_caller(const Descriptor& listener) noexcept {
     return open_within_limit(
         [&] { return accept4(listener.get(), nullptr, nullptr, socket_flags); });
+}
+
+bool kernel_answers(int socket, std::chrono::seconds silence) noexcept {
+    tcp_info state{};
+    socklen_t size = sizeof state;
+    if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &state, &size) != 0) return false;
+    // Once the peer's buffers are full, the kernel asks ever more seldom.
+    const bool is_ignored = state.tcpi_retransmits != 0 || state.tcpi_probes > 1;
+    return state.tcpi_state == TCP_ESTABLISHED &&
+           !(is_ignored && std::chrono::milliseconds(state.tcpi_last_ack_recv) >= silence / 2);
 }
 
 Failure failure_of(int error_number) noexcept {

@@ -42,4 +42,7 @@ Descriptor accept_caller(const Descriptor& listener) noexcept;
 
 Failure failure_of(int error_number) noexcept;
 
+/// Whether the kernel at the far end acknowledges what is sent, as it does for a stopped process.
+bool kernel_answers(int socket, std::chrono::seconds silence) noexcept;
+
 }  // namespace farside::btl::tcp

@@ -19,6 +19,9 @@ public:
     [[nodiscard]] Bytes address() const override { return address_; }
     [[nodiscard]] bool reaches(ByteView address) const override;
     btl::Endpoint& connect(ByteView address) override { return endpoints_.request(address); }
+    bool is_alive(btl::Endpoint& /*peer*/, std::chrono::seconds /*silence*/) noexcept override {
+        return true;
+    }
     void recall(btl::Endpoint& endpoint) noexcept override;
     unsigned progress() noexcept override;
     [[nodiscard]] bool busy() const noexcept override;

@@ -32,6 +32,9 @@ public:
     Posted atomic(Endpoint& peer, const Atomic& operation, RemoteAddress word,
                   std::uint64_t& result, Completion& done) noexcept override;
 
+    bool is_alive(btl::Endpoint& /*peer*/, std::chrono::seconds /*silence*/) noexcept override {
+        return true;
+    }
     unsigned progress() noexcept override;
     [[nodiscard]] bool busy() const noexcept override;
     [[nodiscard]] Sleep prepare_to_sleep() noexcept override;

@@ -25,6 +25,16 @@ AC_MSG_RESULT([$farside_links])
 AS_IF([test "$farside_links" = yes], [$2], [$3])
 ])
 
+# FARSIDE_PRIVATE_RUNTIME
+# Each library gets a hidden copy of what it needs of the C++ runtime. With the shared one it would call
+# the program's operator new, and depend on which runtime the program has loaded, if any.
+AC_DEFUN([FARSIDE_PRIVATE_RUNTIME], [
+FARSIDE_IF_LINKS([-static-libstdc++ -static-libgcc], [],
+                 [AC_MSG_ERROR([$CXX lacks a static C++ runtime. Install it (Red Hat: libstdc++-static).])])
+STATIC_RUNTIME_LDFLAGS="-static-libstdc++ -static-libgcc -Wl,--as-needed"
+postdeps_CXX=$(echo "$postdeps_CXX" | $SED 's/-lstdc++/-l:libstdc++.a/')
+])
+
 # FARSIDE_BUILD_OPTIONS
 # Defines WERROR_FLAGS, SANITIZER_FLAGS, UNIT_FLAGS and STATIC_RUNTIME_LDFLAGS.
 AC_DEFUN([FARSIDE_BUILD_OPTIONS], [
@@ -49,8 +59,7 @@ AS_CASE([$enable_sanitizer],
 AC_SUBST([SANITIZER_FLAGS])
 
 AS_IF([test "$enable_sanitizer" = no],
-      [FARSIDE_IF_LINKS([-static-libstdc++ -static-libgcc],
-                        [STATIC_RUNTIME_LDFLAGS="-static-libstdc++ -static-libgcc -Wl,--as-needed"])],
+      [FARSIDE_PRIVATE_RUNTIME],
       [FARSIDE_IF_LINKS([$SANITIZER_FLAGS], [SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer"],
                         [AC_MSG_ERROR([$CXX lacks the runtime of the $enable_sanitizer sanitizer.])])])
 AC_SUBST([STATIC_RUNTIME_LDFLAGS])

@@ -33,7 +33,8 @@ void Recorder::on_wait(osc::Cause cause, int rank, std::chrono::nanoseconds time
         const Statement& statement = stay->visit_.statement;
         const Nanoseconds end = now();
         const std::lock_guard guard(mutex_);
-        if (meter_ && statement.call == Call::lock && rank == stay->visit_.rank)
+        if (meter_ && (statement.call == Call::lock || statement.call == Call::lock_all) &&
+            rank == stay->visit_.rank)
             meter_->begin_tenure({statement, stay->visit_.start, stay->exclusive_}, rank);
         if (meter_) meter_->count_wait(statement, cause, rank, time.count());
         if (!timeline_) return;
@@ -45,12 +46,7 @@ void Recorder::on_wait(osc::Cause cause, int rank, std::chrono::nanoseconds time
 void Recorder::follow_epochs(const Visit& visit, bool exclusive, std::span<const int> targets) {
     const Epoch epoch{visit.statement, visit.end, exclusive};
     const auto many = epochs_.find(on_many);
-    if (visit.is_operation()) {
-        // MPI_Win_lock_all takes each lock as it is needed.
-        if (meter_ && many != epochs_.end() && many->second.opening.call == Call::lock_all)
-            meter_->begin_tenure({many->second.opening, visit.start}, visit.rank);
-        return;
-    }
+    if (visit.is_operation()) return;
     const auto open = [&](int key) {
         if (many != epochs_.end() && many->second.opening.call == Call::fence)
             end_epoch(on_many, visit.start);

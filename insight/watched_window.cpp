@@ -139,10 +139,9 @@ void WatchedWindow::lock(osc::LockKind kind, int rank, Assertions assertions) {
 }
 
 void WatchedWindow::lock_all(Assertions assertions) {
-    const int self = inspector().rank();
     Recorder::Stay stay(recorder_, {{call_site(), Call::lock_all}});
     inner_->lock_all(assertions);
-    stay.end(std::span(&self, assertions.no_check ? 0 : 1));
+    stay.end(std::span(&osc::no_rank, assertions.no_check ? 0 : 1));
 }
 
 void WatchedWindow::completing(Call call, void (Window::*end)()) {

@@ -70,6 +70,7 @@ public:
     }
     void wait_notify(int index, std::uint64_t threshold) override;
 
+    bool has_open_epoch() override { return inner_->has_open_epoch(); }
     void close() override;
 
 private:

@@ -30,6 +30,12 @@ protected:
 /// The host's own request, opaque to the engine.
 struct HostRequest;
 
+/// How bad a wrong call is that can be carried out within the window, as some MPIs do.
+enum class Slip : std::uint8_t {
+    harmless,
+    serious,  ///< drops data, or breaks the rules of epochs or of attaching
+};
+
 class Host {
 public:
     /// Lets the host's traffic move while the engine waits. May call osc::Module::progress().
@@ -42,6 +48,11 @@ public:
     /// Says that the machine has turned out to have more ranks than CPUs, so that the host's own
     /// waits should yield too.
     virtual void on_crowding() noexcept {}
+    /// Whether a call is to be carried out in spite of `what`, of which the host warns. Of the
+    /// engine it may call only the window's Inspector.
+    virtual bool tolerates(void* /*window_handle*/, Slip slip, const char* /*what*/) {
+        return slip == Slip::harmless;
+    }
     /// What the program calls a window; empty if nothing. Must not call the engine.
     virtual std::string window_name(void* /*window_handle*/) { return {}; }
 

@@ -110,6 +110,8 @@ public:
     [[nodiscard]] virtual int rank() const noexcept = 0;
     [[nodiscard]] virtual int size() const noexcept = 0;
     [[nodiscard]] virtual Member member(int rank) const noexcept = 0;
+    /// Whether no rank of this node has asked with that hash before. It takes no lock.
+    [[nodiscard]] virtual bool is_first_to_warn(std::uint64_t hash) const noexcept = 0;
     /// One that refuses everything, so that a host makes each call in full.
     [[nodiscard]] virtual DirectPath& closed_path() const noexcept = 0;
     /// Before the window's first call.

@@ -185,6 +185,15 @@ InterfaceRules users_interface_rules(bool single_node) {
     const std::string exclude = mca::user_setting("btl_tcp_if_exclude").value_or("");
     const bool open_mpi_default = exclude == "127.0.0.1/8,sppp";
     if (rules.include.empty() && !open_mpi_default) rules.exclude = mca::parse_list(exclude);
+    const std::string devices =
+        environment("UCX_NET_DEVICES")
+            .value_or(environment("MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE").value_or(""));
+    if (!trim(devices).starts_with('^')) {
+        rules.preferred = mca::parse_list(devices);
+    } else if (rules.include.empty()) {
+        std::ranges::copy(mca::parse_list(trim(devices).substr(1)),
+                          std::back_inserter(rules.exclude));
+    }
     return rules;
 }
 
@@ -216,6 +225,16 @@ std::vector<Interface> choose_interfaces(const std::vector<Interface>& available
         chosen.insert(chosen.end(), loopback.begin(), loopback.end());
     } else if (rules.single_node && (!loopback.empty() || rules.exclude.empty())) {
         chosen = std::move(loopback);
+    } else {
+        chosen.insert(chosen.end(), loopback.begin(), loopback.end());
+        // With host names of their own, a job's ranks may seem to be apart and have only loopback.
+        std::vector<Interface> preferred =
+            select(chosen, [&](const Interface& each) { return is_listed(each, rules.preferred); });
+        if (!preferred.empty()) {
+            chosen = std::move(preferred);
+        } else if (chosen.size() > loopback.size()) {
+            chosen.resize(chosen.size() - loopback.size());
+        }
     }
     if (chosen.empty()) fail_for_lack_of_interfaces(available, rules);
     return chosen;

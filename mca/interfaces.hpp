@@ -47,9 +47,11 @@ struct InterfaceRules {
     std::vector<std::string> exclude;  ///< btl_tcp_if_exclude
     std::string only;                  ///< FI_TCP_IFACE or the like
     bool single_node = false;
+    std::vector<std::string> preferred{};  ///< the MPI's own devices, which count where they exist
 };
 
-/// The rules in force. Either of FI_TCP_IFACE and FI_NET_IFACE gives `only`.
+/// The rules in force. Either of FI_TCP_IFACE and FI_NET_IFACE gives `only`, and UCX_NET_DEVICES
+/// `preferred`.
 FARSIDE_API InterfaceRules users_interface_rules(bool single_node);
 
 /// The interfaces to listen on, with one address each and loopback last.

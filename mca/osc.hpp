@@ -23,6 +23,7 @@ struct WindowConfig {
     void* base = nullptr;  ///< for `create`
     std::size_t size = 0;
     std::uint32_t displacement_unit = 1;
+    std::size_t alignment = 0;      ///< of allocated memory, if it matters; a power of two
     bool noncontiguous = false;     ///< alloc_shared_noncontig
     bool single_intrinsic = false;  ///< acc_single_intrinsic
     void* handle = nullptr;         ///< the host's name for the window
@@ -126,6 +127,8 @@ public:
     virtual std::uint64_t reset_notify_value(int index) = 0;
     virtual void wait_notify(int index, std::uint64_t threshold) = 0;
 
+    /// Whether close() would find fault with an epoch.
+    [[nodiscard]] virtual bool has_open_epoch() = 0;
     /// The collective part of MPI_Win_free. After Status::wrong_epoch the window is as it was.
     /// Dropping the last reference, with or without this call, frees the window and never blocks.
     virtual void close() = 0;
@@ -135,18 +138,32 @@ public:
 /// its own to them, and can stand in for an engine that won't start.
 inline constexpr std::size_t introduction_size = 144;
 
+/// What each rank throws when a window can't be made. They agree on the status, which is that of
+/// the lowest rank that failed.
+class FARSIDE_API CreationError : public Error {
+public:
+    CreationError(const Error& cause, bool is_culprit, bool is_final)
+        : Error(cause), is_culprit(is_culprit), is_final(is_final) {}
+
+    bool is_culprit;  ///< only that rank has the reason
+    bool is_final;    ///< no other engine could make the window either
+};
+
 /// One process's engine. It must outlive its windows; destroying it joins its thread.
 class FARSIDE_API Module : public Object {
     OBJ_CLASS(Module, Object);
 
 public:
-    /// Collective. Either all ranks get a window or all throw, and one of them has told the user
-    /// why.
+    /// Collective. Either all ranks get a window or all throw CreationError.
     virtual Ref<Window> create_window(Communicator& communicator, const WindowConfig& config) = 0;
 
     /// Serves peers and completes the host's requests; returns how many things it did. The host
     /// calls it whenever it waits or polls.
     virtual unsigned progress() noexcept = 0;
+
+    /// Turns HostConfig::thread_multiple on, while at most one other thread calls the engine. The
+    /// host tells the DirectPath of each window that exists.
+    virtual void allow_threads() = 0;
 
     [[nodiscard]] virtual Statistics statistics() const = 0;
     [[nodiscard]] virtual std::vector<TransportUse> routes() = 0;

@@ -134,7 +134,10 @@ std::string Output::objection_to(std::string_view text) const {
     return concat("it must be true, false or a file's name; if it is that, write ./", text);
 }
 
-std::string Text::get() const { return user_setting(name).value_or(std::string(default_value)); }
+std::string Text::get() const {
+    return objection ? accepted_text(*this)
+                     : user_setting(name).value_or(std::string(default_value));
+}
 
 std::vector<std::string> List::get() const {
     return parse_list(user_setting(name).value_or(std::string(default_value)));

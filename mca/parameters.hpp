@@ -23,6 +23,10 @@ inline constexpr Text host{
                     : "give auto, component or pmpi";
      }}};
 
-inline constexpr std::array<const Parameter*, 2> all{&component_path, &host};
+inline constexpr Flag require{
+    {"farside_require", "false",
+     "End the job, saying why, rather than leave a window to the MPI's own stack"}};
+
+inline constexpr std::array<const Parameter*, 3> all{&component_path, &host, &require};
 
 }  // namespace farside::mca::parameters

@@ -23,16 +23,17 @@ public:
             add(totals.bytes, bytes);
         }
 
-        /// For calls that programs spin on: how many may yet skip progress, and how many last
-        /// could.
-        unsigned skips_left;
-        unsigned skips_allowed;
+        // For calls that programs spin on.
+        unsigned skips_left;     ///< before the next look at the clock
+        unsigned skips_later;    ///< after that, unless it has moved
+        unsigned skips_allowed;  ///< both, as of the last progress
+        unsigned clock;          ///< likewise
         decltype(Statistics::traffic) traffic;
         std::array<std::byte, cache_line> gap;
     };
 
-    explicit Tally(bool several_threads) {
-        if (!several_threads) return;
+    void allow_threads() {
+        if (crowd_) return;
         // From calloc, so that unused sheets cost no pages.
         crowd_.reset(static_cast<Crowd*>(std::calloc(1, sizeof(Crowd))));
         if (!crowd_) throw std::bad_alloc();

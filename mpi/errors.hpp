@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "mca/host.hpp"
 #include "mca/inspection.hpp"
 #include "opal/error.hpp"
 
@@ -38,8 +39,14 @@ inline void require(const void* output, const char* name) {
 
 int error_class(Status status) noexcept;
 
-/// In MPI_COMM_WORLD. The first call must come while MPI is running.
+/// For the host, as soon as MPI is running.
+void note_world_group(MPI_Group world) noexcept;
+// In the job.
 int world_rank() noexcept;
+int world_size() noexcept;
+
+/// For a host's quiet_communicator(), in the World model.
+MPI_Comm make_quiet_communicator();
 
 /// Writes a message that begins with this rank and its node.
 void warn_as_rank(std::string_view message) noexcept;
@@ -52,9 +59,13 @@ using osc::Call;
 /// An MPI names only an error's class, so this gives the cause: always if the window's handler is
 /// the fatal one or the user asked for verbosity, and otherwise the first few times. Without a
 /// call, a request has failed.
-void explain_error(MPI_Win win, std::string_view cause, std::optional<Call> call = {}) noexcept;
+void explain_error(const Window& window, std::string_view cause,
+                   std::optional<Call> call = {}) noexcept;
 
-/// Explains and raises `error`.
+/// As Host's. A serious slip is tolerated only where the error would end the job.
+bool tolerates(const Window& window, Slip slip, const char* what);
+
+/// Explains `error`, and returns its class.
 [[gnu::cold]] int report_error(Call call, Window& window, const std::exception& error);
 
 /// Runs the body of an MPI call on `window`, and returns what the call does.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "btl_ofi/parameters.hpp"
@@ -41,15 +42,30 @@ inline constexpr mca::Flag eager_gets{
     {"osc_farside_eager_gets", "false",
      "Complete every get and fetch before returning, for a program that reads results too early"}};
 
-inline constexpr std::array<const mca::Parameter*, 8> all{
-    &priority,           &report,    &trace, &check, &explained_errors, &check_leaks,
-    &coarray_workaround, &eager_gets};
+/// In the order of osc::Flavor.
+inline constexpr std::array<std::string_view, 4> flavor_names{"create", "allocate", "shared",
+                                                              "dynamic"};
+inline constexpr mca::Text leave_to_mpi{
+    {"osc_farside_leave_to_mpi", "",
+     "Flavors of window that the MPI's own stack is to serve, between commas: create, allocate, "
+     "shared or dynamic",
+     [](const mca::Parameter& /*self*/, std::string_view text) -> std::string {
+         const auto is_flavor = [](const auto& name) {
+             return std::ranges::count(flavor_names, name) != 0;
+         };
+         return std::ranges::all_of(mca::parse_list(lower_case(text)), is_flavor)
+                    ? ""
+                    : "give some of create, allocate, shared and dynamic";
+     }}};
+
+inline constexpr std::array<const mca::Parameter*, 9> all{
+    &priority,           &report,     &trace,       &check, &explained_errors, &check_leaks,
+    &coarray_workaround, &eager_gets, &leave_to_mpi};
 
 inline constexpr mca::Flag shared_alloc_mem{
-    {"mpool_farside_enable", "true",
+    {"mpool_farside_enable", "false",
      "Take MPI_Alloc_mem's memory from shared memory, so that the node's other ranks reach windows "
-     "on it by load and store. After fork the child's stores stay its own, but it may see the "
-     "parent's later ones."}};
+     "on it by load and store. The info key farside_shared does that for one call."}};
 
 inline constexpr std::array<const mca::Parameter*, 1> of_memory{&shared_alloc_mem};
 

@@ -8,10 +8,12 @@
 #include "mpi/errors.hpp"
 #include "mpi/host.hpp"
 #include "mpi/report/watching.hpp"
-#include "mpi/window/window.hpp"
+#include "mpi/window/missing_ranks.hpp"
+#include "mpi/window/table.hpp"
 #include "opal/build.hpp"
 #include "opal/log.hpp"
 #include "opal/topology.hpp"
+#include "osc_rdma/direct/direct_path.hpp"
 
 namespace farside::mpi::runtime {
 namespace {
@@ -25,6 +27,9 @@ class Seams final : public Host {
         host::complete_request(*request, status);
     }
     void on_crowding() noexcept override { host::on_crowding(); }
+    bool tolerates(void* window, Slip slip, const char* what) override {
+        return mpi::tolerates(*static_cast<Window*>(window), slip, what);
+    }
     std::string window_name(void* window) override { return static_cast<Window*>(window)->name(); }
 };
 
@@ -42,11 +47,13 @@ constinit State state;
 Ref<osc::Module> start_engine() {
     HostConfig config;
     config.world_rank = world_rank();
+    config.world_size = world_size();
     config.node_name = host_name();
     config.node = node_id();
     config.machine = machine_id();
     config.machine_cpus = sysconf(_SC_NPROCESSORS_ONLN);
     host::start(config);
+    config.transports = mca::transport_policy(host::btl_list());
     start_datatypes();
     osc::Component& component = osc::load_component("rdma");
     if (component.build() != farside_build) {
@@ -71,6 +78,11 @@ osc::Module& start() {
     return *state.engine;
 }
 
+void allow_threads() {
+    if (osc::Module* engine = state.engine) engine->allow_threads();
+    window_table::for_each([](Window& window) { window.direct().expect_unseen_stores(); });
+}
+
 int progress() noexcept {
     osc::Module* engine = state.engine.load(std::memory_order_acquire);
     return engine ? static_cast<int>(engine->progress()) : 0;
@@ -84,6 +96,7 @@ void stop() noexcept {
     }
     watching::stop();
     stop_datatypes();
+    forget_communicators();
     host::stop();
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// This process's one-sided engine, from its first window to MPI_Finalize. All is thread-safe.
+// This process's one-sided engine, from its first window to the MPI's end. All is thread-safe.
 
 #include "mca/osc.hpp"
 
@@ -8,6 +8,8 @@ namespace farside::mpi::runtime {
 
 /// Loads and starts the engine unless it is running. Throws, with the reason, if it can't.
 osc::Module& start();
+/// As osc::Module's, if the engine is running.
+void allow_threads();
 /// For the host's progress loop, at any time before stop().
 int progress() noexcept;
 /// All windows are gone by now. Joins the engine's thread.

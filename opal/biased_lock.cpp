@@ -17,6 +17,11 @@ void BiasedLock::settle_in() noexcept {
     }
 }
 
+void BiasedLock::admit_several_owners() noexcept {
+    if (several_owners_.exchange(true)) return;
+    for (Backoff backoff; owner_inside();) backoff.pause();
+}
+
 bool BiasedLock::try_lock_as_guest() noexcept {
     if (owner_inside()) return false;
     guest_inside_.store(true, std::memory_order_relaxed);

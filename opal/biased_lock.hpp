@@ -15,7 +15,7 @@ public:
     explicit BiasedLock(bool several_owners) noexcept : several_owners_(several_owners) {}
 
     [[gnu::always_inline]] void lock() noexcept {
-        if (several_owners_ && !win_among_owners()) [[unlikely]]
+        if (several_owners() && !win_among_owners()) [[unlikely]]
             wait_for_owners();
         enter();
         if (guest_inside_.load(std::memory_order_acquire)) [[unlikely]]
@@ -24,7 +24,7 @@ public:
 
     /// Fails if an owner has the lock, this thread included; it does wait for the guest to leave.
     [[nodiscard]] bool try_lock() noexcept {
-        if (several_owners_ ? !win_among_owners() : owner_inside()) return false;
+        if (several_owners() ? !win_among_owners() : owner_inside()) return false;
         enter();
         if (guest_inside_.load(std::memory_order_acquire)) [[unlikely]]
             wait_for_guest();
@@ -33,7 +33,7 @@ public:
 
     void unlock() noexcept {
         owner_inside_.store(false, std::memory_order_release);
-        if (several_owners_) taken_.store(false, std::memory_order_release);
+        if (several_owners()) taken_.store(false, std::memory_order_release);
     }
 
     /// Whether another owner is waiting for its turn.
@@ -41,6 +41,8 @@ public:
         return contenders_.load(std::memory_order_relaxed) != 0;
     }
 
+    /// From now on there are several owners. The one that there was may be inside.
+    void admit_several_owners() noexcept;
     /// For an owner, before the guest's thread starts.
     void expect_guest() noexcept { owner_fences_.store(true, std::memory_order_relaxed); }
     /// For the guest, first of all: takes the fences over, where the kernel allows. Slow.
@@ -53,6 +55,9 @@ public:
     }
 
 private:
+    [[nodiscard]] bool several_owners() const noexcept {
+        return several_owners_.load(std::memory_order_relaxed);
+    }
     bool win_among_owners() noexcept {
         return !taken_.load(std::memory_order_relaxed) &&
                !taken_.exchange(true, std::memory_order_acquire);
@@ -67,7 +72,7 @@ private:
     void wait_for_owners() noexcept;
     void wait_for_guest() const noexcept;
 
-    const bool several_owners_;
+    std::atomic<bool> several_owners_;
     std::atomic<bool> taken_{false};
     std::atomic<bool> owner_inside_{false};
     std::atomic<bool> guest_inside_{false};

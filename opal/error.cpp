@@ -17,6 +17,7 @@ const char* describe(Status status) noexcept {
         case Status::wrong_epoch: return "call not allowed in this epoch";
         case Status::bad_attach: return "memory cannot be attached or detached";
         case Status::wrong_flavor: return "call not allowed on this kind of window";
+        case Status::not_shared: return "memory cannot be shared";
         case Status::no_memory: return "out of memory";
         case Status::unsupported: return "not supported";
         case Status::unreachable: return "peer unreachable";

@@ -20,6 +20,7 @@ enum class Status : std::uint8_t {
     wrong_epoch,
     bad_attach,
     wrong_flavor,
+    not_shared,  ///< a shared window's ranks are on several nodes
     no_memory,
     unsupported,
     unreachable,

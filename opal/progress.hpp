@@ -61,6 +61,7 @@ public:
         return guest_.load(std::memory_order_relaxed) != std::this_thread::get_id();
     }
     [[nodiscard]] bool contended() const noexcept { return lock_.contended(); }
+    void admit_several_threads() noexcept { lock_.admit_several_owners(); }
 
     // These five need the lock.
 

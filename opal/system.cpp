@@ -1,5 +1,6 @@
 #include "opal/system.hpp"
 
+#include <fcntl.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -89,6 +90,12 @@ TemporaryVariable::~TemporaryVariable() {
 
 // NOLINTEND(concurrency-mt-unsafe)
 
+Descriptor::Descriptor(int number) noexcept : number_(number) {
+    if (number < 0 || number > STDERR_FILENO) return;
+    number_ = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(number);
+}
+
 Descriptor::~Descriptor() {
     if (number_ >= 0) close(number_);
 }
@@ -107,16 +114,23 @@ SignalBlock::~SignalBlock() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); 
 struct SignalGuard::Saved {
     SignalBlock block;  ///< ends last, so that what arrived meanwhile finds the right handlers
     stack_t stack;
+    std::vector<int> placeholders;
 };
 
 SignalGuard::SignalGuard() : saved_(std::make_unique<Saved>()) {
     sigaltstack(nullptr, &saved_->stack);
+    // Reading and writing such a descriptor fail as they do for a closed one.
+    for (int number = 0; number <= STDERR_FILENO; ++number) {
+        if (fcntl(number, F_GETFD) < 0)
+            saved_->placeholders.push_back(open("/", O_PATH | O_CLOEXEC));
+    }
     application_handlers.enter();
 }
 
 SignalGuard::~SignalGuard() {
     application_handlers.leave();
     sigaltstack(&saved_->stack, nullptr);
+    for (const int number : saved_->placeholders) close(number);
 }
 
 }  // namespace farside

@@ -29,11 +29,12 @@ private:
     std::optional<std::string> earlier_;
 };
 
-/// Owns a file descriptor.
+/// Owns a file descriptor, which is never 0, 1 or 2: a program that has closed one of those may
+/// still print to it.
 class FARSIDE_API Descriptor {
 public:
     Descriptor() = default;
-    explicit Descriptor(int number) noexcept : number_(number) {}
+    explicit Descriptor(int number) noexcept;
     Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
     Descriptor& operator=(Descriptor&& other) noexcept {
         std::swap(number_, other.number_);
@@ -61,7 +62,8 @@ private:
 
 /// Gives the application back, at the end of the scope, every signal handler and the alternate
 /// stack that it had at the start. Network libraries seize them when loaded or first used.
-/// It is a SignalBlock too, for the threads that a library starts.
+/// It is a SignalBlock too, for the threads that a library starts, and it keeps the descriptors
+/// that the library opens off 0, 1 and 2.
 class FARSIDE_API SignalGuard : NonMovable {
 public:
     SignalGuard();

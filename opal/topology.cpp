@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <hwloc.h>
 #include <sched.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -85,6 +86,12 @@ std::string host_name() {
 }
 
 std::uint64_t node_id() { return stable_hash(boot_id() + host_name()); }
+
+std::uint64_t network_stack_id() {
+    struct stat status {};
+    if (stat("/proc/thread-self/ns/net", &status) != 0) return node_id();
+    return stable_hash(boot_id() + std::to_string(status.st_ino));
+}
 
 std::uint32_t machine_id() { return static_cast<std::uint32_t>(stable_hash(boot_id())); }
 

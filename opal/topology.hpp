@@ -12,6 +12,8 @@ FARSIDE_API std::string host_name();
 
 /// Equal for exactly those processes that count as being on one node: same boot, same host name.
 FARSIDE_API std::uint64_t node_id();
+/// Equal for exactly those that have the same loopback interface.
+FARSIDE_API std::uint64_t network_stack_id();
 /// Equal for nodes that share a kernel and so its CPUs, as containers do; by rare chance for
 /// others.
 FARSIDE_API std::uint32_t machine_id();

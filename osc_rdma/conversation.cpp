@@ -1,5 +1,7 @@
 #include "osc_rdma/conversation.hpp"
 
+#include "osc_rdma/sync/global_lock.hpp"
+
 namespace farside::osc {
 
 using wire::Subject;
@@ -93,9 +95,7 @@ void Conversation::receive(ByteView message) {
     ByteView body = message;
     const wire::Header header = wire::decode_header(body);
     heard_ = true;
-    if (header.subject == Subject::ping) {
-        return channel.tell({.subject = Subject::pong, .status = board_.failure()});
-    }
+    if (header.subject == Subject::ping) return answer_ping();
     if (board_.failed()) return;
     if (header.subject == Subject::absence) {
         // The first may merely have overtaken the last message of MPI_Win_free.
@@ -114,6 +114,12 @@ void Conversation::receive(ByteView message) {
         fail(header.status, "it has failed at ", channel.link().process().describe(), ": ",
              describe(header.status), ".");
     }
+}
+
+void Conversation::answer_ping() try {
+    channel.tell({.subject = Subject::pong, .status = board_.failure()});
+} catch (const Error&) {
+    return;  // whoever needs the answer will ask again
 }
 
 bool Conversation::serve(ByteView message) {
@@ -138,6 +144,9 @@ bool Conversation::take_answer(ByteView message) {
             origin.on_refusal(header.status, wire::take<std::uint64_t>(message));
             break;
         case Subject::post: own_control_.flip_post(channel.peer()); break;
+        case Subject::mode_switch:
+            if (board_.global_lock) board_.global_lock->on_message(channel.peer(), message);
+            break;
         case Subject::notify_query:
             channel.tell({.subject = Subject::notify_count}, bytes_of(own_control_.notify_count));
             break;
@@ -174,8 +183,7 @@ int Conversation::ask_notify_count() {
 }
 
 void Conversation::ping() {
-    const wire::Ping body{board_.name(), static_cast<std::uint32_t>(channel.peer()),
-                          channel.link().transport().index};
+    const wire::Ping body{board_.name(), static_cast<std::uint32_t>(channel.peer())};
     channel.tell({.subject = Subject::ping}, bytes_of(body));
 }
 
@@ -187,16 +195,14 @@ void Conversation::tick(bool lock_contended) {
     if (std::exchange(heard_, false)) silent_ticks_ = 0;
     Process& process = channel.link().process();
     if (!needed || process.failed) return;
-    if (silent_ticks_ < Engine::ticks_per_timeout) {
-        ++silent_ticks_;
-        ping();
-    } else if (process.identity.always_answers) {
-        channel.engine().give_up_on(
-            process, Status::peer_failed,
-            concat("it has answered nothing for ", channel.engine().settings().peer_timeout.count(),
-                   " s, so it has died or the network is down. If it was only stopped, raise "
-                   "osc_farside_peer_timeout"));
-    }
+    const std::chrono::seconds timeout = channel.engine().settings().peer_timeout;
+    if (silent_ticks_++ < Engine::ticks_per_timeout || !process.identity.always_answers ||
+        btl::Port::is_alive(channel.link().peer(), timeout))
+        return ping();
+    channel.engine().give_up_on(
+        process, Status::peer_failed,
+        concat("it has answered nothing for ", timeout.count(),
+               " s (osc_farside_peer_timeout), so it has died or the network is down"));
 }
 
 bool Conversation::break_off(Status status) noexcept {

@@ -62,9 +62,8 @@ public:
     void ping();
     /// Whether the peer has said that it has freed the window.
     [[nodiscard]] bool has_left() const noexcept { return absences_ != 0; }
-    /// Whether the peer has been granted this rank's lock.
-    [[nodiscard]] bool peer_holds_lock() const noexcept { return server_.holds_lock(); }
-    /// Pings a peer that is needed and silent, and gives up on it after a peer timeout of that.
+    /// Pings a peer that is needed and silent, and after a peer timeout of that gives up on it,
+    /// unless it is known to be alive.
     void tick(bool lock_contended);
     /// Fails what is unfinished, and tells the peer. Returns whether any request failed.
     bool break_off(Status status) noexcept;
@@ -86,6 +85,7 @@ private:
                   std::optional<AccumulateLocks> peers_locks);
     void await_messages();
     bool try_transfer_and_wait(const Operation& operation);
+    void answer_ping();
     bool serve(ByteView message);
     bool take_answer(ByteView message);
     [[noreturn]] void raise_first_error();

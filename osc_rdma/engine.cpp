@@ -13,6 +13,7 @@ using namespace std::chrono_literals;
 
 constexpr unsigned slot_bits = 20;
 constexpr std::uint32_t slot_mask = (1U << slot_bits) - 1;
+constexpr std::uint32_t no_window = slot_mask;
 constexpr unsigned polls_per_clock_reading = 512;
 /// A wait this long may be for a rank that needs this core, whatever the host believes.
 constexpr unsigned polls_before_yielding = 2048;
@@ -31,6 +32,12 @@ Identity make_identity(const HostConfig& config, const Settings& settings) {
                       {}};
     config.node_name.copy(std::data(identity.node_name), sizeof identity.node_name);
     return identity;
+}
+
+void send_without_window(Link& link, const wire::Header& header) {
+    Draft draft;
+    draft.open(link, 0, 0);
+    draft.send(header);
 }
 
 /// Drops a lock for its scope.
@@ -71,16 +78,13 @@ unsigned Engine::progress() noexcept {
     const auto guard = try_lock();
     if (!guard) return 0;
     const unsigned events = progress_.poll();
-    if (requests_.in_use() != 0 && ++polls_with_requests_ % polls_per_clock_reading == 0)
-        look_at_requests();
     return events + requests_.deliver();
 }
 
-[[gnu::noinline]] void Engine::look_at_requests() noexcept {
-    const auto now = Clock::now();
-    if (settings_.stall == 0s || now < next_look_at_requests_) return;
-    next_look_at_requests_ = now + Vigil::worth_noting;
-    attempt([&] { for_each_onlooker([](Onlooker& window) { window.look_at_requests(); }); });
+void Engine::allow_threads() noexcept {
+    progress_.admit_several_threads();
+    const auto guard = lock();
+    config_.thread_multiple = true;
 }
 
 [[gnu::noinline]] bool Engine::give_way() {
@@ -125,7 +129,7 @@ Flight& Engine::new_flight() {
 std::uint32_t Engine::enrol(Recipient& window) {
     FARSIDE_ASSERT(is_locked());
     if (free_slots_.empty()) {
-        if (slots_.size() > slot_mask) {
+        if (slots_.size() == no_window) {
             fail(Status::no_memory, "this process has ", slots_.size(), " windows. Free some.");
         }
         const auto index = static_cast<std::uint32_t>(slots_.size());
@@ -148,14 +152,27 @@ void Engine::withdraw(std::uint32_t window) noexcept {
 }
 
 void Engine::serve_in_background() {
-    if (ports_with_bells_ != router_.ports().size()) {
+    if (ports_with_bells_ != router_.ports()) {
         std::vector<int> bells;
         for (const btl::Port* port : router_.ports())
             std::ranges::copy(port->bell_descriptors(), std::back_inserter(bells));
         progress_.set_bells(std::move(bells));
-        ports_with_bells_ = router_.ports().size();
+        ports_with_bells_ = router_.ports();
     }
     if (settings_.progress_thread) progress_.start_thread();
+    progress_.stir();
+}
+
+void Engine::pass_over(Transport& transport, std::string excuse) {
+    // The thread must not be left reading a descriptor that has been closed.
+    progress_.set_bells({});
+    ports_with_bells_.clear();
+    router_.pass_over(transport, std::move(excuse));
+    serve_in_background();
+}
+
+void Engine::send_probe(Link& link) {
+    send_without_window(link, {.window = no_window, .subject = wire::Subject::probe});
     progress_.stir();
 }
 
@@ -193,36 +210,40 @@ void Engine::give_up_on(Process& process, Status status, std::string_view why) n
         link->abandon({status, 0, describe(status)});
 }
 
-void Engine::on_message(std::uint64_t source, std::uint8_t /*tag*/, ByteView payload) noexcept {
+void Engine::on_message(Transport& transport, std::uint64_t source, ByteView payload) noexcept {
     if (payload.size() < sizeof(wire::Header)) return;
     const std::uint32_t name = load<wire::Header>(payload.data()).window;
-    if ((name & slot_mask) >= slots_.size()) return;
-    const Slot& slot = slots_[name & slot_mask];
-    if (slot.window && slot.name == name) return slot.window->receive(source, payload);
-    answer_for_freed_window(source, payload);
-}
-
-/// Or the sender would take this rank for dead.
-[[gnu::noinline]] void Engine::answer_for_freed_window(std::uint64_t sender,
-                                                       ByteView message) noexcept try {
-    Process* process = router_.find_process(sender);
-    if (!process || wire::take<wire::Header>(message).subject != wire::Subject::ping) return;
-    const auto ping = wire::take<wire::Ping>(message);
-    for (Link* link : {&process->local, &process->network}) {
-        if (!*link || link->transport().index != ping.transport) continue;
-        Draft draft;
-        draft.open(*link, 0, 0);
-        draft.send({.window = ping.senders_window,
-                    .source = ping.receivers_rank,
-                    .subject = wire::Subject::absence});
+    if ((name & slot_mask) < slots_.size()) {
+        const Slot& slot = slots_[name & slot_mask];
+        if (slot.window && slot.name == name) return slot.window->receive(source, payload);
     }
-} catch (const std::exception&) {
-    // It will ask again.
+    answer_without_window(transport, source, payload);
 }
 
-void Engine::on_peer_failed(std::uint64_t peer, const btl::Failure& failure) noexcept {
-    if (Process* process = router_.find_process(peer))
-        give_up_on(*process, failure.status, failure.text);
+[[gnu::noinline]] void Engine::answer_without_window(Transport& transport, std::uint64_t sender,
+                                                     ByteView message) noexcept try {
+    Link* link = router_.find_link(transport, sender);
+    if (!link) return;
+    const wire::Subject subject = wire::take<wire::Header>(message).subject;
+    if (subject == wire::Subject::probe_answer) link->probe = Link::Probe::answered;
+    if (subject == wire::Subject::probe)
+        send_without_window(*link, {.window = no_window, .subject = wire::Subject::probe_answer});
+    if (subject != wire::Subject::ping) return;
+    // The window has been freed, and without an answer the sender would take this rank for dead.
+    const auto ping = wire::take<wire::Ping>(message);
+    send_without_window(*link, {.window = ping.senders_window,
+                                .source = ping.receivers_rank,
+                                .subject = wire::Subject::absence});
+} catch (const std::exception&) {
+    // It will ask again, or give up.
+}
+
+void Engine::on_link_failed(Link& link, const btl::Failure& failure) noexcept {
+    if (link.probe == Link::Probe::unanswered && !link.in_use) {
+        link.probe = Link::Probe::failed;
+    } else {
+        give_up_on(link.process(), failure.status, failure.text);
+    }
 }
 
 unsigned Engine::poll() noexcept {

@@ -31,16 +31,6 @@ protected:
     ~Recipient() = default;
 };
 
-/// Has requested a lock across a network, and gone on without it.
-class LockRequester {
-public:
-    /// Waits until the lock on `rank`, if that is still wanted, has been granted.
-    virtual void secure_lock(int rank) = 0;
-
-protected:
-    ~LockRequester() = default;
-};
-
 /// Something to be done at the next poll.
 class Chore {
 public:
@@ -73,15 +63,16 @@ public:
 
 /// What windows share: transports, progress and the lock that guards them.
 /// Load and store need none of it, and so take no lock. Members that need the lock assert so.
-class Engine final : private btl::PortListener, private Progress::Work, NonMovable {
+class Engine final : private Router::Listener, private Progress::Work, NonMovable {
 public:
     static constexpr unsigned ticks_per_timeout = 8;
 
     Engine(Host& host, const HostConfig& config, Tally& tally, EngineSet& all);
     ~Engine();
 
-    /// As Module::progress().
+    // As Module's.
     unsigned progress() noexcept;
+    void allow_threads() noexcept;
     [[nodiscard]] std::uint64_t failed_requests() const noexcept { return requests_.failures(); }
     [[nodiscard]] std::size_t windows() const noexcept { return windows_.load(); }
 
@@ -136,6 +127,10 @@ public:
             if (slot.window && slot.window->onlooker) visit(*slot.window->onlooker);
         }
     }
+    /// Sends a message that belongs to no window, whose answer sets `link.probe`.
+    void send_probe(Link& link);
+    /// Gives up a transport that doesn't reach the other nodes.
+    void pass_over(Transport& transport, std::string excuse);
     /// Sees to it that the open ports are served while the application computes.
     void serve_in_background();
 
@@ -147,19 +142,6 @@ public:
     void limit_chores() noexcept {
         if (chores_.size() >= max_chores && !doing_chores_) [[unlikely]]
             do_chores();
-    }
-
-    /// Locks across a network are requested lazily, unless threads call at once. They must be got
-    /// in the order of asking, or programs that avoid deadlock by that order would deadlock.
-    void note_lazy_lock(LockRequester& requester, int rank) noexcept {
-        lazy_lock_ = {&requester, rank};
-    }
-    void forget_lazy_lock(const LockRequester& requester) noexcept {
-        if (lazy_lock_.requester == &requester) lazy_lock_ = {};
-    }
-    void secure_lazy_lock() {
-        if (lazy_lock_.requester) [[unlikely]]
-            std::exchange(lazy_lock_.requester, nullptr)->secure_lock(lazy_lock_.rank);
     }
 
     /// Fails every window that the process is in.
@@ -208,18 +190,13 @@ private:
         std::uint32_t name;  ///< the slot's index, under a count of its uses
     };
 
-    struct LazyLock {
-        LockRequester* requester = nullptr;
-        int rank = 0;
-    };
-
-    void on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept override;
-    void on_peer_failed(std::uint64_t peer, const btl::Failure& failure) noexcept override;
+    void on_message(Transport& transport, std::uint64_t source, ByteView payload) noexcept override;
+    void on_link_failed(Link& link, const btl::Failure& failure) noexcept override;
     unsigned poll() noexcept override;
     bool prepare_to_rest(Progress::Rest& rest) override;
 
-    void answer_for_freed_window(std::uint64_t sender, ByteView message) noexcept;
-    void look_at_requests() noexcept;
+    void answer_without_window(Transport& transport, std::uint64_t sender,
+                               ByteView message) noexcept;
     void add_chore(Chore& chore);
     unsigned do_chores() noexcept;
     void tick_if_due() noexcept;
@@ -227,7 +204,7 @@ private:
     [[nodiscard]] bool sending() const noexcept;
 
     Host& host_;
-    const HostConfig config_;
+    HostConfig config_;
     const Settings settings_;
     const Identity identity_;
     std::atomic<bool> oversubscribed_;
@@ -242,14 +219,11 @@ private:
     FreeList<Flight> flights_{{.owner = static_cast<BasicFreeList*>(&flights_)}};
     std::vector<Chore*> chores_;
     bool doing_chores_ = false;
-    std::size_t ports_with_bells_ = 0;
+    std::vector<btl::Port*> ports_with_bells_;
     std::vector<Slot> slots_;
     std::vector<std::uint32_t> free_slots_;
-    LazyLock lazy_lock_;
     unsigned polls_ = 0;
     Clock::time_point next_tick_;
-    unsigned polls_with_requests_ = 0;
-    Clock::time_point next_look_at_requests_;
 };
 
 }  // namespace farside::osc

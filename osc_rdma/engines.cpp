@@ -8,7 +8,6 @@ namespace farside::osc {
 namespace {
 
 std::size_t engine_limit(const HostConfig& config) {
-    if (!config.thread_multiple) return 1;
     if (const std::size_t chosen = parameters::engines.get()) return chosen;
     // On a network each engine would need connections of its own, and a system call at each poll.
     return config.single_node && config.transports.shared_memory_allowed ? 4 : 1;
@@ -16,9 +15,17 @@ std::size_t engine_limit(const HostConfig& config) {
 
 }  // namespace
 
-Engines::Engines(Host& host, const HostConfig& config)
-    : host_(host), config_(config), limit_(engine_limit(config)), tally_(config.thread_multiple) {
+Engines::Engines(Host& host, const HostConfig& config) : host_(host), config_(config) {
+    if (config.thread_multiple) allow_threads();
     least_used();
+}
+
+void Engines::allow_threads() {
+    const std::lock_guard guard(mutex_);
+    tally_.allow_threads();
+    config_.thread_multiple = true;
+    limit_ = engine_limit(config_);
+    for (const auto& engine : started()) engine->allow_threads();
 }
 
 Engine& Engines::least_used() {

@@ -20,6 +20,7 @@ public:
 
     Ref<Window> create_window(Communicator& communicator, const WindowConfig& config) override;
     unsigned progress() noexcept override;
+    void allow_threads() override;
     [[nodiscard]] Statistics statistics() const override;
     [[nodiscard]] std::vector<TransportUse> routes() override;
     void time_waits(bool on) noexcept override { tally_.times_waits = on; }
@@ -32,8 +33,8 @@ private:
     Engine& least_used();
 
     Host& host_;
-    const HostConfig config_;
-    const std::size_t limit_;
+    HostConfig config_;
+    std::size_t limit_ = 1;
     Tally tally_;
     std::mutex mutex_;  ///< for starting one
     std::array<std::unique_ptr<Engine>, parameters::max_engines> engines_;

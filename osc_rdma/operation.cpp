@@ -21,6 +21,26 @@ void check_fits(std::size_t size, const char* from, std::size_t room, const char
     }
 }
 
+/// How much of `size` bytes is to be moved into `room`.
+std::size_t fit(const Members& members, std::size_t size, const char* from, std::size_t room,
+                const char* to) {
+    if (size > room && members.tolerates(Slip::serious,
+                                         "it has more data than the other side "
+                                         "holds, and the rest is dropped"))
+        return room;
+    check_fits(size, from, room, to);
+    return size;
+}
+
+/// The span of just the bytes that an operation moves, if those lie in the window.
+std::optional<Interval> span_of_moved(const Operation& operation, const Site& site) noexcept {
+    if (operation.size == 0) return Interval{};
+    const auto low = static_cast<std::uint64_t>(operation.offset);
+    if (!operation.type->dense() || low > site.size || operation.size > site.size - low)
+        return std::nullopt;
+    return Interval{operation.offset, static_cast<std::int64_t>(low + operation.size)};
+}
+
 /// Fills in where the operation goes, and checks that against the target's size. In a dynamic
 /// window that is the address space, and the target checks the rest.
 void place(const Members& members, Operation& operation, const Target& target,
@@ -43,12 +63,19 @@ void place(const Members& members, Operation& operation, const Target& target,
         fail(Status::out_of_range, "displacement ", target.displacement, " and count ",
              target.count, " reach beyond the address space of rank ", target.rank, ".");
     }
+    operation.span = *span;
     if (span->low < 0 || static_cast<std::uint64_t>(span->high) > site.size) {
+        const std::optional<Interval> moved = span_of_moved(operation, site);
+        if (moved && members.tolerates(Slip::harmless,
+                                       "its target reaches beyond the window, "
+                                       "though the data that it moves doesn't")) {
+            operation.span = *moved;
+            return;
+        }
         fail(Status::out_of_range, "the operation covers bytes ", span->low, " to ", span->high - 1,
              " of the window of rank ", target.rank,
              members.dynamic() ? "." : concat(", which has ", site.size, " bytes."));
     }
-    operation.span = *span;
 }
 
 /// Whether the buffer is built from the same predefined type as the target.
@@ -58,13 +85,31 @@ bool matches(const Buffer& buffer, const Target& target) noexcept {
     return !both_have_data || buffer.type->element() == target.type->element();
 }
 
+bool is_plain_integer(const Datatype& type) noexcept { return type.allows(Op::band); }
+
+/// Whether the buffer, which doesn't match, may be taken to be of the target's type.
+bool passes_for(const Members& members, const Buffer& buffer, const Target& target) {
+    const Datatype& type = *buffer.type;
+    const std::size_t unit = element_size(target.type->element());
+    if (unit == 0 || size_of(buffer) % unit != 0 || type.by_element().covers_holes() ||
+        target.type->by_element().covers_holes())
+        return false;
+    const bool differs_in_sign = is_plain_integer(type) && is_plain_integer(*target.type) &&
+                                 element_size(type.element()) == unit;
+    return members.tolerates(differs_in_sign ? Slip::harmless : Slip::serious,
+                             "a buffer is built from another predefined datatype than the target, "
+                             "and is taken to be of the target's");
+}
+
 void check_reduction(const Datatype& type, Op op) {
     if (type.size() == 0 || type.allows(op)) return;
     if (type.element() == Element::mixed) {
         fail(Status::bad_type, "an accumulate needs a datatype that is built from a single ",
              "predefined one.");
     }
-    fail(Status::bad_operation, "MPI does not define this operation on this datatype.");
+    fail(Status::bad_operation,
+         "MPI does not define this operation on this datatype, or its number format is one that "
+         "Farside doesn't know.");
 }
 
 }  // namespace
@@ -73,8 +118,8 @@ Operation check_put(const Members& members, const Buffer& origin, const Target& 
     Operation put{.action = wire::Action::put,
                   .origin = origin,
                   .rank = target.rank,
-                  .size = size_of(origin)};
-    check_fits(put.size, "origin", size_of(*target.type, target.count), "target");
+                  .size = fit(members, size_of(origin), "origin",
+                              size_of(*target.type, target.count), "target")};
     place(members, put, target, *target.type);
     return put;
 }
@@ -83,8 +128,8 @@ Operation check_get(const Members& members, const Buffer& result, const Target& 
     Operation get{.action = wire::Action::get,
                   .result = result,
                   .rank = target.rank,
-                  .size = size_of(*target.type, target.count)};
-    check_fits(get.size, "target", size_of(result), "origin");
+                  .size = fit(members, size_of(*target.type, target.count), "target",
+                              size_of(result), "origin")};
     place(members, get, target, *target.type);
     return get;
 }
@@ -96,7 +141,11 @@ Operation check_accumulate(const Members& members, const Buffer& origin, const B
     // Open MPI lets data of any types be replaced and read, as bytes.
     const bool as_bytes = op <= Op::replace && (!alike || target.type->element() == Element::mixed);
     if (!as_bytes && target.count != 0) check_reduction(*target.type, op);
-    if (!as_bytes && !alike) {
+    const auto will_do = [&](const Buffer& buffer) {
+        return matches(buffer, target) || passes_for(members, buffer, target);
+    };
+    if (!as_bytes && !alike &&
+        !((op == Op::no_op || will_do(origin)) && (!result || will_do(*result)))) {
         fail(Status::bad_type,
              "the buffers and the target of an accumulate must be built from the same "
              "predefined datatype.");
@@ -113,8 +162,7 @@ Operation check_accumulate(const Members& members, const Buffer& origin, const B
                         .size = result ? room : 0};
     if (op != Op::no_op) {
         operation.origin = {origin.address, origin.count, by_element(origin.type)};
-        operation.size = size_of(operation.origin);
-        check_fits(operation.size, "origin", room, "target");
+        operation.size = fit(members, size_of(operation.origin), "origin", room, "target");
     }
     if (result) {
         operation.result = {result->address, result->count, by_element(result->type)};

@@ -9,9 +9,14 @@ namespace farside::osc::parameters {
 inline constexpr mca::Flag progress_thread{
     {"osc_farside_progress_thread", "true",
      "Serve other ranks from a sleeping thread while this rank computes"}};
-inline constexpr mca::Duration peer_timeout{{"osc_farside_peer_timeout", "120",
-                                             "Seconds after which a peer that is needed and "
-                                             "answers nothing counts as failed; 0 for never"}};
+inline constexpr mca::Duration peer_timeout{
+    {"osc_farside_peer_timeout", "120",
+     "Seconds after which a peer that is needed and answers nothing counts as failed, unless it is "
+     "known to be alive; 0 for never"}};
+inline constexpr mca::Duration connect_timeout{{"osc_farside_connect_timeout", "6",
+                                                "Seconds in which a transport must reach the other "
+                                                "nodes at the first window, or be passed over"},
+                                               std::chrono::seconds(1)};
 inline constexpr mca::Duration stall{{"osc_farside_stall_seconds", "60",
                                       "Seconds after which a rank that waits says for whom, and "
                                       "why; 0 for never. The job goes on"}};
@@ -32,7 +37,7 @@ inline constexpr mca::Number engines{
     0,
     max_engines};
 
-inline constexpr std::array<const mca::Parameter*, 6> all{
-    &progress_thread, &peer_timeout, &stall, &max_in_flight, &rdma, &engines};
+inline constexpr std::array<const mca::Parameter*, 7> all{
+    &progress_thread, &peer_timeout, &connect_timeout, &stall, &max_in_flight, &rdma, &engines};
 
 }  // namespace farside::osc::parameters

@@ -3,8 +3,17 @@
 #include <cstring>
 
 #include "opal/log.hpp"
+#include "opal/system.hpp"
 
 namespace farside::osc {
+
+void Transport::on_message(std::uint64_t source, std::uint8_t /*tag*/, ByteView payload) noexcept {
+    router.listener_.on_message(*this, source, payload);
+}
+
+void Transport::on_peer_failed(std::uint64_t peer, const btl::Failure& failure) noexcept {
+    if (Link* link = router.find_link(*this, peer)) router.listener_.on_link_failed(*link, failure);
+}
 
 std::string Link::describe() const {
     const std::string& name = transport_->candidate->name;
@@ -21,13 +30,13 @@ std::string Process::describe() const {
                   std::string_view(node, strnlen(node, sizeof identity.node_name)), ")");
 }
 
-Router::Router(const HostConfig& config, std::uint64_t name, btl::PortListener& listener)
+Router::Router(const HostConfig& config, std::uint64_t name, Listener& listener)
     : name_(name), listener_(listener) {
     const auto add = [&](const mca::Candidate& candidate, bool single_node) {
         const btl::Query query{.single_node = single_node,
                                .fabric_only = candidate.fabric_only,
                                .ranks = static_cast<std::size_t>(config.world_size)};
-        transports_.push_back({transports_.size(), &candidate, query, false, {}, {}});
+        transports_.emplace_back(*this, transports_.size(), candidate, query);
     };
     add(config.transports.shared_memory, true);
     for (const bool single_node : {false, true}) {
@@ -61,10 +70,11 @@ Bytes Router::open(Transport& transport) {
     const mca::Candidate& candidate = *transport.candidate;
     if (!std::exchange(transport.tried, true) && candidate.load) {
         try {
+            const SignalGuard guard;
             btl::Component& component = candidate.load();
             transport.excuse = component.advice(transport.query);
             transport.port =
-                std::make_unique<btl::Port>(component, transport.query, name_, listener_);
+                std::make_unique<btl::Port>(component, transport.query, name_, transport);
             ports_.push_back(transport.port.get());
         } catch (const Error& error) {
             transport.excuse = error.what();
@@ -73,23 +83,47 @@ Bytes Router::open(Transport& transport) {
             explain(Topic::osc, "windows can't use ", candidate.name, ": ", transport.excuse);
         }
     }
-    return transport.port ? transport.port->address() : Bytes{};
+    return transport.port && !transport.is_passed_over ? transport.port->address() : Bytes{};
 }
 
 void Router::offer(Process& process, Transport& transport, ByteView address) {
     Link& link = &transport == &shared_memory() ? process.local : process.network;
-    if (link || !transport.port || address.empty() || !transport.port->reaches(address)) return;
+    if (link || !transport.port || transport.is_passed_over || address.empty() ||
+        !transport.port->reaches(address))
+        return;
     link.address_.assign(address.begin(), address.end());
     link.transport_ = &transport;
+}
+
+void Router::pass_over(Transport& transport, std::string excuse) {
+    explain(Topic::osc, "windows can't use ", transport.candidate->name, ": ", excuse);
+    transport.excuse = std::move(excuse);
+    transport.is_passed_over = true;
+    bool in_use = false;
+    for (auto& [name, process] : processes_) {
+        Link& link = process.network;
+        if (link.transport_ != &transport) continue;
+        in_use |= link.in_use;
+        if (link.in_use) continue;
+        link.abandon({Status::unreachable, 0, "it was passed over"});
+        link.transport_ = nullptr;
+        link.peer_ = nullptr;
+        link.probe = Link::Probe::none;
+    }
+    if (in_use) return;
+    std::erase(ports_, transport.port.get());
+    transport.port.reset();
 }
 
 Process& Router::process(const Identity& identity) {
     return processes_.try_emplace(identity.name, identity).first->second;
 }
 
-Process* Router::find_process(std::uint64_t name) noexcept {
+Link* Router::find_link(const Transport& transport, std::uint64_t name) noexcept {
     const auto found = processes_.find(name);
-    return found == processes_.end() ? nullptr : &found->second;
+    if (found == processes_.end()) return nullptr;
+    Link& link = transport.index == 0 ? found->second.local : found->second.network;
+    return link.transport_ == &transport ? &link : nullptr;
 }
 
 void Router::add_routes(RanksByTransport& ranks) const {

@@ -15,13 +15,24 @@
 namespace farside::osc {
 
 struct Process;
+class Router;
 
 /// One of the policy's transports, opened when a window first needs it.
-struct Transport {
+struct Transport final : btl::PortListener {
+    Transport(Router& router, std::size_t index, const mca::Candidate& candidate,
+              const btl::Query& query) noexcept
+        : router(router), index(index), candidate(&candidate), query(query) {}
+
+    void on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept override;
+    void on_peer_failed(std::uint64_t peer, const btl::Failure& failure) noexcept override;
+
+    Router& router;
     std::size_t index;  ///< the same in every process
     const mca::Candidate* candidate;
     btl::Query query;
     bool tried = false;
+    bool is_proven = false;       ///< has been seen to reach this process from another node
+    bool is_passed_over = false;  ///< for peers that don't use it already
     std::unique_ptr<btl::Port> port;
     std::string excuse;  ///< why there is no port, or why it might not reach a peer
     bool warned_of_registration = false;
@@ -45,7 +56,13 @@ public:
     /// Drops whatever waits to go out on it.
     void abandon(const btl::Failure& failure) noexcept;
 
+    /// Whether a message would need no new connection.
+    [[nodiscard]] bool is_connected() const noexcept { return peer_ || is_local(); }
+
+    enum class Probe : std::uint8_t { none, unanswered, answered, failed };
+
     bool in_use = false;  ///< by some window, now or earlier
+    Probe probe = Probe::none;
 
 private:
     friend class Router;
@@ -84,7 +101,17 @@ using RanksByTransport = std::map<std::string, std::set<int>>;
 /// The engine's lock serialises calls.
 class Router {
 public:
-    Router(const HostConfig& config, std::uint64_t name, btl::PortListener& listener);
+    class Listener {
+    public:
+        virtual void on_message(Transport& transport, std::uint64_t source,
+                                ByteView payload) noexcept = 0;
+        virtual void on_link_failed(Link& link, const btl::Failure& failure) noexcept = 0;
+
+    protected:
+        ~Listener() = default;
+    };
+
+    Router(const HostConfig& config, std::uint64_t name, Listener& listener);
 
     /// The shared-memory transport's arena. Null, with the reason in that transport's excuse, if it
     /// can't be loaded.
@@ -100,16 +127,21 @@ public:
     Bytes open(Transport& transport);
     /// Gives the process a link over `transport`, if it lacks one and the address can be reached.
     void offer(Process& process, Transport& transport, ByteView address);
+    /// Takes back its links that no window has used, and closes it unless some has.
+    void pass_over(Transport& transport, std::string excuse);
 
     Process& process(const Identity& identity);
-    Process* find_process(std::uint64_t name) noexcept;
+    /// Null unless the process of that name has a link over `transport`.
+    Link* find_link(const Transport& transport, std::uint64_t name) noexcept;
 
     [[nodiscard]] const std::vector<btl::Port*>& ports() const noexcept { return ports_; }
     void add_routes(RanksByTransport& ranks) const;
 
 private:
+    friend struct Transport;
+
     std::uint64_t name_;
-    btl::PortListener& listener_;
+    Listener& listener_;
     std::vector<Transport> transports_;
     std::vector<btl::Port*> ports_;
     std::unordered_map<std::uint64_t, Process> processes_;

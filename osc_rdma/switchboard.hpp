@@ -7,6 +7,7 @@
 namespace farside::osc {
 
 class Conversation;
+class GlobalLock;
 
 /// Where a window's messages arrive: it keeps the conversations, waits for them, and knows whether
 /// the window has failed. It is made and destroyed without the engine's lock, and used with it.
@@ -51,10 +52,16 @@ public:
         }
         check_health();
     }
-    template <class Done>
-    void wait_for(int peer, Done&& done, Cause cause = Cause::transfer) {
+    template <class Done, class OnDelay = void (*)()>
+    void wait_for(
+        int peer, Done&& done, Cause cause = Cause::transfer, OnDelay also_on_delay = [] {}) {
         wait_until(
-            done, [&, delays = 0U]() mutable { on_delay(peer, ++delays); }, cause, peer);
+            done,
+            [&, delays = 0U]() mutable {
+                on_delay(peer, ++delays);
+                also_on_delay();
+            },
+            cause, peer);
     }
     /// Says that the answer which has just come from `peer` had waited there for the lock.
     void note_contention(int peer) noexcept { contended_ = peer; }
@@ -91,6 +98,7 @@ public:
     }
 
     WaitObserver* observer = nullptr;
+    GlobalLock* global_lock = nullptr;
 
 private:
     /// One thread's. It costs next to nothing until it is long, unless it is observed.

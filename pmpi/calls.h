@@ -18,7 +18,7 @@
     X(Win_test, 2) X(Win_lock, 4) X(Win_unlock, 2) X(Win_lock_all, 2) X(Win_unlock_all, 1)         \
     X(Win_sync, 1) X(Win_flush, 2) X(Win_flush_all, 1) X(Win_flush_local, 2)                       \
     X(Win_flush_local_all, 1) X(Wait, 2) X(Waitany, 4) X(Waitall, 3) X(Waitsome, 5) X(Test, 3)     \
-    X(Testany, 5) X(Testall, 4) X(Testsome, 5) X(T_init_thread, 2)
+    X(Testany, 5) X(Testall, 4) X(Testsome, 5) X(Session_init, 3) X(Session_finalize, 1)
 // clang-format on
 
 #ifdef __cplusplus
@@ -33,8 +33,8 @@ void* farside_stock_symbol(const char* name);
 /// prepares the process for its host.
 void* farside_chosen_call(const char* name);
 
-/// A back end's: its function for the call of that name, or null.
-void* farside_back_end_call(const char* name);
+/// A host's: its function for the call of that name, or null. `stock` is farside_stock_symbol().
+void* farside_host_call(const char* name, void* (*stock)(const char*));
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -58,4 +58,12 @@ std::optional<std::string> osc_choice(const mca::FileSettings& files) {
     return found->second.value;
 }
 
+std::optional<std::string> osc_with_farside(const mca::FileSettings& files) {
+    const auto found = files.find("osc");
+    if (osc_choice(files) || found == files.end()) return std::nullopt;
+    const std::string_view list = trim(found->second.value);
+    if (list.empty() || list.starts_with('^')) return std::nullopt;
+    return concat("farside,", list);
+}
+
 }  // namespace farside::pmpi::open_mpi

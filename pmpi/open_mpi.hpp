@@ -16,4 +16,8 @@ std::string component_path(const std::string& ours, const mca::FileSettings& fil
 /// `osc` there for everyone.
 std::optional<std::string> osc_choice(const mca::FileSettings& files);
 
+/// What to set `osc` to, if the site's list leaves Farside out and the user has made no choice. The
+/// site's own components stay, for the windows that Farside can't serve.
+std::optional<std::string> osc_with_farside(const mca::FileSettings& files);
+
 }  // namespace farside::pmpi::open_mpi

@@ -11,6 +11,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "opal/words.hpp"
 #include "pmpi/open_mpi.hpp"
 #include "tools/location.hpp"
 
@@ -18,8 +19,8 @@ namespace farside::tools {
 namespace {
 
 constexpr std::string_view usage = R"(Usage: farside COMMAND [ARGUMENT]...
-   or: farside [--mca NAME VALUE]... COMMAND [ARGUMENT]...
-   or: farside [--mca NAME VALUE]... --env
+   or: farside [--mca NAME VALUE]... [--require] COMMAND [ARGUMENT]...
+   or: farside [--mca NAME VALUE]... [--require] --env
 
 Runs COMMAND (mpirun, mpiexec, srun, python, an MPI program) so that Farside
 serves its one-sided communication, under whichever MPI it uses:
@@ -28,6 +29,7 @@ serves its one-sided communication, under whichever MPI it uses:
   farside --mca btl self,verbs srun ./app
 
   --mca NAME VALUE  set a parameter; farside-info lists them
+  --require         end the job, saying why, if Farside doesn't serve a window
   --env             print the setting as export lines, for a shell to evaluate
   --help            print this help
   --version         print the version
@@ -56,16 +58,40 @@ void add_to_list(Variables& variables, const char* name, char separator, const s
                                                                             : list + gap + item;
 }
 
+/// Of two installations in one environment, the inner one wins: it takes the other's file, which
+/// has the same name, out of a list of paths.
+void replace_in_list(Variables& variables, const char* name, std::string_view separators,
+                     const std::filesystem::path& file, std::string_view lead, bool first) {
+    const char* value = std::getenv(name);
+    std::string list = value ? value : "";
+    for (const char separator : separators)
+        std::ranges::replace(list, separator, separators.front());
+    std::vector<std::string_view> items;
+    for (const std::string_view item : split(list, separators.front())) {
+        if (base_name(item) != file.filename().native()) {
+            items.push_back(item);
+        } else if (!items.empty() && items.back() == lead) {
+            items.pop_back();
+        }
+    }
+    items.insert(first ? items.begin() : items.end(), {lead, file.native()});
+    std::string& joined = variables[name];
+    for (const std::string_view item : items) {
+        if (!item.empty()) joined.append(joined.empty() ? 0 : 1, separators.front()).append(item);
+    }
+}
+
 /// Neither LD_PRELOAD nor Open MPI's agent can name a path with a space. Other nodes are then
 /// reached only by Hydra, by srun, and by Open MPI 4.1 loading the components.
 void add_for_spaces(Variables& variables, const pmpi::Installation& installation) {
-    add_to_list(variables, "LD_LIBRARY_PATH", ':', installation.folder, false);
-    add_to_list(variables, "LD_PRELOAD", ':', installation.front().filename(), false);
+    add_to_list(variables, "LD_LIBRARY_PATH", ':', installation.folder, true);
+    replace_in_list(variables, "LD_PRELOAD", ": ", installation.front().filename(), "", false);
     if (!installation.has_component()) return;
     const mca::FileSettings files = mca::read_parameter_files(FARSIDE_OPENMPI_SYSCONFDIR);
     variables["OMPI_MCA_mca_base_component_path"] =
         pmpi::open_mpi::component_path(installation.components(), files);
-    if (!pmpi::open_mpi::osc_choice(files)) variables["OMPI_MCA_osc"] = "farside";
+    if (const auto list = pmpi::open_mpi::osc_with_farside(files))
+        variables["OMPI_MCA_osc"] = *list;
 }
 
 /// `variables` has the settings of the command line.
@@ -84,16 +110,19 @@ Variables complete(Variables variables) {
         throw std::runtime_error(concat("nothing can be loaded from ", installation.folder.string(),
                                         ", whose name has a colon. Install Farside elsewhere."));
     }
+    // AddressSanitizer would otherwise refuse to run a program in which it doesn't come first.
+    add_to_list(variables, "ASAN_OPTIONS", ':', "verify_asan_link_order=0", true);
     if (paths.find_first_of(" \t\n") != std::string::npos) {
         add_for_spaces(variables, installation);
         return variables;
     }
     // Last, so that a sanitizer or an allocator keeps its place.
-    add_to_list(variables, "LD_PRELOAD", ':', installation.front(), false);
-    // Open MPI forwards no LD_PRELOAD. Instead it starts each rank through this program, and names
-    // a node that lacks it.
-    for (const char* agent : {"OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"})
-        add_to_list(variables, agent, ' ', own_program(), true);
+    replace_in_list(variables, "LD_PRELOAD", ": ", installation.front(), "", false);
+    // Open MPI forwards no LD_PRELOAD. Instead it starts each rank through this program. Where 4.1
+    // finds no agent it ends the job with a status of 0, which env turns into a failure.
+    replace_in_list(variables, "OMPI_MCA_orte_fork_agent", " ", own_program(), "/usr/bin/env",
+                    true);
+    replace_in_list(variables, "PRTE_MCA_odls_base_exec_agent", " ", own_program(), "", true);
     return variables;
 }
 
@@ -127,21 +156,28 @@ std::string answer_to(std::string_view option, const Variables& settings) {
     reject(concat("unknown option ", option, "; a command's options go after its name"));
 }
 
-/// Takes each leading --mca NAME VALUE from `arguments`.
+/// Takes each leading --mca NAME VALUE and --require from `arguments`.
 Variables take_settings(char**& arguments) {
     Variables settings;
-    const auto is_mca = [](std::string_view option) {
-        return option == "--mca" || option == "-mca";
+    const auto set = [&](std::string_view name, const char* value) {
+        for (const char* carrier : {"", "OMPI_"})
+            settings[concat(carrier, setting_prefix, name)] = value;
     };
-    for (; *arguments && is_mca(*arguments); arguments += 3) {
+    for (; *arguments; ++arguments) {
+        const std::string_view option = *arguments;
+        if (option == "--require") {
+            set("farside_require", "true");
+            continue;
+        }
+        if (option != "--mca" && option != "-mca") break;
         if (!arguments[1] || !arguments[2]) reject("--mca needs a name and a value");
         const std::string name = lower_case(trim(arguments[1]));
         if (name.empty() ||
             name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos)
             reject(
                 concat("\"", arguments[1], "\" is not a parameter's name; write --mca NAME VALUE"));
-        for (const char* carrier : {"", "OMPI_"})
-            settings[concat(carrier, setting_prefix, name)] = arguments[2];
+        set(name, arguments[2]);
+        arguments += 2;
     }
     return settings;
 }

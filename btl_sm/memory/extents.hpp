@@ -1,38 +1,42 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <set>
-#include <span>
 #include <utility>
 
 namespace farside::btl::sm {
 
-using Extent = std::span<std::byte>;
+/// A range of an arena's space.
+struct Extent {
+    std::uint64_t start = 0;
+    std::size_t size = 0;
 
-/// A set of free address ranges, in which neighbours merge. Every operation is O(log n).
+    [[nodiscard]] std::uint64_t end() const noexcept { return start + size; }
+};
+
+/// A set of free ranges, in which neighbours merge. Every operation is O(log n).
 class Extents {
 public:
     void add(Extent extent);
-    /// `part` must lie within one range.
-    void remove(Extent part);
-    /// Removes and returns the start of the smallest range that holds `size`; empty if none does.
-    [[nodiscard]] Extent take(std::size_t size);
+    /// Removes and returns the start of the smallest range that holds `size`. There must be one.
+    [[nodiscard]] Extent take(std::size_t size) noexcept;
 
-    /// Empty if the set is.
-    [[nodiscard]] Extent largest() const noexcept;
-    [[nodiscard]] std::size_t total() const noexcept { return total_; }
+    /// The size of the largest range, or 0 if there is none.
+    [[nodiscard]] std::size_t largest() const noexcept {
+        return by_size_.empty() ? 0 : by_size_.rbegin()->first;
+    }
 
 private:
-    using ByStart = std::map<std::byte*, std::size_t>;
+    using ByStart = std::map<std::uint64_t, std::size_t>;
 
     void insert(Extent extent);
     void erase(ByStart::iterator range) noexcept;
     void reshape(ByStart::iterator range, Extent extent) noexcept;
 
     ByStart by_start_;
-    std::set<std::pair<std::size_t, std::byte*>> by_size_;
-    std::size_t total_ = 0;
+    std::set<std::pair<std::size_t, std::uint64_t>> by_size_;
 };
 
 }  // namespace farside::btl::sm

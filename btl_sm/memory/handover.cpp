@@ -111,6 +111,15 @@ Descriptor obtain_segment(const SharedAddress& address) {
     return file ? std::move(file) : ask_owner(address);
 }
 
+bool has_ended(const SharedAddress& address) noexcept {
+    const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    const SocketName name(arena_id(address.segment));
+    // Neither sign alone will do: the id may be another namespace's, or a zombie's, and the owner
+    // may have had no descriptor for a listener.
+    return connect(probe.get(), name.get(), name.size()) != 0 && errno == ECONNREFUSED &&
+           !open_through_proc(address);
+}
+
 void HandoverServer::start(std::uint64_t arena) {
     if (listener_) return;
     listener_ = Descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));

@@ -15,6 +15,8 @@ namespace farside::btl::sm {
 
 /// Opens another process's segment through /proc, or failing that asks its HandoverServer.
 Descriptor obtain_segment(const SharedAddress& address);
+/// Whether the address's owner is gone. One that is only stopped is not.
+bool has_ended(const SharedAddress& address) noexcept;
 
 /// A sleeping thread that gives an arena's descriptors to any process of the same user. It serves
 /// those to whom /proc is closed: the owner is not dumpable, or is in another namespace.

@@ -4,39 +4,32 @@
 
 #include <csignal>
 
-#include "btl_sm/memory/handover.hpp"
-#include "btl_sm/memory/segment.hpp"
+#include "opal/bytes.hpp"
 
 namespace farside::btl::sm {
 
-Extent Mappings::map(const SharedAddress& address, Tenure tenure) {
-    auto known = by_segment_.find(address.segment);
-    if (known == by_segment_.end()) {
-        drop_orphans();
-        const Extent memory = map_segment(obtain_segment(address));
-        // A core dump would otherwise hold every peer's arena, and fill in its holes.
-        madvise(memory.data(), memory.size(), MADV_DONTDUMP);
-        known = by_segment_.emplace(address.segment, Mapping{memory, owner_process(address.owner)})
-                    .first;
-    }
-    Mapping& mapping = known->second;
-    if (tenure == Tenure::borrowed) ++mapping.borrowers;
-    if (tenure == Tenure::for_good) mapping.for_good = true;
-    return mapping.memory;
+SharedMemory::Mapping map_range(const Descriptor& file, std::uint64_t offset, std::size_t size) {
+    const std::size_t lead = offset % page_size();
+    const Memory pages = map_pages(file, offset - lead, round_up(lead + size, page_size()));
+    // A core dump would otherwise hold every peer's memory, and fill in its holes.
+    madvise(pages.data(), pages.size(), MADV_DONTDUMP);
+    return {pages.data() + lead, [pages](std::byte*) { munmap(pages.data(), pages.size()); }};
 }
 
-void Mappings::give_back(std::uint64_t segment) noexcept {
-    const auto known = by_segment_.find(segment);
-    if (known != by_segment_.end()) --known->second.borrowers;
+Mappings::Entry* Mappings::find(const SharedAddress& address) noexcept {
+    const auto known = by_segment_.find(address.segment);
+    return known == by_segment_.end() ? nullptr : &known->second;
 }
 
-/// An owner in another PID namespace may pass for dead, and is then merely mapped again.
-void Mappings::drop_orphans() noexcept {
-    std::erase_if(by_segment_, [](const auto& entry) {
-        const auto& [memory, owner, borrowers, for_good] = entry.second;
-        return !for_good && borrowers == 0 && kill(owner, 0) != 0 &&
-               munmap(memory.data(), memory.size()) == 0;
+Mappings::Entry& Mappings::add(const SharedAddress& address, const Descriptor& file) {
+    // An owner in another PID namespace may pass for dead, and is then merely mapped again.
+    std::erase_if(by_segment_, [](const auto& pair) {
+        const Entry& entry = pair.second;
+        return !entry.permanent && entry.start.use_count() == 1 && kill(entry.owner, 0) != 0;
     });
+    const std::size_t size = size_of_segment(file);
+    Entry entry{map_range(file, 0, size), size, owner_process(address.owner)};
+    return by_segment_.emplace(address.segment, std::move(entry)).first->second;
 }
 
 }  // namespace farside::btl::sm

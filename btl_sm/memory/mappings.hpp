@@ -3,32 +3,31 @@
 #include <cstdint>
 #include <unordered_map>
 
-#include "btl_sm/memory/extents.hpp"
-#include "mca/shared_memory.hpp"
+#include "btl_sm/memory/segment.hpp"
 
 namespace farside::btl::sm {
 
-enum class Tenure : std::uint8_t { for_good, borrowed };
+/// Maps just the pages that hold `size` bytes from `offset`, until the result goes.
+SharedMemory::Mapping map_range(const Descriptor& file, std::uint64_t offset, std::size_t size);
 
-/// Other processes' segments, as mapped here. A mapping keeps its memory in being, so one that is
-/// no longer borrowed goes once its owner has. The arena serialises calls.
+/// Whole segments, as mapped here. A mapping keeps its memory in being, so one that nobody uses
+/// goes once its owner has. The arena serialises calls.
 class Mappings {
 public:
-    /// All of the address's segment. Throws if it can't be mapped.
-    Extent map(const SharedAddress& address, Tenure tenure);
-    void give_back(std::uint64_t segment) noexcept;
-
-private:
-    struct Mapping {
-        Extent memory;
+    struct Entry {
+        SharedMemory::Mapping start;
+        std::size_t size;
         int owner;
-        std::size_t borrowers = 0;
-        bool for_good = false;
+        bool permanent = false;
     };
 
-    void drop_orphans() noexcept;
+    /// Null unless it is mapped.
+    Entry* find(const SharedAddress& address) noexcept;
+    /// Throws if it can't be mapped.
+    Entry& add(const SharedAddress& address, const Descriptor& file);
 
-    std::unordered_map<std::uint64_t, Mapping> by_segment_;
+private:
+    std::unordered_map<std::uint64_t, Entry> by_segment_;
 };
 
 }  // namespace farside::btl::sm

@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "btl_sm/parameters.hpp"
 #include "opal/bytes.hpp"
 #include "opal/error.hpp"
 
@@ -57,11 +58,12 @@ void check_file_size_limit(std::size_t size) {
 
 std::size_t page_size() noexcept { return static_cast<std::size_t>(getpagesize()); }
 
-Extent whole_pages(Extent extent) noexcept {
-    const auto start = reinterpret_cast<std::uintptr_t>(extent.data());
-    const std::size_t skip = round_up(start, page_size()) - start;
-    if (skip >= extent.size()) return {};
-    return extent.subspan(skip, (extent.size() - skip) / page_size() * page_size());
+std::string backing_directory() {
+    // Some sandboxes forbid the call.
+    static const bool has_anonymous_files =
+        Descriptor(memfd_create("farside", MFD_CLOEXEC)) || errno == EMFILE || errno == ENFILE;
+    const std::string chosen = parameters::backing_directory.get();
+    return chosen.empty() && !has_anonymous_files ? "/dev/shm" : chosen;
 }
 
 Room room_in(const std::string& directory) {
@@ -82,20 +84,19 @@ bool is_segment(const Descriptor& file, std::uint64_t id) noexcept {
     return file && pread(file.get(), &found, sizeof found, 0) == sizeof found && found == id;
 }
 
-Extent map_segment(const Descriptor& file) {
+std::size_t size_of_segment(const Descriptor& file) noexcept {
     struct stat status {};
-    void* start = MAP_FAILED;
-    if (fstat(file.get(), &status) == 0) {
-        start = mmap(nullptr, static_cast<std::size_t>(status.st_size), PROT_READ | PROT_WRITE,
-                     MAP_SHARED, file.get(), 0);
-    }
+    return fstat(file.get(), &status) == 0 ? static_cast<std::size_t>(status.st_size) : 0;
+}
+
+Memory map_pages(const Descriptor& file, std::uint64_t offset, std::size_t size) {
+    void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
+                       static_cast<off_t>(offset));
     if (start == MAP_FAILED) {
-        fail(Status::no_memory, "cannot map ", status.st_size,
-             " bytes of shared memory: ", errno_text(errno),
-             ".\nRaise the limit on address space (ulimit -v) or on mappings",
-             " (vm.max_map_count).");
+        fail(Status::no_memory, "cannot map ", size, " bytes of shared memory: ", errno_text(errno),
+             ".\nRaise the limit on address space (ulimit -v) or on mappings (vm.max_map_count).");
     }
-    return {static_cast<std::byte*>(start), static_cast<std::size_t>(status.st_size)};
+    return {static_cast<std::byte*>(start), size};
 }
 
 Segment::Segment(const std::string& directory, std::uint64_t id, std::size_t size)
@@ -108,59 +109,37 @@ Segment::Segment(const std::string& directory, std::uint64_t id, std::size_t siz
         pwrite(file_.get(), &id, sizeof id, 0) != sizeof id) {
         fail_in(directory, errno);
     }
-    memory_ = map_segment(file_);
 }
 
-int Segment::back(Extent pages) const noexcept {
+int Segment::back(std::uint64_t offset, std::size_t size) const noexcept {
     if (anonymous_) return 0;
     // A signal undoes the whole call, so under a profiler's timer a long one would never end.
-    constexpr std::size_t step = 2U << 20U;
-    for (std::size_t done = 0; done < pages.size();) {
-        const std::size_t size = std::min(step, pages.size() - done);
-        if (fallocate(file_.get(), 0, static_cast<off_t>(offset_of(&pages[done])),
-                      static_cast<off_t>(size)) == 0) {
-            done += size;
+    constexpr std::size_t longest_step = 2U << 20U;
+    for (std::size_t done = 0; done < size;) {
+        const std::size_t step = std::min(longest_step, size - done);
+        if (fallocate(file_.get(), 0, static_cast<off_t>(offset + done),
+                      static_cast<off_t>(step)) == 0) {
+            done += step;
         } else if (const int error = errno; error != EINTR) {
-            punch(pages);
+            punch(offset, size);
             return error;
         }
     }
     return 0;
 }
 
-void Segment::punch(Extent pages) const noexcept {
-    // If this fails the pages merely stay in use.
-    fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-              static_cast<off_t>(offset_of(pages.data())), static_cast<off_t>(pages.size()));
+bool Segment::punch(std::uint64_t offset, std::size_t size) const noexcept {
+    const auto first = static_cast<off_t>(round_up(offset, page_size()));
+    const auto end = static_cast<off_t>((offset + size) / page_size() * page_size());
+    return first >= end ||
+           TEMP_FAILURE_RETRY(fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                        first, end - first)) == 0;
 }
 
-void Segment::clear(Extent bytes) const noexcept {
-    const Extent pages = anonymous_ ? whole_pages(bytes) : Extent();
-    if (pages.empty() || madvise(pages.data(), pages.size(), MADV_REMOVE) != 0) {
-        std::ranges::fill(bytes, std::byte{});
-        return;
-    }
-    std::fill(bytes.data(), pages.data(), std::byte{});
-    std::fill(pages.data() + pages.size(), bytes.data() + bytes.size(), std::byte{});
-}
-
-void Segment::make_private() const noexcept {
-    std::ignore = mmap(memory_.data(), memory_.size(), PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file_.get(), 0);
-}
-
-bool Segment::holds(const void* start, std::size_t size) const noexcept {
-    const std::uint64_t offset = offset_of(start);
-    return offset < memory_.size() && size <= memory_.size() - offset;
-}
-
-SharedAddress Segment::address_of(const void* byte) const noexcept {
-    return {id_, owner_, offset_of(byte)};
-}
-
-std::uint64_t Segment::offset_of(const void* byte) const noexcept {
-    return reinterpret_cast<std::uintptr_t>(byte) -
-           reinterpret_cast<std::uintptr_t>(memory_.data());
+void Segment::make_private(Memory mapping, std::uint64_t offset) const noexcept {
+    std::ignore =
+        mmap(mapping.data(), mapping.size(), PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file_.get(), static_cast<off_t>(offset));
 }
 
 }  // namespace farside::btl::sm

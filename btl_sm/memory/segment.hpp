@@ -2,13 +2,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
-#include "btl_sm/memory/extents.hpp"
 #include "mca/shared_memory.hpp"
 #include "opal/system.hpp"
 
 namespace farside::btl::sm {
+
+using Memory = std::span<std::byte>;
 
 // A segment's id is its arena's, which is random, plus its index in that arena.
 inline constexpr std::size_t max_segments = 64;
@@ -20,25 +22,23 @@ constexpr int owner_process(std::uint64_t owner) { return static_cast<int>(owner
 constexpr int owner_descriptor(std::uint64_t owner) { return static_cast<int>(owner & INT32_MAX); }
 
 std::size_t page_size() noexcept;
-/// Those that lie within `extent`.
-Extent whole_pages(Extent extent) noexcept;
+
+/// Where segments are made. Empty stands for anonymous memory, whose only limit is the machine's.
+std::string backing_directory();
 
 /// In bytes.
 struct Room {
     std::size_t free;
     std::size_t total;
 };
-
-// An empty `directory` stands for anonymous memory, whose only limit is the machine's.
-
 /// What files in `directory` can take.
 Room room_in(const std::string& directory);
 
 /// Whether `file` holds the segment `id`.
 bool is_segment(const Descriptor& file, std::uint64_t id) noexcept;
-
-/// Maps all of a segment's file.
-Extent map_segment(const Descriptor& file);
+std::size_t size_of_segment(const Descriptor& file) noexcept;
+/// Maps whole pages of a segment's file, from a page's start.
+Memory map_pages(const Descriptor& file, std::uint64_t offset, std::size_t size);
 
 /// A sparse file without a name, so that no kind of exit leaves it behind. It starts with its id.
 class Segment {
@@ -48,27 +48,23 @@ public:
     Segment(const std::string& directory, std::uint64_t id, std::size_t size);
 
     /// Makes whole pages safe to touch. Returns 0, or an `errno` value having taken no storage.
-    [[nodiscard]] int back(Extent pages) const noexcept;
-    /// Takes the storage away again.
-    void punch(Extent pages) const noexcept;
-    /// Sets the bytes to 0, and where it can leaves their pages without storage.
-    void clear(Extent bytes) const noexcept;
-    /// For the child of a fork: from now on, its stores stay its own.
-    void make_private() const noexcept;
-    /// Leaves the mapping in place.
+    [[nodiscard]] int back(std::uint64_t offset, std::size_t size) const noexcept;
+    /// Takes the storage of the whole pages in that range away again, and returns whether it could.
+    bool punch(std::uint64_t offset, std::size_t size) const noexcept;
+    /// For the child of a fork: from now on, its stores to that mapping stay its own.
+    void make_private(Memory mapping, std::uint64_t offset) const noexcept;
+    /// Leaves the mappings in place.
     void close() noexcept { file_ = Descriptor(); }
 
-    [[nodiscard]] bool holds(const void* start, std::size_t size) const noexcept;
-    [[nodiscard]] SharedAddress address_of(const void* byte) const noexcept;
-    [[nodiscard]] Extent memory() const noexcept { return memory_; }
+    [[nodiscard]] SharedAddress address(std::uint64_t offset) const noexcept {
+        return {id_, owner_, offset};
+    }
     [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
-    [[nodiscard]] int descriptor() const noexcept { return file_.get(); }
+    [[nodiscard]] bool is_anonymous() const noexcept { return anonymous_; }
+    [[nodiscard]] const Descriptor& file() const noexcept { return file_; }
 
 private:
-    [[nodiscard]] std::uint64_t offset_of(const void* byte) const noexcept;
-
     Descriptor file_;
-    Extent memory_;
     std::uint64_t id_ = 0;
     std::uint64_t owner_ = 0;
     bool anonymous_ = false;

@@ -28,6 +28,10 @@ void Blame::add(int rank, const osc::WindowLabel& window, const WindowUse<Line>&
     for (const auto& [tenure, time] : use.tenures) {
         disputes_[{tenure.cause, tenure.rank, window}].tenures.push_back(
             {rank, tenure.where, tenure.exclusive, time});
+        // MPI_Win_lock_all is aimed at no rank, and waits for any exclusive lock.
+        if (tenure.cause == Cause::lock && tenure.exclusive)
+            disputes_[{Cause::lock, osc::no_rank, window}].tenures.push_back(
+                {rank, tenure.where, true, time});
     }
     for (const auto& [line, usage] : use.statements) {
         if (line.call == osc::Call::post)
@@ -44,6 +48,11 @@ std::vector<Blame::Entry> Blame::likely_culprits(const Subject& subject) const {
     const auto& [cause, rank, window] = subject;
     const Dispute& dispute = disputes_.at(subject);
     std::vector<Entry> entries = dispute.tenures;
+    if (const auto all = disputes_.find({Cause::lock, osc::no_rank, window});
+        cause == Cause::lock && rank != osc::no_rank && all != disputes_.end()) {
+        std::ranges::copy_if(all->second.tenures, std::back_inserter(entries),
+                             [](const Entry& each) { return !each.exclusive; });
+    }
     const auto is_waiters = [&](const Entry& each) { return each.rank == dispute.waits[0].rank; };
     if (std::ranges::all_of(entries, is_waiters)) {
         for (auto other = disputes_.lower_bound({cause, rank, {}});

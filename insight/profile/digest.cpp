@@ -120,9 +120,11 @@ std::vector<std::string> Digest::advice() const {
         if (operations < many_operations) continue;
         all.emplace_back(
             windows_.at(window).time,
-            concat(operations, " operations on ", window.in_words(), " went to a neighbour's own ",
-                   "heap. Take its memory from MPI_Win_allocate or MPI_Alloc_mem, and ",
-                   "they become loads and stores."));
+            concat(
+                operations, " operations on ", window.in_words(), " went to a neighbour's own ",
+                "heap. Take its memory from MPI_Win_allocate, or from MPI_Alloc_mem with the info ",
+                "key farside_shared or \"--mca mpool_farside_enable true\", and they become loads "
+                "and stores."));
     }
     for (const auto& [where, usage] : lines_) {
         // A flush that waits for nothing is nearly free.

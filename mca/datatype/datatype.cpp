@@ -31,7 +31,7 @@ std::uint16_t operations_of(Family family) {
 }
 
 Family family_in_c(Element element) {
-    if (element <= Element::uint64) return Family::integer;
+    if (element <= Element::uint128) return Family::integer;
     if (element <= Element::float128) return Family::floating;
     return element <= Element::complex_float128 ? Family::complex : Family::pair;
 }

@@ -34,14 +34,19 @@ enum class Element : std::uint8_t {
     int16,
     int32,
     int64,
+    int128,
     uint8,
     uint16,
     uint32,
     uint64,
+    uint128,
+    float16,
+    bfloat16,
     float32,
     float64,
     long_double,
     float128,
+    complex_float16,
     complex_float32,
     complex_float64,
     complex_long_double,
@@ -66,10 +71,13 @@ constexpr std::size_t element_size(Element element) noexcept {
         case int8:
         case uint8: return 1;
         case int16:
-        case uint16: return 2;
+        case uint16:
+        case float16:
+        case bfloat16: return 2;
         case int32:
         case uint32:
-        case float32: return 4;
+        case float32:
+        case complex_float16: return 4;
         case int64:
         case uint64:
         case float64:
@@ -80,6 +88,8 @@ constexpr std::size_t element_size(Element element) noexcept {
         case float32_float32: return 8;
         case int64_int32:
         case float64_int32: return 12;
+        case int128:
+        case uint128:
         case float128:
         case complex_float64:
         case float64_float64: return 16;

@@ -134,6 +134,9 @@ public:
         add_integers<std::int16_t>(int16, uint16);
         add_integers<std::int32_t>(int32, uint32);
         add_integers<std::int64_t>(int64, uint64);
+        add_integers<Int128, Uint128>(int128, uint128);
+        add_floating<Float16>(float16, complex_float16);
+        add_real<Bfloat16>(bfloat16);
         add_floating<float>(float32, complex_float32);
         add_floating<double>(float64, complex_float64);
         add_floating<long double>(long_double, complex_long_double);
@@ -158,7 +161,7 @@ private:
     template <class T, const auto& Function>
     static constexpr Reducer scalar() {
         using Operator = Scalar<T, Function>;
-        if constexpr (sizeof(T) > sizeof(double)) {
+        if constexpr (sizeof(T) > sizeof(double) || std::is_class_v<T>) {
             return plain<Operator>;
         } else {
             constexpr auto dense = Vectorised<Level, Operator>::dense;
@@ -172,9 +175,8 @@ private:
         at(Op::max, element) = scalar<T, max>();
     }
 
-    template <class Signed>
+    template <class Signed, class Unsigned = std::make_unsigned_t<Signed>>
     constexpr void add_integers(Element with_sign, Element without_sign) {
-        using Unsigned = std::make_unsigned_t<Signed>;
         add_ordering<Signed>(with_sign);
         add_ordering<Unsigned>(without_sign);
         for (const Element element : {with_sign, without_sign}) {
@@ -190,10 +192,16 @@ private:
     }
 
     template <class T>
-    constexpr void add_floating(Element real, Element complex) {
+    constexpr void add_real(Element real) {
         add_ordering<T>(real);
-        at(Op::sum, real) = at(Op::sum, complex) = scalar<T, sum>();
+        at(Op::sum, real) = scalar<T, sum>();
         at(Op::prod, real) = scalar<T, prod>();
+    }
+
+    template <class T>
+    constexpr void add_floating(Element real, Element complex) {
+        add_real<T>(real);
+        at(Op::sum, complex) = at(Op::sum, real);
         at(Op::prod, complex) = plain<ComplexProduct<T>>;
     }
 

@@ -9,13 +9,9 @@
 #include <cstring>
 #include <type_traits>
 
-namespace farside::operators {
+#include "mca/datatype/numbers.hpp"
 
-#if LDBL_MANT_DIG == 113
-using Float128 = long double;
-#else
-using Float128 = __float128;
-#endif
+namespace farside::operators {
 
 template <class T>
 [[gnu::always_inline]] inline T read(const std::byte* from) noexcept {
@@ -34,7 +30,10 @@ template <class T>
 inline constexpr auto sum = [](auto left, auto right) { return left + right; };
 inline constexpr auto prod = [](auto left, auto right) {
     // Promotion would make the product of two narrow integers a signed one, which can overflow.
-    return static_cast<std::common_type_t<decltype(left), unsigned>>(left) * right;
+    if constexpr (std::is_integral_v<decltype(left)>)
+        return 1U * left * right;
+    else
+        return left * right;
 };
 inline constexpr auto min = [](auto left, auto right) { return right < left ? right : left; };
 inline constexpr auto max = [](auto left, auto right) { return right > left ? right : left; };
@@ -64,8 +63,8 @@ struct ComplexProduct {
         const T b = read<T>(target + sizeof(T));
         const T c = read<T>(operand);
         const T d = read<T>(operand + sizeof(T));
-        write<T>(target, a * c - b * d);
-        write<T>(target + sizeof(T), a * d + b * c);
+        write(target, static_cast<T>(a * c - b * d));
+        write(target + sizeof(T), static_cast<T>(a * d + b * c));
     }
 };
 

@@ -162,8 +162,11 @@ public:
     [[nodiscard]] bool busy() const noexcept;
     [[nodiscard]] Sleep prepare_to_sleep() noexcept;
     [[nodiscard]] std::vector<int> wait_descriptors() const;
-    /// As Context's.
+    // As Context's.
     static void ring(Peer& peer) noexcept { peer.context_->ring(*peer.endpoint_); }
+    [[nodiscard]] static bool is_alive(Peer& peer, std::chrono::seconds silence) noexcept {
+        return !peer.failure_ && peer.context_->is_alive(*peer.endpoint_, silence);
+    }
     [[nodiscard]] std::vector<int> bell_descriptors() const;
 
     static constexpr std::chrono::seconds patience_after_failure{2};

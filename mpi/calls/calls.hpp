@@ -1,7 +1,8 @@
 #pragma once
 
 // One function for each MPI call on a window. Each has its namesake's parameters, with a Window in
-// place of the handle, checks them all, raises its errors, and throws nothing.
+// place of the handle, checks them all, and throws nothing. It explains an error, and returns its
+// class for the caller to raise.
 
 #include "mpi/window/window.hpp"
 
@@ -62,6 +63,11 @@ int flush_local_all(Window& window);
 int attach(Window& window, void* base, MPI_Aint size);
 int detach(Window& window, const void* base);
 int shared_query(Window& window, int rank, MPI_Aint* size, int* displacement_unit, void* base);
+int shared_query_c(Window& window, int rank, MPI_Aint* size, MPI_Aint* displacement_unit,
+                   void* base);
+int get_group(Window& window, MPI_Group* group);
+int get_info(Window& window, MPI_Info* info);
+int set_info(Window& window, MPI_Info info);
 int set_num_notify(Window& window, MPI_Info info, int count);
 int get_num_notify(Window& window, int rank, int* count);
 int get_notify_value(Window& window, int index, MPI_Count* value);

@@ -1,20 +1,19 @@
 #include "mpi/calls/notified.h"
 
-#include "mpi/calls/entry.hpp"
+#include "mpi/calls/adapter.hpp"
 #include "mpi/include/farside/notify.h"
+#include "mpi/window/table.hpp"
 
 namespace farside::mpi {
 namespace {
 
 template <class Signature, auto Call, class... Arguments>
 int notified(Arguments... arguments) {
-    using Adapter = Entry<Signature, Call>;
-    Window* window = host::find_window(Adapter::handle(arguments...));
+    using Adapted = Adapter<Signature, Call>;
+    Window* window = window_table::find(Adapted::handle(arguments...));
     if (!window) return FARSIDE_FOREIGN_WINDOW;
-    const int code = Adapter::call(*window, arguments...);
-    // No binding of the MPI's stands in front of this call.
-    if (code != MPI_SUCCESS && host::raises_errors)
-        PMPI_Win_call_errhandler(window->handle(), code);
+    const int code = Adapted::in_full(*window, arguments...);
+    if (code != MPI_SUCCESS) PMPI_Win_call_errhandler(window->handle(), code);
     return code;
 }
 

@@ -17,8 +17,8 @@ osc::Assertions assertions_of(int bits, int allowed = MPI_MODE_NOCHECK) {
 
 /// The engine's window, for a call that locks it.
 osc::Window& lockable(Window& window) {
-    if (window.no_locks())
-        refuse(MPI_ERR_RMA_SYNC, "the window can't be locked, because its info has no_locks");
+    if (window.no_locks()) [[unlikely]]
+        tolerates(window, Slip::harmless, "the window's info has no_locks");
     return window.engine();
 }
 

@@ -1,4 +1,4 @@
-// The calls on a window's memory and on its notification counters.
+// The calls on a window's memory, its group, its info and its notification counters.
 
 #include "mpi/calls/calls.hpp"
 #include "mpi/errors.hpp"
@@ -29,6 +29,42 @@ int shared_query(Window& window, int rank, MPI_Aint* size, int* displacement_uni
         *displacement_unit = static_cast<int>(segment.displacement_unit);
         *static_cast<void**>(base) = segment.base;
     });
+}
+
+int get_group(Window& window, MPI_Group* group) {
+    return guarded(Call::get_group, window, [&] {
+        require(group, "group");
+        const int nobody = 0;
+        PMPI_Group_excl(window.group(), 0, &nobody, group);
+    });
+}
+
+int get_info(Window& window, MPI_Info* info) {
+    return guarded(Call::get_info, window, [&] {
+        require(info, "info");
+        PMPI_Info_create(info);
+        window.hints().for_each(
+            [&](const char* key, const char* value) { PMPI_Info_set(*info, key, value); });
+    });
+}
+
+int set_info(Window& window, MPI_Info info) {
+    return guarded(Call::set_info, window, [&] {
+        if (!info) refuse(MPI_ERR_INFO, "the info is no handle");
+        InfoValue room;
+        for (const Hint& hint : Hints::known) {
+            if (const char* value = look_up(info, hint.key, room))
+                window.take_hint(hint.key, value);
+        }
+    });
+}
+
+int shared_query_c(Window& window, int rank, MPI_Aint* size, MPI_Aint* displacement_unit,
+                   void* base) {
+    int unit = 0;
+    const int code = shared_query(window, rank, size, displacement_unit ? &unit : nullptr, base);
+    if (code == MPI_SUCCESS && displacement_unit) *displacement_unit = unit;
+    return code;
 }
 
 int set_num_notify(Window& window, MPI_Info info, int count) {

@@ -18,18 +18,16 @@ namespace {
 class Cache {
 public:
     void start() {
-        std::call_once(started_, [this] {
-            if (PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &key_, this) !=
-                MPI_SUCCESS) {
-                fail(Status::no_memory, "cannot create an attribute key for datatypes");
-            }
-        });
+        if (key_ == MPI_KEYVAL_INVALID &&
+            PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &key_, this) != MPI_SUCCESS)
+            fail(Status::no_memory, "cannot create an attribute key for datatypes");
     }
 
     void clear() noexcept {
         const std::scoped_lock lock(mutex_);
         for (const auto& [type, layout] : entries_) vacate(type);
         entries_ = Entries();
+        key_ = MPI_KEYVAL_INVALID;  // a Session may start the MPI again
     }
 
     const Datatype* find(MPI_Datatype type) {
@@ -79,7 +77,6 @@ private:
         return MPI_SUCCESS;
     }
 
-    std::once_flag started_;
     int key_ = MPI_KEYVAL_INVALID;
     std::mutex mutex_;
     Entries entries_;

@@ -12,7 +12,7 @@
 
 namespace farside::mpi {
 
-/// Call before the first layout_of(), while MPI is initialised; again does nothing. Thread-safe.
+/// Call before the first layout_of(), while MPI is initialised; again does nothing.
 void start_datatypes();
 /// Releases every cached layout, with no call to MPI. Harmless if not started; types may still be
 /// freed afterwards.

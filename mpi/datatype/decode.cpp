@@ -9,6 +9,7 @@
 
 #include "mca/datatype/builder.hpp"
 #include "mpi/datatype/cache.hpp"
+#include "mpi/datatype/formats.hpp"
 #include "mpi/host.hpp"
 
 namespace farside::mpi {
@@ -94,25 +95,21 @@ struct Contents {
     std::pmr::vector<Layout> layouts;
 };
 
-/// The results of MPI_Type_create_f90_*, which Open MPI copies from C's types.
+/// The results of MPI_Type_create_f90_*.
 Layout decode_kind(MPI_Datatype type, int combiner) {
     using enum Element;
     int size = 0;
     check(PMPI_Type_size(type, &size), "MPI_Type_size");
-    const auto of_size = [&](std::initializer_list<Element> elements, Family family) {
+    const auto of_size = [&](std::initializer_list<Element> elements) {
         for (const Element element : elements) {
-            if (element_size(element) == as_count(size))
-                return Datatype::predefined(element, family);
+            if (element_size(element) == as_count(size)) return Datatype::predefined(element);
         }
-        fail(Status::bad_type, "no Fortran kind of ", size, " bytes is known");
+        const Layout learnt = learn_format(type, as_count(size));
+        return learnt ? learnt : opaque(as_count(size));
     };
-    if (combiner == MPI_COMBINER_F90_INTEGER) {
-        return of_size({int8, int16, int32, int64}, Family::integer);
-    }
-    if (combiner == MPI_COMBINER_F90_REAL) {
-        return of_size({float32, float64, long_double}, Family::floating);
-    }
-    return of_size({complex_float32, complex_float64, complex_long_double}, Family::complex);
+    if (combiner == MPI_COMBINER_F90_INTEGER) return of_size({int8, int16, int32, int64, int128});
+    if (combiner == MPI_COMBINER_F90_REAL) return of_size({float32, float64});
+    return of_size({complex_float32, complex_float64});
 }
 
 /// The indices that a subarray or a darray takes in one dimension of `size`: blocks of `length`,

@@ -1,8 +1,12 @@
+#include <dlfcn.h>
+
 #include <algorithm>
+#include <cfloat>
 #include <initializer_list>
 #include <type_traits>
 
 #include "mpi/datatype/decode.hpp"
+#include "mpi/datatype/formats.hpp"
 
 namespace farside::mpi {
 namespace {
@@ -19,6 +23,18 @@ struct Group {
     std::string_view stem = "none";
 };
 
+/// Whether compilers differ in the format that they give a number of that size.
+bool is_ambiguous(Element element) {
+    return element == float16 || element == float128 || element == complex_float16 ||
+           element == complex_float128;
+}
+
+/// Some builds of Open MPI add REAL*16 as if it were x87's long double, which only C can mean by it.
+bool is_fortrans_quad(Element element) {
+    return LDBL_MANT_DIG == 64 && (element == float128 || element == complex_float128) &&
+           dlsym(RTLD_DEFAULT, "ompi_accumulate_f");
+}
+
 std::size_t data_size(Element element) {
     return element == int16_int32 ? 6 : element_size(element);
 }
@@ -26,8 +42,8 @@ std::size_t data_size(Element element) {
 }  // namespace
 
 Ref<const Datatype> decode_named(MPI_Datatype type) {
-    const auto with_sign = {int8, int16, int32, int64};
-    const auto without_sign = {uint8, uint16, uint32, uint64};
+    const auto with_sign = {int8, int16, int32, int64, int128};
+    const auto without_sign = {uint8, uint16, uint32, uint64, uint128};
     const std::initializer_list<Group> groups = {
         {Family::integer,
          with_sign,
@@ -49,7 +65,7 @@ Ref<const Datatype> decode_named(MPI_Datatype type) {
          {float32, float64, long_double},
          {MPI_FLOAT, MPI_DOUBLE, MPI_LONG_DOUBLE}},
         {Family::floating,
-         {float32, float64, float128},
+         {float16, float32, float64, float128},
          {MPI_REAL, MPI_DOUBLE_PRECISION},
          "MPI_REAL"},
         {Family::complex,
@@ -57,7 +73,7 @@ Ref<const Datatype> decode_named(MPI_Datatype type) {
          {MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_C_LONG_DOUBLE_COMPLEX,
           MPI_CXX_FLOAT_COMPLEX, MPI_CXX_DOUBLE_COMPLEX, MPI_CXX_LONG_DOUBLE_COMPLEX}},
         {Family::complex,
-         {complex_float32, complex_float64, complex_float128},
+         {complex_float16, complex_float32, complex_float64, complex_float128},
          {MPI_COMPLEX, MPI_DOUBLE_COMPLEX},
          "MPI_COMPLEX"},
         {Family::text, without_sign, {MPI_WCHAR, MPI_PACKED}},
@@ -76,16 +92,21 @@ Ref<const Datatype> decode_named(MPI_Datatype type) {
     std::array<char, MPI_MAX_OBJECT_NAME> name{};
     int length = 0;
     PMPI_Type_get_name(type, name.data(), &length);
+    std::optional<Element> nominal;
     for (const Group& group : groups) {
         if (std::ranges::count(group.types, type) == 0 &&
             !std::string_view(name.data()).starts_with(group.stem))
             continue;
         for (const Element element : group.elements) {
-            if (data_size(element) == size) return Datatype::predefined(element, group.family);
+            if (data_size(element) != size) continue;
+            if (!is_ambiguous(element) || is_fortrans_quad(element))
+                return Datatype::predefined(element, group.family);
+            nominal = element;
         }
     }
-    // MPI_LB and MPI_UB, which are empty, and extensions like MPI_2COMPLEX, which can be moved.
-    return Datatype::contiguous(size, *Datatype::predefined(uint8, Family::text));
+    // The rest are extensions, such as MPIX_C_FLOAT16, and MPI_LB and MPI_UB, which are empty.
+    const Ref<const Datatype> learnt = learn_format(type, size, nominal);
+    return learnt ? learnt : opaque(size);
 }
 
 }  // namespace farside::mpi

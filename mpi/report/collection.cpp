@@ -20,7 +20,7 @@ std::string receive_piece(int rank, MPI_Comm comm) {
 
 }  // namespace
 
-void collect(const std::function<std::string()>& produce,
+void collect(MPI_Comm world, const std::function<std::string()>& produce,
              const std::function<void(int rank, std::string_view piece)>& consume) {
     const auto next_piece = [&] {
         std::string piece;
@@ -29,7 +29,7 @@ void collect(const std::function<std::string()>& produce,
     };
     // The program may have left a receive of its own open.
     MPI_Comm comm = MPI_COMM_NULL;
-    if (PMPI_Comm_dup(MPI_COMM_WORLD, &comm) != MPI_SUCCESS)
+    if (PMPI_Comm_dup(world, &comm) != MPI_SUCCESS)
         fail(Status::transport_failed, "there is no report or trace: gathering it failed");
     int ranks = 0;
     PMPI_Comm_size(comm, &ranks);

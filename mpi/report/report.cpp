@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <fstream>
+#include <mutex>
 
 #include "mca/codec.hpp"
 #include "mpi/errors.hpp"
@@ -58,25 +59,26 @@ void deliver(const Summary& summary) {
     warn(as_table(summary) + (details ? details->as_table() : ""));
 }
 
-void write_report() {
+void write_report(MPI_Comm world) {
     std::vector<RankFigures> figures;
-    collect([given = false]() mutable { return std::exchange(given, true) ? "" : own_report(); },
-            [&](int rank, std::string_view piece) {
-                auto report = codec::decode<RankReport>(std::as_bytes(std::span(piece)));
-                figures.resize(rank);
-                figures.push_back(std::move(report.figures));
-                if (watching::module() && !report.profile.empty())
-                    watching::module()->merge(rank, report.profile);
-            });
+    collect(
+        world, [given = false]() mutable { return std::exchange(given, true) ? "" : own_report(); },
+        [&](int rank, std::string_view piece) {
+            auto report = codec::decode<RankReport>(std::as_bytes(std::span(piece)));
+            figures.resize(rank);
+            figures.push_back(std::move(report.figures));
+            if (watching::module() && !report.profile.empty())
+                watching::module()->merge(rank, report.profile);
+        });
     if (!figures.empty()) deliver(summarize(figures));
 }
 
-void write_trace() {
+void write_trace(MPI_Comm world) {
     insight::Module* events = watching::module();
     const std::int64_t own_start =
         events ? static_cast<std::int64_t>(events->trace_start()) : INT64_MAX;
     std::int64_t start = 0;
-    PMPI_Allreduce(&own_start, &start, 1, MPI_INT64_T, MPI_MIN, MPI_COMM_WORLD);
+    PMPI_Allreduce(&own_start, &start, 1, MPI_INT64_T, MPI_MIN, world);
 
     std::string path = parameters::trace.get().file;
     if (path.empty()) path = "farside-trace.json";
@@ -84,22 +86,14 @@ void write_trace() {
     if (world_rank() == 0) file.open(path);
     int error = errno;
     file << R"({"displayTimeUnit":"ns","traceEvents":[)";
-    collect([&] { return events ? events->next_events(start) : ""; },
-            [&, skip = std::size_t{1}](int /*rank*/, std::string_view piece) mutable {
-                if (file && !(file << piece.substr(std::exchange(skip, 0)))) error = errno;
-            });
+    collect(
+        world, [&] { return events ? events->next_events(start) : ""; },
+        [&, skip = std::size_t{1}](int /*rank*/, std::string_view piece) mutable {
+            if (file && !(file << piece.substr(std::exchange(skip, 0)))) error = errno;
+        });
     errno = error;
     file << "\n]}\n";
     if (world_rank() == 0) was_written(file, "trace", path, parameters::trace);
-}
-
-int report_at_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
-    if (watching::module()) attempt([] { watching::module()->finish(); });
-    attempt([] {
-        if (parameters::report.get().wanted) write_report();
-        if (parameters::trace.get().wanted) write_trace();
-    });
-    return MPI_SUCCESS;
 }
 
 /// At the process's exit, because Open MPI closes the BTLs after the engine.
@@ -113,22 +107,40 @@ void report_leaks() {
 
 }  // namespace
 
-/// MPI_Finalize first deletes MPI_COMM_SELF's attributes, last to first.
-void call_at_finalize(MPI_Comm_delete_attr_function* call) {
+void call_at_finalize(MPI_Comm comm, MPI_Comm_delete_attr_function* call) {
     int key = MPI_KEYVAL_INVALID;
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, call, &key, nullptr);
-    PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+    PMPI_Comm_set_attr(comm, key, nullptr);
     PMPI_Comm_free_keyval(&key);
 }
 
-void schedule_reports() {
-    world_rank();
-    if (parameters::check_leaks.get() && std::atexit(report_leaks) != 0) throw std::bad_alloc();
+void prepare_reports() {
+    static std::once_flag once;
+    std::call_once(once, [] {
+        if (parameters::check_leaks.get() && std::atexit(report_leaks) != 0) throw std::bad_alloc();
+        if (parameters::report.get().wanted) runtime::want_wait_times(true);
+    });
     watching::start();
-    const bool reports = parameters::report.get().wanted;
-    if (reports) runtime::want_wait_times(true);
-    if (reports || parameters::trace.get().wanted || watching::module())
-        call_at_finalize(report_at_finalize);
+}
+
+bool reports_are_wanted() {
+    return parameters::report.get().wanted || parameters::trace.get().wanted || watching::module();
+}
+
+void deliver_reports(MPI_Comm world) noexcept {
+    if (watching::module()) attempt([] { watching::module()->finish(); });
+    attempt([&] {
+        if (parameters::report.get().wanted) write_report(world);
+        if (parameters::trace.get().wanted) write_trace(world);
+    });
+}
+
+void report_at_finalize() {
+    if (!reports_are_wanted()) return;
+    call_at_finalize(MPI_COMM_SELF, [](MPI_Comm, int, void*, void*) {
+        deliver_reports(MPI_COMM_WORLD);
+        return MPI_SUCCESS;
+    });
 }
 
 }  // namespace farside::mpi

@@ -4,10 +4,16 @@
 
 namespace farside::mpi {
 
-/// Has MPI_Finalize make the call, after any that is arranged later, while the MPI still works.
-void call_at_finalize(MPI_Comm_delete_attr_function* call);
+/// Has MPI_Finalize call `call` as it deletes the attributes of `comm`, after any that is set
+/// later.
+void call_at_finalize(MPI_Comm comm, MPI_Comm_delete_attr_function* call);
 
-/// For the end of MPI_Init. Arranges what the parameters for reports, traces and checks ask for.
-void schedule_reports();
+/// As soon as MPI is running: starts whatever the settings want recorded.
+void prepare_reports();
+bool reports_are_wanted();
+/// Collective over `world`, which has all the job's ranks.
+void deliver_reports(MPI_Comm world) noexcept;
+/// Has MPI_Finalize do that, if they are wanted.
+void report_at_finalize();
 
 }  // namespace farside::mpi

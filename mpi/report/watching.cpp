@@ -16,9 +16,8 @@ bool checking = false;
 void start() noexcept {
     attempt([] {
         insight::Wishes wishes{parameters::check.get(), parameters::report.get().wanted,
-                               parameters::trace.get().wanted, world_rank()};
+                               parameters::trace.get().wanted, world_rank(), world_size()};
         if (!wishes.check && !wishes.profile && !wishes.trace) return;
-        PMPI_Comm_size(MPI_COMM_WORLD, &wishes.world_size);
         watcher = static_cast<insight::Component&>(mca::load_component("insight", "watch"))
                       .start(wishes)
                       .detach();

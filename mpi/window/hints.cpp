@@ -1,8 +1,8 @@
 #include "mpi/window/hints.hpp"
 
 #include <algorithm>
-#include <cctype>
-#include <mutex>
+#include <atomic>
+#include <bit>
 #include <vector>
 
 #include "mca/parameter.hpp"
@@ -41,20 +41,62 @@ std::optional<std::string> normalize_operations(std::string_view text) {
     return words[0];
 }
 
+std::optional<std::string> normalize_number(std::string_view text) {
+    const std::optional<std::uint64_t> number = mca::parse_number(text);
+    return number ? std::optional(concat(*number)) : std::nullopt;
+}
+
+std::optional<std::string> normalize_alignment(std::string_view text) {
+    return parse_alignment(text) ? normalize_number(text) : std::nullopt;
+}
+
+std::optional<std::string> normalize_list(std::string_view text) {
+    std::string list;
+    for (const std::string& word : lower_case_words(text))
+        list += concat(list.empty() ? "" : ",", word);
+    return list;
+}
+
+/// Empty where the MPI is older than 4.1.
+std::string memory_kinds_of(MPI_Comm comm) {
+    static std::atomic<bool> has_kinds = true;
+    MPI_Info info = MPI_INFO_NULL;
+    if (!has_kinds || PMPI_Comm_get_info(comm, &info) != MPI_SUCCESS) return {};
+    InfoValue room;
+    const char* kinds = look_up(info, "mpi_memory_alloc_kinds", room);
+    PMPI_Info_free(&info);
+    int version = 0;
+    int subversion = 0;
+    PMPI_Get_version(&version, &subversion);
+    has_kinds = kinds || version >= 4;
+    return kinds ? kinds : "";
+}
+
 constexpr Hint flag(const char* key, bool fixed_at_creation) {
     return {key, "false", normalize_flag, "true or false", fixed_at_creation};
 }
 
-std::string ignoring(const Hint& hint, std::string_view text, std::string_view reason) {
-    return concat("ignoring the value \"", text, "\" of the info key ", hint.key, ": ", reason,
-                  ".");
-}
-
 std::string bad_value(const Hint& hint, std::string_view text) {
-    return ignoring(hint, text, concat("give ", hint.good_values));
+    return ignoring(hint.key, text, concat("give ", hint.good_values));
 }
 
 }  // namespace
+
+const char* look_up(MPI_Info info, const char* key, InfoValue& room) noexcept {
+    int found = 0;
+    if (info != MPI_INFO_NULL) PMPI_Info_get(info, key, MPI_MAX_INFO_VAL, room.data(), &found);
+    return found ? room.data() : nullptr;
+}
+
+std::optional<std::size_t> parse_alignment(std::string_view text) {
+    const std::optional<std::uint64_t> number = mca::parse_number(text);
+    return number && std::has_single_bit(*number) && *number <= PTRDIFF_MAX / 2 ? number
+                                                                                : std::nullopt;
+}
+
+std::string ignoring(std::string_view key, std::string_view text, std::string_view reason) {
+    return concat("ignoring the value \"", text, "\" of the info key ", key, ": ", reason, ".");
+}
 
 const std::array<Hint, Hints::count> Hints::known{
     flag("no_locks", false),
@@ -66,9 +108,13 @@ const std::array<Hint, Hints::count> Hints::known{
     flag("same_disp_unit", false),
     flag("alloc_shared_noncontig", false),
     flag("acc_single_intrinsic", true),
+    Hint{"mpi_accumulate_granularity", "0", normalize_number, "a number of bytes", false},
+    Hint{"mpi_minimum_memory_alignment", "", normalize_alignment, "a power of two", true},
+    Hint{"mpi_assert_memory_alloc_kinds", "", normalize_list, "", true},
 };
 
-Hints::Hints(const Lookup& lookup, std::string& complaints) {
+Hints::Hints(const Lookup& lookup, MPI_Comm comm, std::string& complaints)
+    : memory_kinds_(memory_kinds_of(comm)) {
     for (std::size_t i = 0; i < count; ++i) {
         const Hint& hint = known[i];
         values_[i] = hint.default_value;
@@ -84,16 +130,29 @@ Hints::Hints(const Lookup& lookup, std::string& complaints) {
 
 std::optional<std::string> Hints::change(std::string_view key, std::string_view text) {
     const std::size_t index = index_of(key);
-    if (text == values_.at(index)) return std::nullopt;
+    if (index == count || text == values_[index]) return std::nullopt;
 
     const Hint& hint = known[index];
     std::optional<std::string> value = hint.normalize(text);
     if (!value) return bad_value(hint, text);
     if (hint.fixed_at_creation && *value != values_[index]) {
-        return ignoring(hint, text, "it can be set only as the window is made");
+        return ignoring(hint.key, text, "it can be set only as the window is made");
     }
     values_[index] = std::move(*value);
     return std::nullopt;
+}
+
+void Hints::for_each(const std::function<void(const char* key, const char* value)>& visit) const {
+    for (std::size_t index = 0; index < count; ++index) {
+        if (!values_[index].empty()) visit(known[index].key, values_[index].c_str());
+    }
+    if (!memory_kinds_.empty()) visit("mpi_memory_alloc_kinds", memory_kinds_.c_str());
+    visit("farside_version", PACKAGE_VERSION);
+}
+
+std::size_t Hints::alignment() const {
+    const std::string& text = values_[index_of("mpi_minimum_memory_alignment")];
+    return text.empty() ? 0 : parse_alignment(text).value_or(0);
 }
 
 std::size_t Hints::index_of(std::string_view key) {

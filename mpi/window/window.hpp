@@ -17,13 +17,22 @@ class Window : public Object {
 public:
     using Maker = std::function<Ref<Window>(Hints hints)>;
 
-    /// Collective. Null on all ranks or on none, and then the user has been told why.
-    static Ref<Window> create(MPI_Comm comm, osc::WindowConfig config, const Hints::Lookup& info,
-                              const Maker& make);
+    /// Alike on all ranks. With neither a window nor an error, the MPI is to serve the call.
+    struct Outcome {
+        Ref<Window> window;
+        int error_class = MPI_SUCCESS;
+    };
+    /// Collective. Enters the window in the table, or else tells the user why there is none.
+    static Outcome create(MPI_Comm comm, osc::WindowConfig config, const Hints::Lookup& info,
+                          const Maker& make) noexcept;
 
     [[nodiscard]] MPI_Win handle() const noexcept { return handle_; }
     /// From MPI_Win_set_name; empty if there is none.
     [[nodiscard]] std::string name() const;
+    /// Whether its error handler ends the job.
+    [[nodiscard]] bool has_fatal_errors() const noexcept;
+    /// Those two answer as they do now, even once the handle has been freed.
+    void outlive_handle();
     [[nodiscard]] osc::Window& engine() const noexcept { return *engine_; }
     [[nodiscard]] osc::DirectPath& direct() const noexcept { return *direct_; }
     [[nodiscard]] osc::Flavor flavor() const noexcept { return flavor_; }
@@ -35,6 +44,7 @@ public:
     /// As MPI_Win_set_info, for one key. Warns of a value that it doesn't take.
     bool take_hint(std::string_view key, std::string_view value);
 
+    [[nodiscard]] virtual MPI_Group group() const noexcept = 0;
     /// Gives the rank here of each member of `group`, or MPI_UNDEFINED.
     virtual void translate(MPI_Group group, std::span<int> ranks) = 0;
 
@@ -48,6 +58,8 @@ protected:
     void drop_engine() noexcept { engine_ = {}; }
 
 private:
+    void start(osc::Module& module, Communicator& communicator, osc::WindowConfig config);
+
     osc::DirectPath* direct_ = nullptr;
     Ref<osc::Window> engine_;
     MPI_Win handle_;
@@ -55,6 +67,8 @@ private:
     EagerGets eager_gets_;
     bool no_locks_;
     bool closed_ = false;
+    bool had_fatal_errors_ = false;
+    std::optional<std::string> last_name_;
     Hints hints_;
 };
 

@@ -17,7 +17,7 @@
 static const size_t eager_limit = 64 << 10;
 
 static bool awaiting_pml;
-static bool has_been_asked;
+static bool has_been_asked;  ///< by a PML; the MPI's own windows ask later
 
 static const char* name(void) { return farside_btl_component->btl_version.mca_component_name; }
 
@@ -59,7 +59,7 @@ static struct farside_btl_peer* connect_to(opal_proc_t* process) {
 static int add_procs(mca_btl_base_module_t* module, size_t count, opal_proc_t** processes,
                      struct mca_btl_base_endpoint_t** endpoints, opal_bitmap_t* reachable) {
     (void)module;
-    has_been_asked = true;
+    if (ompi_mpi_state < OMPI_MPI_STATE_INIT_COMPLETED) has_been_asked = true;
     for (size_t i = 0; i < count; ++i) {
         endpoints[i] = is_taken(processes[i]) ? NULL : (void*)connect_to(processes[i]);
         if (endpoints[i] && reachable) opal_bitmap_set_bit(reachable, (int)i);

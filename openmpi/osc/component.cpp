@@ -19,23 +19,36 @@ using namespace farside;
 namespace {
 
 bool several_threads = false;
+std::atomic<bool> running = false;
 
 }  // namespace
 
+bool mpi::host::is_running() noexcept { return running.load(std::memory_order_relaxed); }
+bool mpi::host::has_world_model() noexcept { return true; }
+std::string mpi::host::btl_list() { return openmpi::btl_list(); }
+
+void mpi::host::with_world_group(const std::function<void(MPI_Group)>& use) {
+    MPI_Group group = MPI_GROUP_NULL;
+    PMPI_Comm_group(MPI_COMM_WORLD, &group);
+    use(group);
+    PMPI_Group_free(&group);
+}
+
+MPI_Comm mpi::host::quiet_communicator() {
+    static MPI_Comm comm = make_quiet_communicator();  // MPI_Finalize frees it
+    return comm;
+}
+
 void mpi::host::start(HostConfig& config) {
     openmpi::adopt_openmpi_settings();
-    int world_size = 0;
-    PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
     const int ranks_here = farside_ranks_on_node();
     const bool bound_by_mpirun = mca::user_setting("orte_bound_at_launch").has_value();
-    config.world_size = world_size;
-    config.single_node = ranks_here == world_size;
+    config.single_node = ranks_here == config.world_size;
     config.alone_on_node = ranks_here == 1;
     config.thread_multiple = several_threads;
     config.oversubscribed =
         farside_yields_when_idle() ||
         ranks_here > (bound_by_mpirun ? config.machine_cpus : cpus_of_launcher());
-    config.transports = mca::transport_policy(openmpi::btl_list());
     if (openmpi::RequestPool::instance) return;
     openmpi::RequestPool::instance = new openmpi::RequestPool(several_threads);
     farside_progress_register(runtime::progress);
@@ -77,8 +90,12 @@ int farside_component_init(bool thread_multiple) {
 }
 
 void farside_component_ready() {
-    farside_tolerate_bad_accumulate_ops();
-    attempt(mpi::schedule_reports);
+    running = true;
+    attempt([] {
+        mpi::host::with_world_group(mpi::note_world_group);
+        mpi::prepare_reports();
+        mpi::report_at_finalize();
+    });
 }
 
 void farside_component_finalize(bool was_outbid) {
@@ -86,6 +103,6 @@ void farside_component_finalize(bool was_outbid) {
         warn(
             "another osc component served the windows: it has a higher priority than "
             "osc_farside_priority.");
+    running = false;
     mpi::runtime::stop();
-    farside_hints_forget();
 }

@@ -4,6 +4,7 @@
 // Open MPI's configuration comes before its other headers.
 #include <ompi/constants.h>
 #include <ompi/mca/hook/base/base.h>
+#include <ompi/mca/osc/base/base.h>
 #include <ompi/mca/osc/osc.h>
 #include <opal/mca/base/mca_base_pvar.h>
 
@@ -12,6 +13,7 @@
 
 static int priority;
 static bool was_asked, was_chosen;
+static _Thread_local bool stands_aside;
 
 static void after_mpi_init(int argc, char** argv, int requested, int* provided) {
     (void)argc, (void)argv, (void)requested, (void)provided;
@@ -35,20 +37,25 @@ static int finalize(void) {
     return ompi_hook_base_deregister_callbacks(&hooks);
 }
 
-/// The same for every window: one that Farside can't make fails, with the reason.
+/// Only making a window shows whether Farside can serve it.
 static int query(MPI_Win win, void** base, size_t size, int displacement_unit, MPI_Comm comm,
                  struct opal_info_t* info, int flavor) {
     (void)win, (void)base, (void)size, (void)displacement_unit, (void)comm, (void)info,
         (void)flavor;
     __atomic_store_n(&was_asked, true, __ATOMIC_RELAXED);
-    return priority;
+    return stands_aside ? -1 : priority;
 }
 
 static int select_component(MPI_Win win, void** base, size_t size, int displacement_unit,
                             MPI_Comm comm, struct opal_info_t* info, int flavor, int* model) {
     __atomic_store_n(&was_chosen, true, __ATOMIC_RELAXED);
     *model = MPI_WIN_UNIFIED;
-    return farside_window_create(win, base, size, displacement_unit, comm, info, flavor);
+    int code = farside_window_create(win, base, size, displacement_unit, comm, info, flavor);
+    if (code != FARSIDE_STANDS_ASIDE) return code;
+    stands_aside = true;
+    code = ompi_osc_base_select(win, base, size, displacement_unit, comm, info, flavor, model);
+    stands_aside = false;
+    return code;
 }
 
 __attribute__((visibility("default"))) ompi_osc_base_component_t mca_osc_farside_component = {

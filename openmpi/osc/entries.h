@@ -19,6 +19,8 @@ void farside_component_ready(void);
 void farside_component_finalize(bool was_outbid);
 
 // window.cpp
+/// Returns FARSIDE_STANDS_ASIDE if another component is to make it.
+enum { FARSIDE_STANDS_ASIDE = 1 << 30 };
 int farside_window_create(MPI_Win win, void** base, size_t size, int displacement_unit,
                           MPI_Comm comm, struct opal_info_t* info, int flavor);
 int farside_window_free(MPI_Win win);

@@ -10,47 +10,31 @@ extern "C" {
 #endif
 #pragma GCC visibility push(hidden)
 
-struct opal_hash_table_t;
 struct opal_info_t;
 
 // ---- Windows: window_internals.c
 
-/// Where a window keeps the address of its function table, and where that has MPI_Put.
+/// Where a window keeps the address of its function table.
 extern const size_t farside_table_offset;
-extern const size_t farside_put_offset;
 
 enum { FARSIDE_MODULE_SIZE = 512 };
-/// Gives the window the default hints, and a function table at the start of `room`.
+/// Gives the window a function table at the start of `room`, or with null none.
 void farside_module_install(MPI_Win win, void* room);
-void farside_module_remove(MPI_Win win);
-bool farside_window_is_ours(MPI_Win win);
+/// As the bindings make one, but with the component's own error class, which it doesn't raise.
+int farside_window_make(int flavor, void* base, size_t size, int displacement_unit, MPI_Info info,
+                        MPI_Comm comm, MPI_Win* win);
 /// Runs the window's error handler as the binding of `call` would, and returns the class.
 int farside_window_raise(MPI_Win win, int error_class, const char* call);
 
 MPI_Group farside_window_group(MPI_Win win);
 
-/// MPI_Win_free discards a window's info and Fortran handle even when it fails. This saves both, at
-/// the price that MPI_Win_c2f is wrong until the returned handle is restored.
-int farside_window_survive_free(MPI_Win win);
-void farside_window_restore_handle(MPI_Win win, int fortran_handle);
-
 // ---- Info: info_internals.c
 
-/// Before the first window. farside_window_takes_hint() will judge changes to the key.
-void farside_hint_declare(const char* key, const char* default_value);
-/// After the last window.
-void farside_hints_forget(void);
-/// Gives the window those subscriptions and defaults. `own_table` keeps its own meanwhile.
-void farside_info_lend(MPI_Win win, struct opal_hash_table_t* own_table);
-void farside_info_take_back(MPI_Win win, const struct opal_hash_table_t* own_table);
-/// Sets what MPI_Win_get_info gives for `key`.
-void farside_window_publish_hint(MPI_Win win, const char* key, const char* value);
-
+/// Has Open MPI's bindings report `value` for `key`, and ask farside_window_takes_hint() of a
+/// change.
+void farside_window_subscribe(MPI_Win win, const char* key, const char* value);
 /// `value` has room for MPI_MAX_INFO_VAL + 1 characters.
 bool farside_info_get(struct opal_info_t* info, const char* key, char* value);
-/// Open MPI parses `accumulate_ops` before any component sees it, and may crash on a bad value.
-/// This makes it pass such a value on.
-void farside_tolerate_bad_accumulate_ops(void);
 
 // ---- Requests: request_internals.c
 

@@ -56,7 +56,8 @@ void RequestPool::complete(HostRequest& request, Status status) noexcept {
     if (status != Status::ok) [[unlikely]] {
         error = mpi::error_class(status);
         const auto guard = lock();
-        if (request.window != MPI_WIN_NULL) mpi::explain_error(request.window, describe(status));
+        if (request.window != MPI_WIN_NULL)
+            mpi::explain_error(Window::of(request.window), describe(status));
     }
     farside_request_complete(request.handle, error);
     drop(request);

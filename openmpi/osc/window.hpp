@@ -27,32 +27,13 @@ public:
             reinterpret_cast<std::byte*>(win) + farside_table_offset));
     }
 
-    /// For a handle that no binding has checked.
-    [[gnu::always_inline]] static Window* if_ours(MPI_Win win) noexcept {
-        if (!win || alive.load(std::memory_order_relaxed) == 0) return nullptr;
-        const auto* table =
-            load<const std::byte*>(reinterpret_cast<std::byte*>(win) + farside_table_offset);
-        return table && load<decltype(&PMPI_Put)>(table + farside_put_offset) == farside_put
-                   ? &of(win)
-                   : nullptr;
+    [[nodiscard]] MPI_Group group() const noexcept override {
+        return farside_window_group(handle());
     }
-
     void translate(MPI_Group group, std::span<int> ranks) override;
     WindowRequests& requests() noexcept { return requests_; }
 
-    /// MPI_Win_free discards parts of a window even when it fails.
-    void survive_free() { fortran_handle_ = farside_window_survive_free(handle()); }
-    /// Repairs what that left undone. The calls on a window do this, since a program that recovers
-    /// next ends its epoch.
-    void recover() {
-        if (fortran_handle_) [[unlikely]]
-            farside_window_restore_handle(handle(), *std::exchange(fortran_handle_, std::nullopt));
-    }
-
 private:
-    static inline std::atomic<std::size_t> alive{0};
-
-    std::optional<int> fortran_handle_;
     RankFinder ranks_;
     WindowRequests requests_;
 };

@@ -76,35 +76,21 @@ void AccumulateGuard::wait_for(AccumulateLock& lock) const {
     const auto attempt = [&] { return !lock.is_held() && lock.try_lock(); };
     if (attempt() || lock.try_lock_at_leisure()) return;
 
-    using Clock = std::chrono::steady_clock;
-    // Counts naps, each for no more than it should have taken: this process may be the stopped one.
-    constexpr Clock::duration longest_nap = std::chrono::milliseconds(100);
-    Clock::duration waited{};
-    Backoff backoff;
-    while (!attempt()) {
-        if (!backoff.sleeping()) {
-            backoff.pause();
-            continue;
-        }
-        const auto before = Clock::now();
-        backoff.pause();
-        waited += std::min(Clock::now() - before, longest_nap);
-        if (patience_.count() != 0 && waited > patience_) {
+    constexpr unsigned naps_per_check = 4096;
+    unsigned naps = 0;
+    for (Backoff backoff; !attempt(); backoff.pause()) {
+        if (backoff.sleeping() && ++naps % naps_per_check == 0 && memory_.has_lost_neighbour())
             fail(Status::peer_failed,
-                 "a rank on this node has been in the middle of an accumulate for ",
-                 patience_.count(),
-                 " s, so it is probably dead. If it is only stopped, raise "
-                 "osc_farside_peer_timeout.");
-        }
+                 "a rank on this node has died in the middle of an accumulate.");
     }
 }
 
 void perform_directly(const Operation& operation, std::byte* memory, AccumulateLocks locks,
-                      std::chrono::seconds patience) {
+                      const OwnMemory& own) {
     if (operation.size == 0) return;
     std::byte* base = displaced(memory, operation.offset);
     if (operation.accumulates()) {
-        AccumulateGuard guard(locks, patience);
+        AccumulateGuard guard(locks, own);
         if (operation.action != wire::Action::compare_and_swap)
             return accumulate(operation, memory, guard);
         guard.take({operation.offset, operation.size});

@@ -3,21 +3,20 @@
 // Operations on memory that this process can load and store: its own, for another rank or for
 // itself, or another's that it has mapped.
 
-#include <chrono>
-
 #include "mca/datatype/copy.hpp"
 #include "mca/datatype/reduce.hpp"
 #include "osc_rdma/direct/direct_path.hpp"
 #include "osc_rdma/operation.hpp"
+#include "osc_rdma/window/own_memory.hpp"
 
 namespace farside::osc {
 
 /// Holds accumulate locks until the end of its scope.
 class AccumulateGuard : NonMovable {
 public:
-    /// take() throws if a holder hasn't let go within `patience`, unless that is 0.
-    AccumulateGuard(AccumulateLocks locks, std::chrono::seconds patience) noexcept
-        : locks_(locks), patience_(patience) {}
+    /// take() throws if it has to wait, and one of `memory`'s neighbours has died.
+    AccumulateGuard(AccumulateLocks locks, const OwnMemory& memory) noexcept
+        : locks_(locks), memory_(memory) {}
     ~AccumulateGuard() { drop(); }
 
     /// Gets the run's locks, and may let go of others.
@@ -38,7 +37,7 @@ private:
     void wait_for(AccumulateLock& lock) const;
 
     AccumulateLocks locks_;
-    std::chrono::seconds patience_;
+    const OwnMemory& memory_;
     AccumulateLocks::Set held_ = 0;
 };
 
@@ -61,6 +60,6 @@ inline void reduce_run(const Reducer& reducer, std::byte* base, const Run& run,
 /// Carries out an operation of any shape on memory that is here, where offsets count from `memory`.
 /// It doesn't need the engine's lock.
 void perform_directly(const Operation& operation, std::byte* memory, AccumulateLocks locks,
-                      std::chrono::seconds patience);
+                      const OwnMemory& own);
 
 }  // namespace farside::osc

@@ -122,13 +122,13 @@ public:
         return nothing_indirect_.load(std::memory_order_acquire) && try_finish_flush();
     }
 
-    /// Counts a call that programs spin on. Returns false when it is time to let other ranks'
-    /// operations through, and until progress_made().
+    /// Counts a call that programs spin on. Returns false when it is time to ask
+    /// progress_is_due().
     [[nodiscard]] bool may_skip_progress() noexcept {
-        const std::atomic_ref skips(tally_.sheet().skips_left);
-        const unsigned left = skips.load(std::memory_order_relaxed);
+        unsigned& skips = tally_.sheet().skips_left;
+        const unsigned left = read(skips);
         if (left == 0) return false;
-        skips.store(left - 1, std::memory_order_relaxed);
+        write(skips, left - 1);
         return true;
     }
 
@@ -139,16 +139,28 @@ public:
         const bool matches = static_cast<unsigned>(rank) < size_ && reach_of(rank) == reach;
         return matches ? &sites_[static_cast<unsigned>(rank)] : nullptr;
     }
-    /// Progress comes soon again if it found work, and otherwise ever more seldom.
+    /// Whether a call that programs spin on should let other ranks' operations through, and the
+    /// MPI's. progress_made() must then follow.
+    [[nodiscard]] bool progress_is_due() noexcept {
+        if (may_skip_progress()) return false;
+        Tally::Sheet& sheet = tally_.sheet();
+        const unsigned later = read(sheet.skips_later);
+        if (later == 0 || read(sheet.clock) != coarse_clock()) return true;
+        allow_skips(sheet, later - 1);
+        return false;
+    }
+    /// While calls come fast, progress comes ever more seldom, unless it finds work. Once a tick of
+    /// the clock has passed, it comes at every call again.
     void progress_made(bool found_work) noexcept {
         Tally::Sheet& sheet = tally_.sheet();
-        const std::atomic_ref allowed(sheet.skips_allowed);
-        const unsigned next = found_work ? fewest_skips
-                                         : std::clamp(2 * allowed.load(std::memory_order_relaxed),
-                                                      fewest_skips, most_skips);
-        allowed.store(next, std::memory_order_relaxed);
-        std::atomic_ref(sheet.skips_left).store(next, std::memory_order_relaxed);
+        const unsigned now = coarse_clock();
+        const unsigned most = now != read(sheet.clock) ? 0 : found_work ? few_skips : most_skips;
+        write(sheet.clock, now);
+        write(sheet.skips_allowed, std::min(2 * read(sheet.skips_allowed) + 1, most));
+        allow_skips(sheet, read(sheet.skips_allowed));
     }
+    /// As `stores_unseen`, from now on.
+    void expect_unseen_stores() noexcept { stores_unseen_ = must_fence_ = true; }
     void note_store() noexcept {
         if (!stores_unseen_) must_fence_ = true;
     }
@@ -169,8 +181,27 @@ public:
     [[nodiscard]] bool nic_atomics() const noexcept { return nic_atomics_; }
 
 private:
-    static constexpr unsigned fewest_skips = 64;
+    static constexpr unsigned skips_per_look = 32;
+    static constexpr unsigned few_skips = 64;
     static constexpr unsigned most_skips = 4096;
+
+    // Threads may share a sheet.
+    static unsigned read(unsigned& word) noexcept {
+        return std::atomic_ref(word).load(std::memory_order_relaxed);
+    }
+    static void write(unsigned& word, unsigned value) noexcept {
+        std::atomic_ref(word).store(value, std::memory_order_relaxed);
+    }
+    static void allow_skips(Tally::Sheet& sheet, unsigned skips) noexcept {
+        write(sheet.skips_left, std::min(skips, skips_per_look));
+        write(sheet.skips_later, skips - std::min(skips, skips_per_look));
+    }
+    /// Moves every few milliseconds, and takes a few nanoseconds to read.
+    static unsigned coarse_clock() noexcept {
+        timespec now{};
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+        return static_cast<unsigned>(now.tv_sec + now.tv_nsec);
+    }
 
     /// Target memory, or none if `size` is 0.
     struct Place {
@@ -257,7 +288,7 @@ private:
     const std::unique_ptr<DirectoryView>* views_;
     Tally& tally_;
     const ReducerTable& reducers_;
-    const bool stores_unseen_;
+    bool stores_unseen_;
     bool nic_atomics_ = false;
     std::atomic<bool> passive_{false};
     std::atomic<bool> nothing_indirect_{true};

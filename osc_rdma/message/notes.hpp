@@ -18,7 +18,7 @@ public:
                            .round = static_cast<std::uint8_t>(topic)},
                           piece);
         } while (!bytes.empty());
-        ++unreceipted_;
+        if (topic == wire::Topic::inspectors) ++unreceipted_;
     }
     [[nodiscard]] bool all_arrived() const noexcept { return unreceipted_ == 0; }
 
@@ -32,7 +32,8 @@ public:
         if (Onlooker* onlooker = channel_.board().onlooker)
             onlooker->on_note(channel_.peer(), wire::Topic{header.round}, std::move(arriving_));
         arriving_.clear();
-        channel_.tell({.subject = wire::Subject::receipt});
+        if (wire::Topic{header.round} == wire::Topic::inspectors)
+            channel_.tell({.subject = wire::Subject::receipt});
     }
 
 private:

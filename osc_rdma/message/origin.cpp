@@ -198,8 +198,10 @@ void Origin::request_lock(LockKind kind) {
         if (!batch_.is_open()) channel_.open(batch_, 0);
         if (changes_target) sent_ += std::max(least_cost, batch_.size() + reply_size_);
         if (std::exchange(batch_gates_, false) || lock_flag_ != 0) gate_ = sent_;
+        if (lock_flag_ != 0) locked_ = sent_;
         if (reply_size_ != 0) fetched_ = sent_;
-        if (reply_size_ != 0 || sent_ - asked_ >= channel_.engine().settings().max_in_flight / 4) {
+        if (reply_size_ != 0 || lock_flag_ != 0 ||
+            sent_ - asked_ >= channel_.engine().settings().max_in_flight / 4) {
             flags |= wire::confirm;
         }
         if ((flags & wire::confirm) != 0) asked_at_.push(asked_ = sent_);

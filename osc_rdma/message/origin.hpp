@@ -48,6 +48,8 @@ public:
 
     /// The request goes with the next message, and the target holds all back until it is granted.
     void request_lock(LockKind kind);
+    /// Whether that lock is known to have been granted.
+    [[nodiscard]] bool has_lock() const noexcept { return lock_flag_ == 0 && reached(locked_); }
     /// Sends the batch, if any, with wire::Flag `flags`.
     void send(std::uint8_t flags, std::uint8_t round = 0);
     /// Sends the batch if it fetches something and no reply is on its way: a request then overlaps
@@ -173,6 +175,7 @@ private:
     Mark confirmed_ = 0;
     Mark fetched_ = 0;  ///< the last message that asked for data
     Mark gate_ = 0;
+    Mark locked_ = 0;  ///< the last message that asked for the lock
     Mark marked_ = 0;
     Queue<std::unique_ptr<Passage>> deferred_;
     Queue<Mark> asked_at_;

@@ -10,7 +10,7 @@ using wire::Action;
         return false;
     }
     {
-        AccumulateGuard guard(memory_.locks(), channel_.engine().settings().peer_timeout);
+        AccumulateGuard guard(memory_.locks(), memory_);
         while (!body.empty()) {
             if (wire::starts_strided(body)) [[unlikely]] {
                 body = execute_strided(body, guard);

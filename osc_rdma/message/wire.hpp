@@ -23,6 +23,7 @@ enum class Subject : std::uint8_t {
     reply,         ///< the next bytes that the peer's fetching records asked for
     refusal,       ///< a count of such bytes that won't come, because of `status`
     post,          ///< MPI_Win_post
+    mode_switch,   ///< a step of one
     lease_query,   ///< a LeaseQuery
     lease,         ///< a Lease, then its key
     revocation,    ///< the start of a leased region, which is being detached
@@ -33,8 +34,10 @@ enum class Subject : std::uint8_t {
     note,          ///< its end; `round` is its Topic
     receipt,       ///< answers that
     ping,          ///< a Ping
-    absence,       ///< answers it for a window that has been freed
-    pong,          ///< answers it with the window's `status` at the sender; keep last
+    probe,         ///< whether a transport reaches the receiver; belongs to no window
+    probe_answer,
+    absence,  ///< answers it for a window that has been freed
+    pong,     ///< answers it with the window's `status` at the sender; keep last
 };
 
 enum class Topic : std::uint8_t {
@@ -47,7 +50,6 @@ enum class Topic : std::uint8_t {
 struct Ping {
     std::uint32_t senders_window;
     std::uint32_t receivers_rank;
-    std::uint64_t transport;
 };
 
 /// What rides along with requests: the lock comes before the records, and the rest after them.

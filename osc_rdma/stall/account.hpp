@@ -20,25 +20,19 @@ struct Account {
 
     /// Locks that one call has asked for.
     struct Claim {
-        enum class State : std::uint8_t {
-            held,
-            queued,
-            sent,  ///< only the target knows which of those
-        };
-        State state = State::held;
+        bool is_held = false;
         bool exclusive = false;
         std::string where;
-        std::vector<int> targets;
-        FARSIDE_FIELDS(state, exclusive, where, targets)
+        std::vector<int> targets;  ///< no_rank for MPI_Win_lock_all
+        FARSIDE_FIELDS(is_held, exclusive, where, targets)
     };
 
     struct Window {
         std::uint64_t barriers = 0;  ///< that the rank has entered
         std::string latest;          ///< the last call that opened an epoch
         std::vector<Claim> claims;
-        std::vector<int> granted;  ///< origins whose sent claims on this rank are held
-        std::vector<int> owed;     ///< targets that have posted, and await this rank's complete
-        FARSIDE_FIELDS(barriers, latest, claims, granted, owed)
+        std::vector<int> owed;  ///< targets that have posted, and await this rank's complete
+        FARSIDE_FIELDS(barriers, latest, claims, owed)
     };
 
     int rank = 0;

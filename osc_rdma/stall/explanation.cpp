@@ -69,7 +69,6 @@ private:
     struct Claimant {
         int rank;
         const Claim* claim;
-        bool holds;
     };
 
     [[nodiscard]] const Account::Window* part_in(std::uint64_t window, int rank) const {
@@ -82,22 +81,25 @@ private:
     void index_claims(const Account& account) {
         for (const auto& [window, part] : account.windows) {
             for (const Claim& claim : part.claims) {
-                for (const int target : claim.targets) {
-                    const Account::Window* owner = part_in(window, target);
-                    if (claim.state == Claim::State::sent && !owner) continue;
-                    const bool holds =
-                        claim.state == Claim::State::sent
-                            ? std::ranges::binary_search(owner->granted, account.rank)
-                            : claim.state == Claim::State::held;
-                    claimants_[{window, target}].push_back({account.rank, &claim, holds});
-                }
+                const Claimant claimant{account.rank, &claim};
+                for (const int target : claim.targets)
+                    claimants_[{window, target}].push_back(claimant);
+                if (claim.exclusive) writers_[window].push_back(claimant);
             }
         }
     }
 
-    [[nodiscard]] std::span<const Claimant> claimants_of(const Account::Wait& wait) const {
-        const auto found = claimants_.find({wait.window, wait.peer});
-        return found == claimants_.end() ? std::span<const Claimant>() : found->second;
+    /// All whose claims bear on the lock that is waited for.
+    [[nodiscard]] std::vector<Claimant> claimants_of(const Account::Wait& wait) const {
+        std::vector<Claimant> all;
+        const auto add = [&](const auto& lists, const auto& key) {
+            if (const auto found = lists.find(key); found != lists.end())
+                std::ranges::copy(found->second, std::back_inserter(all));
+        };
+        add(claimants_, std::pair(wait.window, no_rank));
+        wait.peer == no_rank ? add(writers_, wait.window)
+                             : add(claimants_, std::pair(wait.window, wait.peer));
+        return all;
     }
 
     void join_group(const Account& account, const Account::Wait& wait) {
@@ -108,11 +110,11 @@ private:
             part && wait.cause == Cause::barrier) {
             like.barriers = part->barriers;
             peer = no_rank;
-        } else if (wait.cause == Cause::transfer || wait.cause == Cause::lock) {
-            for (const Claimant& own : claimants_of(wait)) {
-                if (own.rank != account.rank || own.holds) continue;
+        } else if (part && (wait.cause == Cause::transfer || wait.cause == Cause::lock)) {
+            for (const Claim& own : part->claims) {
+                if (own.is_held || std::ranges::count(own.targets, wait.peer) == 0) continue;
                 like.cause = Cause::lock;
-                like.exclusive = own.claim->exclusive;
+                like.exclusive = own.exclusive;
             }
         }
         const auto [entry, is_new] = group_index_.try_emplace(
@@ -145,7 +147,8 @@ private:
     /// A shared claim that no holder is in the way of waits behind an exclusive one.
     void find_holders(Waiters& group) const {
         for (const bool holding : {true, false}) {
-            for (const auto& [rank, claim, holds] : claimants_of(*group.wait)) {
+            for (const auto& [rank, claim] : claimants_of(*group.wait)) {
+                const bool holds = claim->is_held;
                 if (holds != holding || !(group.exclusive ? holds : claim->exclusive)) continue;
                 const char* role = !holds             ? "asked for first, exclusively, by "
                                    : claim->exclusive ? "held exclusively since "
@@ -245,7 +248,9 @@ private:
     static std::string awaited_by(const Waiters& group) {
         const int peer = group.wait->peer;
         switch (group.cause) {
-            case Cause::lock: return concat("the lock on rank ", peer);
+            case Cause::lock:
+                return peer == no_rank ? "the locks on all ranks"
+                                       : concat("the lock on rank ", peer);
             case Cause::barrier: return "all ranks to make that call";
             case Cause::post: return concat("MPI_Win_post by rank ", peer);
             case Cause::complete: return "MPI_Win_complete by its origins";
@@ -268,6 +273,7 @@ private:
     const Findings& findings_;
     std::map<int, const Account*> by_rank_;
     std::map<std::pair<std::uint64_t, int>, std::vector<Claimant>> claimants_;  ///< of each lock
+    std::map<std::uint64_t, std::vector<Claimant>> writers_;                    ///< by window
     std::vector<Waiters> groups_;
     std::map<std::tuple<std::uint64_t, Cause, int, std::uint64_t, bool, std::string>, std::size_t>
         group_index_;

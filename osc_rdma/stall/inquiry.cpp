@@ -1,5 +1,7 @@
 // How a Witness asks for accounts, and gives its own.
 
+#include <bitset>
+
 #include "mca/lines/lines.hpp"
 #include "opal/log.hpp"
 #include "osc_rdma/stall/witness.hpp"
@@ -10,31 +12,85 @@ namespace {
 constexpr std::chrono::seconds time_to_answer{3};
 /// Only a thread of the program's can tell which call it is in, so one is waited for.
 constexpr std::chrono::milliseconds time_for_the_program{250};
-/// Each costs a connection. A larger window is asked in blocks, with a speaker for each.
+/// A larger window is asked in blocks, with a speaker for each.
 constexpr int most_ranks_asked = 4096;
 /// Of those that the rank neither waits for nor is asked about.
 constexpr std::size_t most_windows_in_account = 256;
 
 }  // namespace
 
-void Witness::inquire(const Vigil& vigil) {
-    const int first = rank() / most_ranks_asked * most_ranks_asked;
+struct Witness::Question {
+    int inquirer;
+    std::uint64_t serial;
+    std::bitset<most_ranks_asked> asked;  ///< of the inquirer's block, on the way here
+};
+
+struct Witness::Answer {
+    int inquirer;
+    int rank;
     std::vector<int> asked;
-    for (int peer = 0; peer < size(); ++peer) {
-        if (peer != rank() &&
-            (peer == vigil.peer || (peer >= first && peer - first < most_ranks_asked)))
-            asked.push_back(peer);
-    }
-    inquiry_ = std::make_unique<Inquiry>(Inquiry{&vigil, Clock::now() + time_to_answer, asked, {}});
+    Account account;
+    FARSIDE_FIELDS(inquirer, rank, asked, account)
+};
+
+void Witness::inquire(const Vigil& vigil) {
+    inquiry_ = std::make_unique<Inquiry>(Inquiry{&vigil, Clock::now() + time_to_answer, {}, {}});
     owe_account_to(rank());
-    for (const int peer : asked) {
-        board_.with(peer).notes.send(wire::Topic::inquiry, {});
-        board_.with(peer).ping();
+    for (const int peer : pass_on({rank(), ++inquiries_, {}}, vigil.peer))
+        inquiry_->asked.insert(peer);
+}
+
+/// Returns whom it has asked: `also`, and those of the block that are connected and may not have
+/// been.
+std::vector<int> Witness::pass_on(Question question, int also) {
+    const int first = question.inquirer / most_ranks_asked * most_ranks_asked;
+    const int end = std::min(size(), first + most_ranks_asked);
+    std::vector<int> peers;
+    if (also != no_rank && (also < first || also >= end)) peers.push_back(also);
+    for (int peer = first; peer < end; ++peer) {
+        if (question.asked[peer - first]) continue;
+        if (peer != rank() && !board_.find(peer) && !members_.address(peer).link->is_connected())
+            continue;
+        question.asked.set(peer - first);
+        if (peer != rank()) peers.push_back(peer);
+    }
+    for (const int peer : peers) {
+        try {
+            board_.with(peer).notes.send(wire::Topic::inquiry, codec::encode(question));
+            if (question.inquirer == rank()) board_.with(peer).ping();
+        } catch (const Error&) {
+            continue;  // it will count as silent
+        }
+    }
+    return peers;
+}
+
+void Witness::on_question(int peer, const Question& question) {
+    if (question.inquirer < 0 || question.inquirer >= size() || question.inquirer == rank()) return;
+    Relay& relay = relays_[question.inquirer];
+    if (question.serial <= relay.serial) return;
+    if (question.inquirer < rank()) inquiry_.reset();
+    relay = {question.serial, peer, pass_on(question, no_rank)};
+    owe_account_to(question.inquirer);
+}
+
+void Witness::on_answer(Answer answer) {
+    if (answer.inquirer != rank()) {
+        if (const auto relay = relays_.find(answer.inquirer); relay != relays_.end())
+            board_.with(relay->second.towards)
+                .notes.send(wire::Topic::account, codec::encode(answer));
+    } else if (inquiry_) {
+        inquiry_->accounts[answer.rank] = std::move(answer.account);
+        for (const int peer : answer.asked) {
+            if (peer >= 0 && peer < size() && peer != rank()) inquiry_->asked.insert(peer);
+        }
     }
 }
 
 void Witness::conclude_if_due() {
-    const auto has_left = [&](int peer) { return board_.with(peer).has_left(); };
+    const auto has_left = [&](int peer) {
+        return board_.find(peer) && board_.find(peer)->has_left();
+    };
     std::map<int, Account>& accounts = inquiry_->accounts;
     const auto has_answered = [&](int peer) { return accounts.contains(peer) || has_left(peer); };
     if (!accounts.contains(rank()) ||
@@ -54,11 +110,14 @@ void Witness::conclude_if_due() {
 }
 
 void Witness::on_note(int peer, wire::Topic topic, Bytes bytes) {
-    if (topic == wire::Topic::inquiry) {
-        if (peer < rank()) inquiry_.reset();
-        owe_account_to(peer);
-    } else if (topic == wire::Topic::account) {
-        if (inquiry_) inquiry_->accounts[peer] = codec::decode<Account>(bytes);
+    if (topic != wire::Topic::inspectors) {
+        // Whatever goes wrong with an explanation is no fault of the window's.
+        try {
+            topic == wire::Topic::inquiry ? on_question(peer, codec::decode<Question>(bytes))
+                                          : on_answer(codec::decode<Answer>(bytes));
+        } catch (const std::exception& error) {
+            explain(Topic::osc, "an inquiry into a stall is incomplete: ", error.what());
+        }
     } else if (takes_notes_) {
         notes_.push_back({peer, std::move(bytes)});
     }
@@ -78,14 +137,8 @@ bool Witness::attend() noexcept {
     attempt([&] {
         done = board_.failed() || gather_testimony();
         if (!done || board_.failed()) return;
-        for (const int asker : testimony_->askers) {
-            if (asker != rank()) {
-                board_.with(asker).notes.send(wire::Topic::account,
-                                              codec::encode(testimony_->account));
-            } else if (inquiry_) {
-                inquiry_->accounts[asker] = testimony_->account;
-            }
-        }
+        for (const int asker : testimony_->askers)
+            on_answer({asker, rank(), relays_[asker].asked, testimony_->account});
     });
     if (done) testimony_.reset();
     return done;
@@ -116,7 +169,6 @@ bool Witness::gather_testimony() {
 
 void Witness::testify(Account& account, int ranks_asked) {
     if (!board_.is_in_use()) return;
-    end_request_wait_if_over();
     for (Vigil& vigil : vigils_) {
         const auto age = std::chrono::floor<std::chrono::milliseconds>(Clock::now() - vigil.since);
         if (2 * age >= board_.engine().settings().stall && size() <= ranks_asked)
@@ -131,7 +183,6 @@ void Witness::testify(Account& account, int ranks_asked) {
 }
 
 Account::Window Witness::describe_epochs() const {
-    using State = Account::Claim::State;
     const auto describe = [](const Epochs::Opening& opening) {
         return lines::call_and_place(name_of(opening.call), opening.site);
     };
@@ -139,24 +190,18 @@ Account::Window Witness::describe_epochs() const {
     part.barriers = epochs_.barriers();
     if (epochs_.latest().site != CallSite::unknown) part.latest = describe(epochs_.latest());
 
-    std::map<std::tuple<State, bool, CallSite>, Account::Claim> claims;
-    for (int peer = 0; peer < size(); ++peer) {
+    std::map<std::tuple<bool, bool, CallSite>, Account::Claim> claims;
+    for (int peer = no_rank; peer < size(); ++peer) {
         if (const auto lock = epochs_.lock_on(peer)) {
-            const State state = !members_.control(peer) ? State::sent
-                                : lock->is_queued       ? State::queued
-                                                        : State::held;
             const bool exclusive = lock->kind == LockKind::exclusive;
-            Account::Claim& claim = claims[{state, exclusive, lock->opening.site}];
-            if (claim.targets.empty()) claim = {state, exclusive, describe(lock->opening), {}};
-            claim.targets.push_back(world_rank(peer));
+            Account::Claim& claim = claims[{lock->is_queued, exclusive, lock->opening.site}];
+            if (claim.targets.empty())
+                claim = {!lock->is_queued, exclusive, describe(lock->opening), {}};
+            claim.targets.push_back(peer == no_rank ? no_rank : world_rank(peer));
         }
-        if (const Conversation* conversation = board_.find(peer);
-            conversation && conversation->peer_holds_lock())
-            part.granted.push_back(world_rank(peer));
-        if (epochs_.owes_complete(peer)) part.owed.push_back(world_rank(peer));
+        if (peer != no_rank && epochs_.owes_complete(peer)) part.owed.push_back(world_rank(peer));
     }
     for (auto& [key, claim] : claims) part.claims.push_back(std::move(claim));
-    std::ranges::sort(part.granted);
     std::ranges::sort(part.owed);
     return part;
 }

@@ -31,8 +31,6 @@ public:
     virtual Vigil& begin_vigil(Cause cause, int peer, std::string call) = 0;
     virtual void keep_vigil(Vigil& vigil) = 0;
     virtual void end_vigil(Vigil& vigil) noexcept = 0;
-    /// Called now and then while the program polls in its MPI, and has requests open.
-    virtual void look_at_requests() = 0;
 
     virtual void on_note(int peer, wire::Topic topic, Bytes bytes) = 0;
     /// Adds what the window has to say in an inquiry among that many ranks.

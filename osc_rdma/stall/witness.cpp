@@ -36,6 +36,17 @@ Inspector::Member Witness::member(int rank) const noexcept {
             link && link->is_local(), site.displacement_unit, site.mapped};
 }
 
+bool Witness::is_first_to_warn(std::uint64_t hash) const noexcept {
+    int first = 0;
+    while (!members_.control(first)) ++first;
+    for (SharedCount& warning : members_.control(first)->warnings) {
+        std::uint64_t known = 0;
+        if (warning.compare_exchange_strong(known, hash)) return true;
+        if (known == hash) return false;
+    }
+    return true;
+}
+
 std::uint64_t Witness::identity() const noexcept {
     if (members_.self() == 0) return board_.engine().identity().name + board_.name();
     const Members::Address& first = members_.address(0);
@@ -80,30 +91,6 @@ void Witness::keep_vigil(Vigil& vigil) {
 void Witness::end_vigil(Vigil& vigil) noexcept {
     if (inquiry_ && inquiry_->vigil == &vigil) inquiry_.reset();
     vigils_.remove_if([&](const Vigil& each) { return &each == &vigil; });
-}
-
-void Witness::look_at_requests() {
-    end_request_wait_if_over();
-    if (request_wait_) return keep_vigil(*request_wait_->vigil);
-    if (!vigils_.empty() || !board_.is_in_use()) return;
-    for (const auto& conversation : board_.conversations()) {
-        Origin& origin = conversation->origin;
-        if (!origin.awaits_reply() || origin.gate_open()) continue;
-        request_wait_ = {
-            &begin_vigil(Cause::transfer, conversation->channel.peer(), enclosing_mpi_call()),
-            origin.next_confirmation()};
-        return;
-    }
-}
-
-void Witness::end_request_wait_if_over() noexcept {
-    if (!request_wait_) return;
-    Vigil& vigil = *request_wait_->vigil;
-    if (vigils_.size() == 1 && !board_.failed() &&
-        !board_.find(vigil.peer)->origin.reached(request_wait_->mark))
-        return;
-    request_wait_.reset();
-    end_vigil(vigil);
 }
 
 }  // namespace farside::osc

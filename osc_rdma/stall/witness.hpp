@@ -1,15 +1,17 @@
 #pragma once
 
 #include <list>
+#include <set>
 
 #include "osc_rdma/stall/account.hpp"
 #include "osc_rdma/sync/epochs.hpp"
 
 namespace farside::osc {
 
-/// Speaks for a window. When a wait on it has lasted too long, it asks all its ranks for their
-/// accounts, and explains what they say. Those that it has asked then keep quiet.
-/// It is made and destroyed without the engine's lock.
+/// Speaks for a window. When a wait on it has lasted too long, it asks its ranks for their
+/// accounts, and explains what they say. Those that it has asked then keep quiet. An inquiry
+/// spreads from rank to rank over the connections that there are, and never opens one. It is made
+/// and destroyed without the engine's lock.
 class Witness final : public Inspector, private Onlooker, private Chore, NonMovable {
 public:
     Witness(const WindowConfig& config, const Members& members, Switchboard& board,
@@ -20,6 +22,7 @@ public:
     [[nodiscard]] int rank() const noexcept override { return members_.self(); }
     [[nodiscard]] int size() const noexcept override { return members_.size(); }
     [[nodiscard]] Member member(int rank) const noexcept override;
+    [[nodiscard]] bool is_first_to_warn(std::uint64_t hash) const noexcept override;
     [[nodiscard]] DirectPath& closed_path() const noexcept override {
         return board_.engine().closed_path();
     }
@@ -35,7 +38,7 @@ private:
     struct Inquiry {
         const Vigil* vigil;
         Clock::time_point deadline;
-        std::vector<int> asked;
+        std::set<int> asked;
         std::map<int, Account> accounts;
     };
     /// This rank's own account, while it is put together.
@@ -45,20 +48,24 @@ private:
         Account account;
         std::size_t engines_heard = 0;
     };
-    /// The program waits in its MPI, perhaps for a request that a lock holds up.
-    struct RequestWait {
-        Vigil* vigil;
-        Origin::Mark mark;
+    /// Where the latest inquiry of another rank's came from.
+    struct Relay {
+        std::uint64_t serial = 0;
+        int towards = no_rank;
+        std::vector<int> asked;  ///< by this rank, on its behalf
     };
+    struct Question;
+    struct Answer;
 
     Vigil& begin_vigil(Cause cause, int peer, std::string call) override;
     void keep_vigil(Vigil& vigil) override;
     void end_vigil(Vigil& vigil) noexcept override;
-    void look_at_requests() override;
-    void end_request_wait_if_over() noexcept;
 
     // inquiry.cpp
     void inquire(const Vigil& vigil);
+    std::vector<int> pass_on(Question question, int also);
+    void on_question(int peer, const Question& question);
+    void on_answer(Answer answer);
     void conclude_if_due();
     void on_note(int peer, wire::Topic topic, Bytes bytes) override;
     void owe_account_to(int asker);
@@ -81,7 +88,8 @@ private:
     const bool takes_notes_;
 
     std::list<Vigil> vigils_;
-    std::optional<RequestWait> request_wait_;
+    std::map<int, Relay> relays_;  ///< by inquirer
+    std::uint64_t inquiries_ = 0;
     std::unique_ptr<Inquiry> inquiry_;
     std::unique_ptr<Testimony> testimony_;
     std::vector<int> noted_;  ///< ranks that have been sent notes since await_notes()

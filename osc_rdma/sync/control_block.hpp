@@ -9,6 +9,7 @@
 #include "mca/shared_memory.hpp"
 #include "opal/bytes.hpp"
 #include "osc_rdma/direct/direct_path.hpp"
+#include "osc_rdma/sync/global_lock_state.hpp"
 #include "osc_rdma/sync/window_lock.hpp"
 
 namespace farside::osc {
@@ -43,6 +44,9 @@ public:
     }
 
     alignas(cache_line) WindowLock lock;
+    GlobalLockState global_lock;
+    /// Hashes of what the node's ranks have told the user; counts only at its first rank.
+    alignas(cache_line) std::array<SharedCount, 16> warnings{};
     /// Changed only between two barriers.
     alignas(cache_line) SharedAddress notify_counters;
     int notify_count = 0;

@@ -2,23 +2,21 @@
 
 namespace farside::osc {
 
-[[gnu::noinline, gnu::flatten]] void Epochs::touch(int rank) {
-    if (access_ == Access::lock_all) {
-        board_.check_health();
-        const Hold hold = standings_[rank].hold;
-        if (hold == Hold::none && !unchecked_) acquire(rank, LockKind::shared);
-        if (hold == Hold::acquiring) await_other_threads_lock(rank);
-    } else if (access_ == Access::start && standings_[rank].in_access_group) {
+[[gnu::noinline, gnu::flatten]] bool Epochs::touch(int rank) {
+    if (access_ == Access::start && standings_[rank].in_access_group) {
         await_post(rank);
-    } else if (access_ != Access::fence) {
-        refuse_operation(rank);
+    } else if (access_ != Access::fence && all_ <= Hold::acquiring) {
+        return false;
     }
-    if (members_.is_open(rank)) return;
+    board_.check_health();
+    if (members_.is_open(rank)) return true;
     touched_.push_back(rank);
     members_.open(rank);
+    return true;
 }
 
-[[gnu::noinline]] void Epochs::refuse_operation(int rank) const {
+void Epochs::excuse_operation(int rank) const {
+    if (members_.tolerates(Slip::serious, "no access epoch is open on its target")) return;
     if (access_ == Access::start)
         fail(Status::wrong_epoch, "rank ", rank, " is not in the group given to MPI_Win_start.");
     fail(Status::wrong_epoch, "no access epoch is open on rank ", rank,
@@ -36,7 +34,15 @@ Call Epochs::closer() const noexcept {
     return closers[static_cast<std::size_t>(access_)];
 }
 
-[[gnu::noinline]] void Epochs::refuse_in_access(const char* call) {
+[[gnu::noinline]] void Epochs::interrupt_access(const char* call) {
+    if (access_ != Access::fence ||
+        !members_.tolerates(Slip::serious, "no fence has completed the operations before it"))
+        refuse_in_access(call);
+    flusher_.complete_all(Completeness::remote);
+    close_touched();
+}
+
+[[gnu::noinline]] void Epochs::refuse_in_access(const char* call) const {
     fail(Status::wrong_epoch, call, " is not allowed inside this access epoch. Call ",
          name_of(closer()), " first.");
 }
@@ -80,8 +86,15 @@ void Epochs::quiesce() {
 
 void Epochs::close() {
     board_.check_health();
-    require_no_access("MPI_Win_free");
-    require_no_exposure("MPI_Win_free");
+    if (is_open() && !members_.tolerates(Slip::serious, "an epoch is still open")) {
+        if (in_access()) refuse_in_access("MPI_Win_free");
+        require_no_exposure("MPI_Win_free");
+    }
+    // Other ranks may be waiting for these locks.
+    if (access_ == Access::lock_all) unlock_all();
+    for (int rank = 0; access_ == Access::locks && rank < members_.size(); ++rank) {
+        if (standings_[rank].hold != Hold::none) unlock(rank);
+    }
     quiesce();
     board_.set_in_use(false);
 }

@@ -3,29 +3,36 @@
 #include <unordered_map>
 
 #include "osc_rdma/sync/flusher.hpp"
+#include "osc_rdma/sync/global_lock.hpp"
 
 namespace farside::osc {
 
 /// A window's synchronisation: which epochs are open, and to whom. An epoch on many ranks opens
 /// each of them at its first operation, so that the others cost nothing.
 /// Calls need the engine's lock, and mean what Window's namesakes do.
-class Epochs final : private LockRequester, NonMovable {
+class Epochs final : private Chore, NonMovable {
 public:
     Epochs(Members& members, Switchboard& board, DirectPath& direct)
         : members_(members),
           board_(board),
           direct_(direct),
           flusher_(board, direct),
-          standings_(members.size()) {}
+          standings_(members.size()) {
+        board.global_lock = &global_lock_;
+    }
     ~Epochs() {
         const auto guard = board_.engine().lock();
-        board_.engine().forget_lazy_lock(*this);
+        board_.engine().cancel(*this);
+        global_lock_.end();
+        board_.global_lock = nullptr;
     }
 
-    /// Lets an operation through to `rank`, or refuses it.
-    void open(int rank) {
-        if (!members_.is_open(rank)) touch(rank);
-    }
+    /// Lets operations through to `rank`, unless there is no epoch on it.
+    [[nodiscard]] bool try_open(int rank) { return members_.is_open(rank) || touch(rank); }
+    /// Refuses an operation for which try_open() has failed, unless the host tolerates it.
+    void excuse_operation(int rank) const;
+    /// In any epoch, or none. Raises the operations' errors.
+    void complete_on(int rank, Completeness level);
     Flusher& flusher() noexcept { return flusher_; }
 
     // Active target.
@@ -46,6 +53,7 @@ public:
 
     /// Completes all operations, and waits for every rank to have done so.
     void quiesce();
+    [[nodiscard]] bool is_open() const noexcept { return in_access() || exposed_; }
     void close();
 
     // For explanations.
@@ -64,6 +72,7 @@ public:
     /// The call that would close the access epoch.
     [[nodiscard]] Call closer() const noexcept;
     [[nodiscard]] std::uint64_t barriers() const noexcept { return barriers_; }
+    /// For no_rank, that of MPI_Win_lock_all.
     [[nodiscard]] std::optional<Lock> lock_on(int rank) const;
     [[nodiscard]] bool owes_complete(int rank) const noexcept {
         return own_control().post_parity(rank) != standings_[rank].post_parity;
@@ -79,7 +88,7 @@ private:
         LockKind kind : 1 = LockKind::shared;
         bool in_access_group : 1 = false;
         bool post_parity : 1 = false;  ///< as of the last MPI_Win_complete
-        WindowLock::Phase phase = 0;
+        WindowLock::Batch batch = 0;
     };
 
     void set_access(Access access) noexcept {
@@ -91,15 +100,19 @@ private:
     [[nodiscard]] ControlBlock& own_control() const noexcept {
         return *members_.control(members_.self());
     }
-    /// Refuses `call` unless there is no access epoch. A fence that no operation followed is none.
-    void require_no_access(const char* call) {
-        if (access_ != Access::none && (access_ != Access::fence || !touched_.empty()))
-            refuse_in_access(call);
+    /// A fence that no operation followed is no epoch.
+    [[nodiscard]] bool in_access() const noexcept {
+        return access_ != Access::none && (access_ != Access::fence || !touched_.empty());
     }
-    [[noreturn, gnu::cold]] void refuse_in_access(const char* call);
-    [[noreturn, gnu::cold]] void refuse_operation(int rank) const;
+    /// Refuses `call` inside an access epoch, or else ends that.
+    void require_no_access(const char* call) {
+        if (in_access()) [[unlikely]]
+            interrupt_access(call);
+    }
+    [[gnu::cold]] void interrupt_access(const char* call);
+    [[noreturn, gnu::cold]] void refuse_in_access(const char* call) const;
     void require_no_exposure(const char* call) const;
-    void touch(int rank);
+    [[nodiscard]] bool touch(int rank);
     void close_touched() noexcept;
     void barrier();
     void signal(int rank, wire::Flag what, std::uint8_t round = 0);
@@ -109,25 +122,29 @@ private:
     void watch_exposure_group();
 
     void acquire(int rank, LockKind kind);
-    WindowLock::Grant queue_for_lock(int rank, LockKind kind);
-    void await_other_threads_lock(int rank);
-    void order_request(int rank);
+    void acquire_slowly(int rank, LockKind kind);
+    void queue_for_lock(int rank, LockKind kind, auto on_delay);
+    bool attend() noexcept override;
     void note_further_lock(int rank, CallSite site);
-    void secure_lock(int rank) override;
+    void excuse_flush(const std::string& needed) const;
     void begin_release(int rank);
+    void release_target(int rank) noexcept;
     void finish_release(int rank) noexcept;
 
     Members& members_;
     Switchboard& board_;
     DirectPath& direct_;
     Flusher flusher_;
+    GlobalLock global_lock_{members_, board_};
     std::vector<Standing> standings_;
 
     Access access_ = Access::none;
-    bool unchecked_ = false;    ///< the epoch of `start` or `lock_all` has MPI_MODE_NOCHECK
+    bool unchecked_ = false;    ///< the epoch of `start` has MPI_MODE_NOCHECK
     std::vector<int> touched_;  ///< in an epoch of any kind but `locks`
     std::vector<int> access_group_;
+    Hold all_ = Hold::none;  ///< of MPI_Win_lock_all
     int locks_held_ = 0;
+    std::vector<int> unconfirmed_;  ///< shared locks that the global lock stands in for
     Opening latest_;
     std::unordered_map<int, CallSite> further_locks_;  ///< where those within a lock's were taken
 

@@ -7,9 +7,17 @@
 namespace farside::osc {
 
 void Epochs::fence(Assertions assertions, CallSite site) {
-    if (access_ != Access::fence) require_no_access("MPI_Win_fence");
-    require_no_exposure("MPI_Win_fence");
-    if (assertions.no_precede && !touched_.empty()) {
+    if (access_ > Access::fence || exposed_) [[unlikely]] {
+        if (!members_.tolerates(Slip::serious, "it comes inside another kind of epoch")) {
+            if (access_ > Access::fence) refuse_in_access("MPI_Win_fence");
+            require_no_exposure("MPI_Win_fence");
+        }
+        quiesce();
+        return flusher_.raise_errors();
+    }
+    if (assertions.no_precede && !touched_.empty() &&
+        !members_.tolerates(Slip::harmless,
+                            "it has MPI_MODE_NOPRECEDE, but operations precede it")) {
         fail(Status::wrong_epoch,
              "MPI_Win_fence has MPI_MODE_NOPRECEDE, but operations precede it.");
     }

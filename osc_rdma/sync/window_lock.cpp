@@ -1,14 +1,6 @@
 #include "osc_rdma/sync/window_lock.hpp"
 
-#include <algorithm>
-
 namespace farside::osc {
-namespace {
-
-constexpr std::chrono::milliseconds first_patience{20};
-constexpr std::uint32_t most_doublings = 20;
-
-}  // namespace
 
 WindowLock::Claim::Claim(WindowLock& lock, LockKind kind) noexcept : lock_(&lock), kind_(kind) {
     if (kind == LockKind::exclusive) {
@@ -21,17 +13,16 @@ WindowLock::Claim::Claim(WindowLock& lock, LockKind kind) noexcept : lock_(&lock
         granted_ = (state & held) == 0 && ((state & held_next) == 0 || lock.elders_.load() > 0);
     } while (
         !lock.state_.compare_exchange_weak(state, state + (granted_ ? one_sharer : one_waiter)));
-    phase_ = phase_of(granted_ ? state : state + one_phase);
+    batch_ = batch_of(granted_ ? state : state + one_batch);
     if (!granted_) since_ = std::chrono::steady_clock::now();
 }
 
 bool WindowLock::Claim::poll_shared() noexcept {
     State state = lock_->state_.load();
-    if (phase_of(state + one_phase) != phase_) return true;
+    if (batch_of(state + one_batch) != batch_) return true;
     if ((state & held) != 0 || (state & sharers) == 0) return false;
 
-    const auto patience =
-        first_patience * (1U << std::min(lock_->overtakings_.load(), most_doublings));
+    const auto patience = patience_after(lock_->overtakings_.load());
     if (std::chrono::steady_clock::now() - since_ < patience ||
         !lock_->state_.compare_exchange_strong(state, admitting_waiters(state))) {
         return false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -8,23 +9,30 @@
 
 namespace farside::osc {
 
+/// How long new holders of a lock wait for one that the old holders keep out, after that many times
+/// in vain.
+inline std::chrono::milliseconds patience_after(std::uint32_t failures) noexcept {
+    constexpr std::uint32_t most_doublings = 20;
+    return std::chrono::milliseconds(20) * (1U << std::min(failures, most_doublings));
+}
+
 /// The lock behind MPI_Win_lock. It lives in memory that processes share, and never blocks, so
 /// that a target can queue for it on a remote origin's behalf.
 ///
 /// It is phase-fair: exclusive claims take turns with each other and with batches of shared ones.
-/// But a shared holder may be waiting for other shared claims, as two of MPI_Win_lock_all may for
-/// each other. So shared claims that have waited long beside shared holders overtake, and while any
-/// of those holders, the elders, remains, later ones don't wait at all. Patience doubles with each
-/// overtaking, which bounds the exclusive claim's wait.
+/// But a shared holder may be waiting for other shared claims, as in a barrier. So shared claims
+/// that have waited long beside shared holders overtake, and while any of those holders, the
+/// elders, remains, later ones don't wait at all. Patience doubles with each overtaking, which
+/// bounds the exclusive claim's wait.
 class WindowLock {
 public:
     /// Moves on whenever the waiting sharers are let in, and wraps around.
-    using Phase = std::uint16_t;
+    using Batch = std::uint16_t;
 
     /// What a holder gives back.
     struct Grant {
         LockKind kind;
-        Phase phase;
+        Batch batch;
     };
 
     /// A place in the queue. It can't be withdrawn.
@@ -38,7 +46,7 @@ public:
                    (granted_ = kind_ == LockKind::shared ? poll_shared() : poll_exclusive());
         }
 
-        [[nodiscard]] Grant grant() const noexcept { return {kind_, phase_}; }
+        [[nodiscard]] Grant grant() const noexcept { return {kind_, batch_}; }
 
     private:
         bool poll_shared() noexcept;
@@ -47,7 +55,7 @@ public:
         WindowLock* lock_;
         LockKind kind_;
         bool granted_ = false;
-        Phase phase_ = 0;  ///< in which a shared claim is, or will be, granted
+        Batch batch_ = 0;  ///< in which a shared claim is, or will be, granted
         std::uint32_t ticket_ = 0;
         std::chrono::steady_clock::time_point since_;
     };
@@ -61,14 +69,14 @@ public:
         if ((state & obstacles) != 0 ||
             !state_.compare_exchange_strong(state, state + (exclusive ? held : one_sharer)))
             return std::nullopt;
-        return Grant{kind, phase_of(state)};
+        return Grant{kind, batch_of(state)};
     }
 
     void release(Grant grant) noexcept {
         if (grant.kind == LockKind::shared) {
             // Each overtaking since the grant has counted this holder among the elders.
-            const Phase overtakings =
-                phase_of(state_.fetch_sub(one_sharer) - grant.phase * one_phase);
+            const Batch overtakings =
+                batch_of(state_.fetch_sub(one_sharer) - grant.batch * one_batch);
             if (overtakings != 0) [[unlikely]]
                 elders_.fetch_sub(overtakings);
             return;
@@ -82,20 +90,20 @@ public:
     [[nodiscard]] bool contended() const noexcept;
 
 private:
-    /// From the lowest bit: sharers, waiting sharers, two flags, and the phase.
+    /// From the lowest bit: sharers, waiting sharers, two flags, and the batch.
     using State = std::uint64_t;
     static constexpr unsigned count_bits = 24;
     static constexpr State one_sharer = 1;
     static constexpr State one_waiter = one_sharer << count_bits;
     static constexpr State held = one_waiter << count_bits;  ///< exclusively
     static constexpr State held_next = held << 1U;           ///< an exclusive claim is next
-    static constexpr State one_phase = held << 2U;
+    static constexpr State one_batch = held << 2U;
     static constexpr State sharers = one_waiter - one_sharer;
     static constexpr State waiters = held - one_waiter;
 
-    static constexpr Phase phase_of(State state) noexcept { return state / one_phase; }
+    static constexpr Batch batch_of(State state) noexcept { return state / one_batch; }
     static constexpr State admitting_waiters(State state) noexcept {
-        return (state & ~waiters) + (state & waiters) / one_waiter + one_phase;
+        return (state & ~waiters) + (state & waiters) / one_waiter + one_batch;
     }
 
     std::atomic<State> state_{0};

@@ -55,18 +55,23 @@ void Attachments::withdraw(std::int64_t start) noexcept {
     ++directory.version;
 }
 
-std::byte* Attachments::look_up(int rank, Interval wanted) {
+std::byte* Attachments::look_up(int rank, Interval wanted) try {
+    if (cannot_map_) return nullptr;
     std::unique_ptr<DirectoryView>& view = views_[rank];
     if (!view) {
-        std::byte* directory = memory_.borrow(members_.control(rank)->directory);
+        std::byte* directory = memory_.map(members_.control(rank)->directory, sizeof(Directory));
         view = std::make_unique<DirectoryView>(*reinterpret_cast<Directory*>(directory));
     }
     const Directory::Place place = view->directory.find(wanted.low, wanted.high);
     if (place == Directory::nowhere) return nullptr;
     const std::size_t index = place % Directory::max_segments;
     if (!view->segments[index])
-        view->segments[index] = memory_.borrow(view->directory.segments[index]);
+        view->segments[index] = memory_.map(view->directory.segments[index], 0);
     return view->segments[index].load() + place / Directory::max_segments;
+} catch (const Error& error) {
+    explain(Topic::osc, "attached memory will be reached by messages: ", error.what());
+    cannot_map_ = true;
+    return nullptr;
 }
 
 }  // namespace farside::osc

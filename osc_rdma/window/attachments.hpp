@@ -36,6 +36,7 @@ private:
     const Members& members_;
     OwnMemory& memory_;
     std::vector<std::unique_ptr<DirectoryView>> views_;
+    bool cannot_map_ = false;
 };
 
 }  // namespace farside::osc

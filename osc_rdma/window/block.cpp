@@ -1,5 +1,7 @@
 #include "osc_rdma/window/block.hpp"
 
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include "opal/bytes.hpp"
@@ -8,10 +10,11 @@
 namespace farside::osc {
 namespace {
 
-constexpr std::size_t page = 4096;
+/// A copy is much slower when its two addresses are close modulo this.
+constexpr std::size_t aliasing_period = 4096;
 
 std::byte* allocate_privately(std::size_t size) {
-    void* data = size < PTRDIFF_MAX - cache_line ? std::calloc(1, size + cache_line) : nullptr;
+    void* data = size < PTRDIFF_MAX ? std::calloc(1, size) : nullptr;
     if (!data) {
         fail(Status::no_memory, "there is no memory for ", size,
              " bytes. Ask for less, or raise the process's limit (ulimit -v).");
@@ -21,17 +24,23 @@ std::byte* allocate_privately(std::size_t size) {
 
 }  // namespace
 
-Block::Block(SharedMemory* arena, std::size_t size, Contents contents) {
+Block::Block(SharedMemory* arena, std::size_t size, Contents contents, std::size_t alignment) {
     if (size == 0) return;
-    // Programs' large buffers start near the start of a page, and a copy is much slower when its
-    // two addresses are close modulo the page size. So a large block starts in the middle of one.
-    const bool staggered = size >= 16 * page && size <= PTRDIFF_MAX;
-    if (staggered) size += page;
+    const auto page = static_cast<std::size_t>(getpagesize());
+    const bool own_pages = alignment >= page;
+    // Programs' large buffers start near the start of a page, so a large block starts in the
+    // middle.
+    const bool staggered = size > 16 * aliasing_period && alignment <= aliasing_period / 2;
+    const std::size_t unit = staggered ? aliasing_period : std::max(alignment, cache_line);
+    const std::size_t given = !arena ? 0 : own_pages ? page : cache_line;
+    if (size <= PTRDIFF_MAX)
+        size = round_up(size, own_pages ? page : 1) + unit - std::min(given, unit);
+
     std::byte* start = !arena                         ? allocate_privately(size)
-                       : contents == Contents::zeroes ? arena->allocate_zeroed(size)
+                       : contents == Contents::zeroes ? arena->allocate_zeroed(size, own_pages)
                                                       : arena->allocate(size);
     data_ = {start, Release{arena}};
-    lead_ = (page / 2 - reinterpret_cast<std::uintptr_t>(start)) % (staggered ? page : cache_line);
+    lead_ = ((staggered ? unit / 2 : 0) - reinterpret_cast<std::uintptr_t>(start)) % unit;
 }
 
 SharedAddress Block::address() const {

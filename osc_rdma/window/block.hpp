@@ -14,8 +14,10 @@ public:
     enum class Contents : std::uint8_t { zeroes, any };
 
     Block() = default;
-    /// Throws, naming the cause. A size of 0 takes nothing.
-    Block(SharedMemory* arena, std::size_t size, Contents contents = Contents::zeroes);
+    /// Throws, naming the cause. A size of 0 takes nothing. `alignment` is a power of two, or 0 if
+    /// it doesn't matter. A block that is aligned to a page shares its pages with no other.
+    Block(SharedMemory* arena, std::size_t size, Contents contents = Contents::zeroes,
+          std::size_t alignment = 0);
 
     [[nodiscard]] std::byte* data() const noexcept { return data_ ? data_.get() + lead_ : nullptr; }
     /// Names nothing unless the block is in the arena.

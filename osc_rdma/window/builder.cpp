@@ -1,5 +1,7 @@
 #include "osc_rdma/window/builder.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -31,24 +33,13 @@ Ref<Window> WindowBuilder::build() {
     for (auto network = networks_.begin();;) {
         Verdict verdict;
         attempt([&] { verdict = find_links(); });
-        if (verdict.lacks_link == 0) attempt([&] { settle_in(); });
-        if (error_) verdict.failed = vote();
-        auto values =
-            std::bit_cast<std::array<std::uint64_t, sizeof verdict / sizeof(std::uint64_t)>>(
-                verdict);
-        communicator_.allreduce_max(values);
-        verdict = std::bit_cast<Verdict>(values);
+        if (verdict.lacks_link == 0 && verdict.lacks_proof == 0) attempt([&] { settle_in(); });
+        verdict = agree_on(verdict);
 
-        if (verdict.failed != 0) give_up(verdict.failed);
         if (verdict.lacks_link == 0) {
-            const auto guard = engine_.lock();
-            if (verdict.uses_network != 0 && verdict.lacks_atomics == 0) use_nic_atomics();
-            window_->board().set_in_use(true);
-            warn_of_detour();
-            explain_choices();
-            return std::move(window_);
-        }
-        if (verdict.lacks_local != 0) {
+            if (verdict.lacks_proof == 0) return finish(verdict);
+            prove_links();
+        } else if (verdict.lacks_local != 0) {
             tried_shared_memory_ = true;
             exchange_addresses(*shared_memory_);
         } else if (network != networks_.end()) {
@@ -60,13 +51,46 @@ Ref<Window> WindowBuilder::build() {
     }
 }
 
-void WindowBuilder::give_up(std::uint64_t votes) {
-    const int culprit = size_ - static_cast<int>(votes);
+/// Throws if any rank has failed.
+WindowBuilder::Verdict WindowBuilder::agree_on(Verdict verdict) {
+    if (error_) verdict.failed = vote(rank_, error_->status(), is_final_);
+    auto values =
+        std::bit_cast<std::array<std::uint64_t, sizeof verdict / sizeof(std::uint64_t)>>(verdict);
+    communicator_.allreduce_max(values);
+    verdict = std::bit_cast<Verdict>(values);
+    if (verdict.failed != 0) give_up(verdict.failed);
+    return verdict;
+}
+
+Ref<Window> WindowBuilder::finish(const Verdict& verdict) {
+    const auto guard = engine_.lock();
+    if (verdict.uses_network != 0 && verdict.lacks_atomics == 0) use_nic_atomics();
+    for (const auto& [link, name] : window_->members().addresses_) {
+        if (link) link->in_use = true;
+    }
+    window_->board().global_lock->set_up(verdict.lacks_neighbour == 0);
+    window_->board().set_in_use(true);
+    warn_of_detour();
+    explain_choices();
+    return std::move(window_);
+}
+
+void WindowBuilder::give_up(std::uint64_t vote) {
+    const int culprit = size_ - static_cast<int>(vote >> 16U);
     const std::string who = Process(cards_[culprit].identity).describe();
-    engine_.tally().count_error();
-    if (culprit == rank_) warn(concat(who, " cannot create a window: ", error_->what()));
-    if (error_) throw Error(*error_);
-    fail(Status::peer_failed, "the window could not be created at ", who, ".");
+    const Error cause(static_cast<Status>(vote),
+                      culprit == rank_ ? error_->what() : concat("it failed at ", who, "."));
+    throw CreationError(cause, culprit == rank_, (vote >> 8U & 1U) != 0);
+}
+
+/// For the window's own memory.
+Block WindowBuilder::allocate(std::size_t size, std::size_t alignment) try {
+    return {window_->memory().arena_, size, Block::Contents::zeroes, alignment};
+} catch (const Error&) {
+    is_final_ = true;
+    const Block trial(nullptr, size);  // throws if there is no memory of any kind
+    is_final_ = false;
+    throw;
 }
 
 void WindowBuilder::prepare(Card& card) {
@@ -94,10 +118,13 @@ void WindowBuilder::prepare(Card& card) {
 
     if (config_.flavor == Flavor::create) {
         memory.base_ = static_cast<std::byte*>(config_.base);
-        if (config_.size > INT64_MAX) fail(Status::bad_argument, "its size is negative.");
+        is_final_ = config_.size > INT64_MAX;
+        if (is_final_) fail(Status::bad_argument, "its size is negative.");
     } else if (config_.flavor == Flavor::allocate ||
                (config_.flavor == Flavor::shared && config_.noncontiguous)) {
-        memory.allocation_ = Block(memory.arena_, config_.size);
+        // Programs give their own parts to madvise, mbind and mprotect.
+        const std::size_t least = config_.flavor == Flavor::shared ? getpagesize() : 0;
+        memory.allocation_ = allocate(config_.size, std::max(config_.alignment, least));
         memory.base_ = memory.allocation_.data();
     }
     if (memory.arena_ && memory.base_)
@@ -119,13 +146,15 @@ void WindowBuilder::exchange_cards() {
     card.noncontiguous = config_.noncontiguous;
     card.single_intrinsic = config_.single_intrinsic && engine_.settings().rdma;
     attempt([&] { prepare(card); });
-    card.failed = error_.has_value();
+    card.failure = error_ ? error_->status() : Status::ok;
+    card.is_final = is_final_;
     communicator_.allgather(&card, cards_.data(), sizeof card);
 
     const auto any = [&](auto&& holds) { return std::any_of(cards_.begin(), cards_.end(), holds); };
-    const auto failed =
-        std::find_if(cards_.begin(), cards_.end(), [](const Card& other) { return other.failed; });
-    if (failed != cards_.end()) give_up(cards_.end() - failed);
+    for (int rank = 0; const Card& other : cards_) {
+        if (other.failure != Status::ok) give_up(vote(rank, other.failure, other.is_final));
+        ++rank;
+    }
 
     const bool spans_nodes =
         any([&](const Card& other) { return other.identity.node != host.node; });
@@ -133,11 +162,11 @@ void WindowBuilder::exchange_cards() {
         error_.emplace(Status::bad_argument,
                        "its ranks have different \"--mca btl\" lists. Give them all the same.");
     } else if (spans_nodes && config_.flavor == Flavor::shared) {
-        error_.emplace(Status::unsupported,
+        error_.emplace(Status::not_shared,
                        "MPI_Win_allocate_shared needs all ranks on one node. "
                        "Split the communicator with MPI_COMM_TYPE_SHARED.");
     }
-    if (error_) give_up(size_);
+    if (error_) give_up(vote(0, error_->status(), false));
 
     engine_.note_ranks_on_machine(std::ranges::count(
         cards_, host.machine, [](const Card& other) { return other.identity.machine; }));
@@ -158,21 +187,26 @@ void WindowBuilder::allocate_contiguously() {
     memory.allocation_ = {};
     attempt([&] {
         for (const Card& card : cards_) {
-            if (__builtin_add_overflow(total, card.size, &total))
-                fail(Status::no_memory, "its sizes overflow.");
+            if (__builtin_add_overflow(total, card.size, &total)) total = UINT64_MAX;
         }
-        if (rank_ == 0) memory.allocation_ = Block(memory.arena_, total);
+        if (rank_ == 0) memory.allocation_ = allocate(total, config_.alignment);
     });
     auto words = std::bit_cast<std::array<std::uint64_t, 3>>(memory.allocation_.address());
     communicator_.allreduce_max(words);
 
-    auto address = std::bit_cast<SharedAddress>(words);
-    for (Card& card : cards_) {
-        card.memory = address;
-        address.offset += card.size;
+    const auto address = std::bit_cast<SharedAddress>(words);
+    std::byte* next = memory.allocation_.data();
+    if (address && rank_ != 0) {
+        attempt([&] {
+            next =
+                memory.mappings_.emplace_back(memory.arena_->map_for_program(address, total)).get();
+        });
     }
-    memory.base_ = memory.allocation_.data();
-    if (address) attempt([&] { memory.base_ = memory.borrow(cards_[rank_].memory); });
+    for (int rank = 0; rank < size_ && !error_; next += cards_[rank++].size) {
+        window_->members().sites_[rank].memory = next;
+        if (rank == rank_) memory.base_ = next;
+    }
+    window_->set_contiguous();
 }
 
 /// Makes the window ready for messages, which may come before the last collective returns here.
@@ -189,9 +223,8 @@ void WindowBuilder::settle_in() {
         if (rank == rank_) continue;
         Process& process = *processes_[rank];
         Link& link = is_neighbour(card) && process.local ? process.local : process.network;
-        link.in_use = true;
         members.addresses_[rank].link = &link;
-        if (&link == &process.local) map(site, card);
+        if (&link == &process.local && !site.first_lock) map(rank);
     }
     Site& own = members.sites_[rank_];
     own.memory = window_->memory().base();
@@ -201,19 +234,32 @@ void WindowBuilder::settle_in() {
     if (size_ > 1) engine_.serve_in_background();
 }
 
-void WindowBuilder::map(Site& site, const Card& card) const {
+void WindowBuilder::map(int rank) const {
     OwnMemory& memory = window_->memory();
+    const Card& card = cards_[rank];
+    Site& site = window_->members().sites_[rank];
     if (!memory.arena() || !card.control) return;
-    site.first_lock = reinterpret_cast<AccumulateLock*>(memory.borrow(card.control));
-    if (card.memory) site.memory = memory.borrow(card.memory);
-    site.mapped = card.memory || card.size == 0;
+    site.first_lock = reinterpret_cast<AccumulateLock*>(
+        memory.map(card.control, ControlBlock::size_for(size_, site.lock_count)));
+    memory.neighbours_.push_back({rank, card.control, card.memory});
+    const bool is_shared = config_.flavor == Flavor::shared;
+    try {
+        if (is_shared && !contiguous_) site.memory = memory.map_for_program(rank, card.size);
+        if (!is_shared && card.memory && card.size != 0)
+            site.memory = memory.map(card.memory, card.size);
+    } catch (const Error& error) {
+        if (is_shared) throw;
+        explain(Topic::osc, "a neighbour's memory will be reached by messages: ", error.what());
+    }
+    site.mapped = site.memory || card.size == 0;
 }
 
 /// Hardware pins memory, which takes long enough to belong to creation. Other transports register
 /// when first asked for a key.
 void WindowBuilder::register_memory() {
     OwnMemory& memory = window_->memory();
-    std::ignore = memory.regions().add({0, static_cast<std::int64_t>(config_.size)});
+    if (!memory.regions().find(0))
+        memory.regions().add({0, static_cast<std::int64_t>(config_.size)});
     Regions::Region* region = memory.regions().find(0);
     if (!region || !engine_.settings().rdma) return;
     for (const auto& [link, name] : window_->members().addresses_) {

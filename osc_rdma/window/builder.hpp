@@ -27,7 +27,8 @@ private:
         std::uint32_t displacement_unit;
         std::uint32_t window;
         std::uint32_t networks;  ///< how many its policy allows
-        bool failed;
+        Status failure;
+        bool is_final;       ///< as CreationError's
         bool shares_memory;  ///< its policy allows shared memory
         bool single_node;
         bool noncontiguous;
@@ -41,6 +42,9 @@ private:
         std::uint64_t failed = 0;       ///< a vote()
         std::uint64_t lacks_link = 0;   ///< a vote()
         std::uint64_t lacks_local = 0;  ///< some link is missing that shared memory could give
+        std::uint64_t lacks_proof = 0;  ///< some rank's transport has yet to be seen to reach it
+        std::uint64_t lacks_neighbour =
+            0;  ///< some rank can't map the control block of one on its node
         std::uint64_t uses_network = 0;
         std::uint64_t lacks_atomics = 0;  ///< some pair has no link with hardware atomics
     };
@@ -48,9 +52,15 @@ private:
     /// Runs a local step unless one has failed, and keeps its error.
     template <class Step>
     void attempt(Step&& step);
-    /// A value whose maximum over the ranks names the lowest that voted.
-    [[nodiscard]] std::uint64_t vote() const noexcept { return size_ - rank_; }
-    [[noreturn]] void give_up(std::uint64_t votes);
+    /// Of one rank's failure. The greatest of these values is that of the lowest rank.
+    [[nodiscard]] std::uint64_t vote(int rank, Status status, bool is_final) const noexcept {
+        return static_cast<std::uint64_t>(size_ - rank) << 16U | (is_final ? 1U << 8U : 0U) |
+               static_cast<std::uint8_t>(status);
+    }
+    [[noreturn]] void give_up(std::uint64_t vote);
+    Verdict agree_on(Verdict verdict);
+    Ref<Window> finish(const Verdict& verdict);
+    Block allocate(std::size_t size, std::size_t alignment);
 
     void prepare(Card& card);
     void exchange_cards();
@@ -59,9 +69,11 @@ private:
     [[nodiscard]] bool is_neighbour(const Card& card) const noexcept;
     Verdict find_links();
     void exchange_addresses(Transport& transport);
+    [[nodiscard]] std::vector<Link*> links_to_probe() const;
+    void prove_links();
     [[nodiscard]] std::string why_unreachable() const;
     void settle_in();
-    void map(Site& site, const Card& card) const;
+    void map(int rank) const;
     void register_memory();
     void use_nic_atomics();
     void warn_of_detour() const;
@@ -74,6 +86,7 @@ private:
     const int size_;
     Ref<RdmaWindow> window_;
     std::optional<Error> error_;
+    bool is_final_ = false;  ///< as CreationError's
 
     std::vector<Card> cards_;
     std::vector<Process*> processes_;
@@ -82,6 +95,7 @@ private:
     bool shares_memory_ = false;  ///< all ranks may
     bool contiguous_ = false;     ///< some rank needs a shared window to be
     bool tried_shared_memory_ = false;
+    bool has_proof_ = false;
     std::optional<int> unreachable_;
 };
 

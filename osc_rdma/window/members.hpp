@@ -16,8 +16,13 @@ public:
         std::uint32_t window = 0;  ///< the rank's own name for the window
     };
 
-    Members(Flavor flavor, int self, int size)
-        : flavor_(flavor), self_(self), sites_(size), addresses_(size) {}
+    Members(Host& host, const WindowConfig& config, int self, int size)
+        : host_(host),
+          handle_(config.handle),
+          flavor_(config.flavor),
+          self_(self),
+          sites_(size),
+          addresses_(size) {}
 
     [[nodiscard]] Flavor flavor() const noexcept { return flavor_; }
     [[nodiscard]] bool dynamic() const noexcept { return flavor_ == Flavor::dynamic; }
@@ -27,6 +32,11 @@ public:
     void check(int rank) const {
         if (static_cast<std::size_t>(rank) >= sites_.size()) [[unlikely]]
             fail(Status::bad_rank, "the window has no rank ", rank, ".");
+    }
+
+    /// As the host's.
+    [[nodiscard]] bool tolerates(Slip slip, const char* what) const {
+        return host_.tolerates(handle_, slip, what);
     }
 
     [[nodiscard]] std::span<const Site> sites() const noexcept { return sites_; }
@@ -46,9 +56,9 @@ public:
         sites_[rank].reach.store(sites_[rank].mapped ? Reach::direct : Reach::indirect,
                                  std::memory_order_release);
     }
-    /// For an open rank of a dynamic window.
+    /// For a dynamic window. A closed rank stays so.
     void set_reach(int rank, Reach reach) noexcept {
-        sites_[rank].reach.store(reach, std::memory_order_release);
+        if (is_open(rank)) sites_[rank].reach.store(reach, std::memory_order_release);
     }
     void close(int rank) noexcept {
         sites_[rank].reach.store(Reach::closed, std::memory_order_relaxed);
@@ -57,6 +67,8 @@ public:
 private:
     friend class WindowBuilder;
 
+    Host& host_;
+    void* handle_;
     Flavor flavor_;
     int self_;
     std::vector<Site> sites_;

@@ -21,8 +21,8 @@ void Notifications::set_count(int count, Epochs& epochs) {
         if (rank == members_.self()) {
             ranks_[rank].counters = memory_.counters().data();
         } else if (control->notify_counters) {
-            ranks_[rank].counters =
-                reinterpret_cast<SharedCount*>(memory_.borrow(control->notify_counters));
+            ranks_[rank].counters = reinterpret_cast<SharedCount*>(
+                memory_.map(control->notify_counters, control->notify_count * sizeof(SharedCount)));
         }
         ranks_[rank].count = control->notify_count;
     }

@@ -27,6 +27,12 @@ void copy_element(std::byte* to, const void* from, std::size_t size) noexcept {
     size == 8 ? std::memcpy(to, from, 8) : std::memcpy(to, from, size);
 }
 
+/// For the calls that take one element: whether a derived type will do, as a duplicate does.
+bool passes_for_predefined(const Members& members, const Datatype& type) {
+    return type.dense() && type.size() == element_size(type.element()) &&
+           members.tolerates(Slip::harmless, "it takes only a predefined datatype");
+}
+
 }  // namespace
 
 /// Calls `issue(request)`, with a request if the caller wants one, and returns what that does.
@@ -87,7 +93,7 @@ template <class Issue>
     const Site* site = direct_.site_with(Reach::closed, target.rank);
     if (site && site->locate(target).length != 0) [[unlikely]] {
         const auto guard = board_.enter(call_of(kind, extras));
-        epochs_.open(target.rank);
+        std::ignore = epochs_.try_open(target.rank);
     }
 }
 
@@ -108,10 +114,9 @@ void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras)
 void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
     if (alike(result, target) && !notifies(extras)) {
         open_if_plain(Kind::get, target, extras);
-        if (try_append(Kind::get, Op::no_op, target, nullptr, result.address, extras)) return;
-        // Waiting for a finished request makes no progress, so a program that polls by them needs
-        // some.
-        if (direct_.try_get(result.address, target)) return give_way_sometimes();
+        if (try_append(Kind::get, Op::no_op, target, nullptr, result.address, extras) ||
+            direct_.try_get(result.address, target))
+            return after_fetch(extras);
     }
     perform(Kind::get, check_get(members_, result, target), extras);
 }
@@ -134,7 +139,7 @@ void RdmaWindow::get_accumulate(const Buffer& origin, const Buffer& result, cons
 
 void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& target, Op op) {
     const Datatype* type = target.type;
-    if (!type->predefined())
+    if (!type->predefined() && !passes_for_predefined(members_, *type))
         fail(Status::bad_type, "MPI_Fetch_and_op takes only a predefined datatype.");
     // Programs do pass one buffer for both, although MPI forbids it.
     ElementBuffer operand;
@@ -145,7 +150,9 @@ void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& ta
 
 void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void* result,
                                   const Target& target) {
-    if (!target.type->comparable())
+    const Datatype& type = *target.type;
+    if (!type.comparable() && !((type.allows(Op::band) || type.allows(Op::land)) &&
+                                passes_for_predefined(members_, type)))
         fail(Status::bad_type,
              "MPI_Compare_and_swap takes only a predefined integer, logical or byte datatype.");
     const Target one{target.rank, target.displacement, 1, target.type};
@@ -168,7 +175,8 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
                                                                     Extras* extras) {
     if (alike(result, target) && (op == Op::no_op || alike(origin, target))) {
         if (!notifies(extras) && target.type->allows(op)) open_if_plain(kind, target, extras);
-        if (try_append(kind, op, target, origin.address, result.address, extras)) return;
+        if (try_append(kind, op, target, origin.address, result.address, extras))
+            return after_fetch(extras);
         if (!extras && direct_.try_get_accumulate(kind, origin.address, result.address, target, op))
             return;
     }
@@ -193,15 +201,14 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
     const std::optional<Path> path = direct_.site_with(Reach::direct, operation.rank) && !for_nic
                                          ? std::nullopt
                                          : board_.locked(call_of(kind, extras), [&] {
-                                               return perform_indirectly(operation, extras, memory);
+                                               return perform_in_epoch(operation, extras, memory);
                                            });
     if (!path) {
-        perform_directly(operation, memory, members_.site(operation.rank).locks(),
-                         engine_.settings().peer_timeout);
+        perform_directly(operation, memory, members_.site(operation.rank).locks(), memory_);
         if (counter) counter->fetch_add(1);
         if (operation.origin.type) direct_.note_store();
-        if (extras && operation.result.type) give_way_sometimes();
     }
+    if (operation.result.type) after_fetch(extras);
     if (operation.size != 0 || notifies(extras))
         engine_.tally().count(kind, path.value_or(Path::load_store), operation.size);
 }
@@ -219,9 +226,17 @@ bool RdmaWindow::find_attached(const Operation& operation, std::byte*& memory) {
 }
 
 /// Returns nothing if the operation is still to be done, by load and store on `memory`.
+std::optional<Path> RdmaWindow::perform_in_epoch(const Operation& operation, Extras* extras,
+                                                 std::byte*& memory) {
+    if (epochs_.try_open(operation.rank)) return perform_indirectly(operation, extras, memory);
+    epochs_.excuse_operation(operation.rank);
+    const std::optional<Path> path = perform_indirectly(operation, extras, memory);
+    epochs_.complete_on(operation.rank, Completeness::remote);
+    return path;
+}
+
 std::optional<Path> RdmaWindow::perform_indirectly(const Operation& operation, Extras* extras,
                                                    std::byte*& memory) {
-    epochs_.open(operation.rank);
     if (members_.dynamic() && find_attached(operation, memory)) return std::nullopt;
     if (direct_.nic_atomics() && operation.accumulates()) [[unlikely]] {
         Conversation& conversation = board_.with(operation.rank);

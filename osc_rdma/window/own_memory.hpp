@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "opal/log.hpp"
 #include "osc_rdma/router.hpp"
 #include "osc_rdma/sync/control_block.hpp"
@@ -12,11 +14,6 @@ namespace farside::osc {
 /// lock; the rest is fixed once the window is made.
 class OwnMemory : NonMovable {
 public:
-    OwnMemory() = default;
-    ~OwnMemory() {
-        for (const std::uint64_t segment : borrowed_) arena_->give_back(segment);
-    }
-
     /// What offsets count from; null in a dynamic window.
     [[nodiscard]] std::byte* base() const noexcept { return base_; }
     [[nodiscard]] ControlBlock& control() const noexcept {
@@ -25,11 +22,23 @@ public:
     [[nodiscard]] AccumulateLocks locks() const noexcept { return {first_lock(), lock_count_}; }
     /// Null if no other rank may map this one's memory.
     [[nodiscard]] SharedMemory* arena() const noexcept { return arena_; }
-    /// Maps a neighbour's memory, for as long as the window lives.
-    std::byte* borrow(const SharedAddress& address) {
-        std::byte* memory = arena_->borrow(address);
-        borrowed_.push_back(address.segment);
-        return memory;
+    /// Maps a neighbour's memory as SharedMemory::map() does, for as long as the window lives.
+    std::byte* map(const SharedAddress& address, std::size_t size) {
+        return mappings_.emplace_back(arena_->map(address, size)).get();
+    }
+    /// It needs no lock.
+    [[nodiscard]] bool has_lost_neighbour() const noexcept {
+        return std::ranges::any_of(neighbours_, [&](const Neighbour& neighbour) {
+            return !arena_->owner_is_alive(neighbour.control);
+        });
+    }
+    /// A neighbour's memory, at an address that the program may be given. Null if it isn't shared.
+    std::byte* map_for_program(int rank, std::size_t size) {
+        const auto found = std::ranges::lower_bound(neighbours_, rank, {}, &Neighbour::rank);
+        if (found == neighbours_.end() || found->rank != rank || !found->memory || size == 0)
+            return nullptr;
+        if (!found->programs) found->programs = arena_->map_for_program(found->memory, size);
+        return found->programs.get();
     }
     /// Made at the first call.
     Directory& directory() {
@@ -83,6 +92,13 @@ public:
 private:
     friend class WindowBuilder;
 
+    struct Neighbour {
+        int rank;
+        SharedAddress control;
+        SharedAddress memory;
+        SharedMemory::Mapping programs{};
+    };
+
     [[nodiscard]] AccumulateLock* first_lock() const noexcept {
         return reinterpret_cast<AccumulateLock*>(control_.data());
     }
@@ -94,7 +110,8 @@ private:
     Block allocation_;
     Block counter_block_;
     Block directory_;
-    std::vector<std::uint64_t> borrowed_;
+    std::vector<Neighbour> neighbours_;  ///< in the order of their ranks
+    std::vector<SharedMemory::Mapping> mappings_;
     std::span<SharedCount> counters_;
     Regions regions_;
 };

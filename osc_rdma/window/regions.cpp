@@ -2,24 +2,61 @@
 
 namespace farside::osc {
 
-bool Regions::add(Interval bounds) {
-    if (bounds.low == bounds.high) {
-        empty_regions_.insert(bounds.low);
-        return true;
-    }
+bool Regions::overlap(Interval bounds) noexcept {
     const auto next = regions_.lower_bound(bounds.low);
-    if (find(bounds.low) || (next != regions_.end() && next->first < bounds.high)) return false;
-    regions_.emplace_hint(next, bounds.low, Region{bounds, {}, {}});
-    return true;
+    return bounds.low != bounds.high &&
+           (find(bounds.low) || (next != regions_.end() && next->first < bounds.high));
 }
 
-std::optional<Regions::Region> Regions::remove(std::int64_t start) {
-    if (auto node = regions_.extract(start)) {
-        recent_ = {};
-        return std::move(node.mapped());
+std::vector<Interval> Regions::add(Interval bounds) {
+    if (bounds.low == bounds.high) {
+        empty_.insert(bounds.low);
+        return {};
     }
-    if (empty_regions_.extract(start)) return Region{{start, start}, {}, {}};
-    return std::nullopt;
+    if (!overlap(bounds)) {
+        regions_.emplace(bounds.low, Region{bounds, {}, {}});
+        return {bounds};
+    }
+    overlapping_.emplace(bounds.low, bounds);
+    std::vector<Interval> added;
+    fill(bounds, added);
+    return added;
+}
+
+void Regions::fill(Interval bounds, std::vector<Interval>& added) {
+    for (std::int64_t low = bounds.low; low < bounds.high;) {
+        if (const Region* region = find(low)) {
+            low = region->bounds.high;
+            continue;
+        }
+        const auto next = regions_.lower_bound(low);
+        const Interval gap{
+            low, next == regions_.end() ? bounds.high : std::min(next->first, bounds.high)};
+        regions_.emplace_hint(next, low, Region{gap, {}, {}, true});
+        added.push_back(gap);
+    }
+}
+
+std::optional<Regions::Removal> Regions::remove(std::int64_t start) {
+    Removal removal;
+    if (const auto own = regions_.find(start); own != regions_.end() && !own->second.is_part) {
+        removal.regions.push_back(std::move(regions_.extract(own).mapped()));
+    } else if (const auto attachment = overlapping_.extract(start)) {
+        const Interval bounds = attachment.mapped();
+        const Region* first = find(start);
+        auto next = regions_.lower_bound(first ? first->bounds.low : start);
+        while (next != regions_.end() && next->first < bounds.high) {
+            const auto region = next++;
+            if (region->second.is_part)
+                removal.regions.push_back(std::move(regions_.extract(region).mapped()));
+        }
+    } else if (!empty_.extract(start)) {
+        return std::nullopt;
+    }
+    recent_ = {};
+    if (removal.regions.empty()) return removal;
+    for (const auto& [low, bounds] : overlapping_) fill(bounds, removal.kept);
+    return removal;
 }
 
 Regions::Region* Regions::find(std::int64_t offset) noexcept {

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <vector>
 
 #include "mca/datatype/cursor.hpp"
 #include "mca/port/port.hpp"
@@ -40,12 +41,19 @@ public:
         /// By transport, once registered there.
         std::map<std::size_t, Ref<btl::Exposure>> exposures;
         std::set<int> borrowers;  ///< the ranks that have a lease
+        bool is_part = false;     ///< of an overlapping attachment
     };
 
-    /// Returns false if it overlaps another.
-    [[nodiscard]] bool add(Interval bounds);
-    /// Nothing if no region starts there.
-    std::optional<Region> remove(std::int64_t start);
+    struct Removal {
+        std::vector<Region> regions;
+        std::vector<Interval> kept;  ///< new regions, for parts that other attachments still cover
+    };
+
+    [[nodiscard]] bool overlap(Interval bounds) noexcept;
+    /// Attaches memory. Each part of it that is in no region yet becomes one, and is returned.
+    std::vector<Interval> add(Interval bounds);
+    /// Nothing if no attachment starts there.
+    std::optional<Removal> remove(std::int64_t start);
     /// The region that holds `offset`, or null.
     Region* find(std::int64_t offset) noexcept;
 
@@ -58,12 +66,15 @@ public:
     }
 
 private:
+    void fill(Interval bounds, std::vector<Interval>& added);
     bool cover(Interval wanted) noexcept;
     bool cover_blocks(Interval first, std::uint64_t count, std::int64_t stride) noexcept;
 
     std::map<std::int64_t, Region> regions_;
-    std::multiset<std::int64_t> empty_regions_;  ///< they overlap nothing, but can be detached
-    Interval recent_;                            ///< known to be covered
+    /// The attachments that are not one region each, because they overlap others.
+    std::multimap<std::int64_t, Interval> overlapping_;
+    std::multiset<std::int64_t> empty_;  ///< they overlap nothing, but can be detached
+    Interval recent_;                    ///< known to be covered
 };
 
 }  // namespace farside::osc

@@ -20,7 +20,7 @@ Segment segment_of(const Site& site) noexcept {
 RdmaWindow::RdmaWindow(Engine& engine, const WindowConfig& config, int rank, int size)
     : engine_(engine),
       handle_(config.handle),
-      members_(config.flavor, rank, size),
+      members_(engine.host(), config, rank, size),
       direct_(members_.sites(), attachments_.views(), engine.tally(), best_reducers,
               config.flavor == Flavor::shared || engine.config().thread_multiple),
       witness_(config, members_, board_, epochs_) {}
@@ -78,22 +78,32 @@ void RdmaWindow::attach(void* base, std::size_t size) {
         fail(Status::bad_attach, size, " bytes from that address are beyond the address space.");
     }
     const auto guard = engine_.lock();
-    if (!memory_.regions().add(bounds))
+    Regions& regions = memory_.regions();
+    if (regions.overlap(bounds) &&
+        !members_.tolerates(Slip::serious, "the memory overlaps some that is already attached"))
         fail(Status::bad_attach, "the memory overlaps some that is already attached.");
-    attachments_.publish(bounds);
+    for (const Interval& part : regions.add(bounds)) attachments_.publish(part);
 }
 
 void RdmaWindow::detach(const void* base) {
     if (!members_.dynamic())
         fail(Status::wrong_flavor, "only a dynamic window takes MPI_Win_detach.");
     const auto guard = board_.enter(Call::detach);
-    const std::optional<Regions::Region> region = memory_.regions().remove(offset_of(base));
-    if (!region) fail(Status::out_of_range, "no attached memory starts at that address.");
-    attachments_.withdraw(region->bounds.low);
-    for (const int rank : region->borrowers) board_.with(rank).leases.revoke(region->bounds.low);
-    for (const int rank : region->borrowers) {
-        const Leases& leases = board_.with(rank).leases;
-        board_.wait_for(rank, [&] { return leases.all_returned(); });
+    const std::optional<Regions::Removal> removal = memory_.regions().remove(offset_of(base));
+    if (!removal) {
+        if (members_.tolerates(Slip::serious, "no attached memory starts at that address")) return;
+        fail(Status::out_of_range, "no attached memory starts at that address.");
+    }
+    for (const Regions::Region& region : removal->regions) {
+        attachments_.withdraw(region.bounds.low);
+        for (const int rank : region.borrowers) board_.with(rank).leases.revoke(region.bounds.low);
+    }
+    for (const Interval& part : removal->kept) attachments_.publish(part);
+    for (const Regions::Region& region : removal->regions) {
+        for (const int rank : region.borrowers) {
+            const Leases& leases = board_.with(rank).leases;
+            board_.wait_for(rank, [&] { return leases.all_returned(); });
+        }
     }
 }
 
@@ -110,7 +120,11 @@ Segment RdmaWindow::shared_query(std::optional<int> rank) {
         rank ? sites.begin() + *rank
              : std::ranges::find_if(sites, [](const Site& site) { return site.size != 0; });
     const Site& site = found != sites.end() ? *found : sites.front();
-    return site.mapped ? segment_of(site) : Segment{nullptr, 0, site.displacement_unit};
+    const auto owner = static_cast<int>(&site - sites.data());
+    if (is_contiguous_ || owner == members_.self()) return segment_of(site);
+    const auto guard = engine_.lock();
+    std::byte* base = site.mapped ? memory_.map_for_program(owner, site.size) : nullptr;
+    return {base, base ? site.size : 0, site.displacement_unit};
 }
 
 std::uint64_t RdmaWindow::notify_value(int index) {

@@ -20,6 +20,8 @@ public:
     Members& members() noexcept { return members_; }
     OwnMemory& memory() noexcept { return memory_; }
     Switchboard& board() noexcept { return board_; }
+    /// For a shared window whose ranks' memory is one block, whose addresses the program may see.
+    void set_contiguous() noexcept { is_contiguous_ = true; }
 
     DirectPath& direct_path() noexcept override { return direct_; }
     Inspector& inspector() noexcept override { return witness_; }
@@ -77,6 +79,9 @@ public:
     std::uint64_t reset_notify_value(int index) override;
     void wait_notify(int index, std::uint64_t threshold) override;
 
+    bool has_open_epoch() override {
+        return board_.locked(Call::free, [&] { return epochs_.is_open(); });
+    }
     void close() override {
         board_.locked(Call::free, [&] { epochs_.close(); });
     }
@@ -90,6 +95,8 @@ private:
     void fetch_and_accumulate(Kind kind, const Buffer& origin, const Buffer& result,
                               const Target& target, Op op, Extras* extras);
     void perform(Kind kind, const Operation& operation, Extras* extras);
+    std::optional<Path> perform_in_epoch(const Operation& operation, Extras* extras,
+                                         std::byte*& memory);
     std::optional<Path> perform_indirectly(const Operation& operation, Extras* extras,
                                            std::byte*& memory);
     bool find_attached(const Operation& operation, std::byte*& memory);
@@ -104,11 +111,16 @@ private:
 
     /// Ends each call that programs spin on.
     void give_way_sometimes() {
-        if (!direct_.may_skip_progress()) direct_.progress_made(engine_.give_way());
+        if (direct_.progress_is_due()) direct_.progress_made(engine_.give_way());
+    }
+    /// A program may poll by requests, and waiting for one needn't move the MPI's own traffic.
+    void after_fetch(const Extras* extras) {
+        if (extras) give_way_sometimes();
     }
 
     Engine& engine_;
     void* handle_;
+    bool is_contiguous_ = false;
     Members members_;
     OwnMemory memory_;
     Attachments attachments_{members_, memory_};

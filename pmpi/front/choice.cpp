@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "mca/launcher.hpp"
 #include "mca/parameters.hpp"
 #include "mca/selection.hpp"
 #include "mca/settings.hpp"
@@ -10,12 +11,12 @@
 #include "pmpi/calls.h"
 #include "pmpi/front/environment.hpp"
 #include "pmpi/open_mpi.hpp"
-#include "pmpi/spokesman.hpp"
 
 namespace farside::pmpi {
 namespace {
 
 namespace fs = std::filesystem;
+using mca::tell_user;
 
 fs::path file_of(const void* symbol) {
     Dl_info owner{};
@@ -35,10 +36,10 @@ bool fits_components(const Installation& installation, void* open_mpi) {
 
 std::string wanted_host() {
     const mca::Text& parameter = mca::parameters::host;
-    std::string host = lower_case(parameter.get());
-    const std::string objection = parameter.objection(parameter, host);
-    if (objection.empty()) return host;
-    tell_user(concat("ignoring farside_host = \"", parameter.get(), "\": ", objection));
+    const std::string text = mca::user_setting(parameter.name).value_or("auto");
+    const std::string objection = parameter.objection(parameter, text);
+    if (objection.empty()) return lower_case(text);
+    tell_user(concat("ignoring farside_host = \"", text, "\": ", objection));
     return "auto";
 }
 
@@ -76,43 +77,45 @@ public:
     }
 
     [[nodiscard]] void* call(std::string_view name) const {
-        if (!excuse_.empty() && name.starts_with("PMPI_Win_")) tell_user(excuse_);
-        return back_end_call_ ? back_end_call_(name.data()) : shortcut(name.data());
+        // Open MPI loads the component in MPI_Init, if it is allowed to.
+        void* host =
+            component_.empty() ? back_end_ : dlopen(component_.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+        const auto find = reinterpret_cast<decltype(farside_host_call)*>(
+            host ? dlsym(host, "farside_host_call") : nullptr);
+        if (find && excuse_.empty()) return find(name.data(), farside_stock_symbol);
+        if (name.starts_with("PMPI_Win_create") || name.starts_with("PMPI_Win_allocate"))
+            stand_aside(excuse_.empty()
+                            ? "Open MPI has not loaded Farside's component: see its osc setting."
+                            : excuse_);
+        return nullptr;
     }
 
 private:
-    /// The component's own way in for some calls, if Open MPI has loaded it.
-    [[nodiscard]] void* shortcut(const char* name) const {
-        void* component =
-            component_.empty() ? nullptr : dlopen(component_.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-        const auto find = reinterpret_cast<void* (*)(const char*, void*)>(
-            component ? dlsym(component, "farside_shortcut") : nullptr);
-        return find ? find(name, farside_stock_symbol(name)) : nullptr;
+    static void stand_aside(const std::string& reason) {
+        if (!mca::parameters::require.get())
+            return tell_user("windows stay on the MPI's own stack, because " + reason);
+        warn("Farside is required, and can't serve windows, because " + reason);
+        std::_Exit(EXIT_FAILURE);
     }
 
     void note_osc_choice(const mca::FileSettings& files) {
         const std::optional<std::string> list = open_mpi::osc_choice(files);
         if (!list || mca::ComponentList(*list).allows("farside")) return;
         const std::string file = mca::file_of_setting("osc");
-        excuse_ = concat("windows stay on Open MPI's own stack, because osc is \"", *list, "\"",
-                         file.empty() ? "" : " in " + file, ".");
+        excuse_ = concat("osc is \"", *list, "\"", file.empty() ? "" : " in " + file, ".");
     }
 
     void open_back_end(const fs::path& file, const fs::path& library) {
-        if (void* back_end =
-                exists(file) ? dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL) : nullptr) {
-            back_end_call_ = reinterpret_cast<decltype(back_end_call_)>(
-                dlsym(back_end, "farside_back_end_call"));
-            return;
-        }
+        back_end_ = exists(file) ? dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL) : nullptr;
+        if (back_end_) return;
         const std::string reason = exists(file) ? concat(" (", dlerror(), ")") : "";
-        tell_user(concat("windows stay on the MPI's own stack: no back end fits ", library.string(),
-                         reason, ". Build one with \"./configure --with-mpi=PATH/TO/mpicc\"."));
+        excuse_ = concat("no back end fits ", library.string(), reason,
+                         ". Build one with \"./configure --with-mpi=PATH/TO/mpicc\".");
     }
 
-    decltype(farside_back_end_call)* back_end_call_ = nullptr;
+    void* back_end_ = nullptr;
     fs::path component_;  ///< empty unless it is the host
-    std::string excuse_;  ///< for the first window, if the user has chosen another stack
+    std::string excuse_;  ///< for the first window, if the MPI is to serve them
 };
 
 }  // namespace

@@ -54,7 +54,7 @@ void pass_settings_to_open_mpi(bool carries_our_btls) {
 
 void admit_components(const Installation& installation, const mca::FileSettings& files) {
     setenv(path_variable, open_mpi::component_path(installation.components(), files).c_str(), 1);
-    if (!open_mpi::osc_choice(files)) set("osc", "farside");
+    if (const auto list = open_mpi::osc_with_farside(files)) set("osc", *list);
 }
 
 void bar_components(const Installation& installation) {

@@ -3,7 +3,6 @@
 // slot, which the first fills.
 
 #define _GNU_SOURCE
-#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,53 +11,20 @@
 
 #include "mpi/any_abi.h"
 #include "pmpi/calls.h"
+#include "pmpi/front/lookup.h"
 #include "pmpi/front/narrow.h"
-
-static Dl_info owner_of(const void* symbol) {
-    Dl_info owner = {0};
-    dladdr(symbol, &owner);
-    return owner;
-}
-
-struct nth_library {
-    int remaining;
-    const char* name;
-};
-
-static int count_down(struct dl_phdr_info* library, size_t size, void* state) {
-    (void)size;
-    struct nth_library* wanted = state;
-    wanted->name = library->dlpi_name;
-    return wanted->remaining-- == 0;
-}
-
-/// Python loads its MPI privately, where RTLD_NEXT doesn't look.
-void* farside_stock_symbol(const char* name) {
-    void* symbol = dlsym(RTLD_NEXT, name);
-    for (int index = 1; !symbol; ++index) {
-        struct nth_library wanted = {index, NULL};
-        if (!dl_iterate_phdr(count_down, &wanted)) break;
-        void* library = dlopen(wanted.name, RTLD_LAZY | RTLD_NOLOAD);
-        if (!library) continue;
-        symbol = dlsym(library, name);
-        dlclose(library);
-        if (symbol && owner_of(symbol).dli_fbase == owner_of(count_down).dli_fbase) symbol = NULL;
-    }
-    dlerror();  // a miss is no error of the program's
-    return symbol;
-}
 
 static __typeof__(farside_chosen_call)* chosen_call;
 
 static void load_choice(void) {
-    const char* front = owner_of(count_down).dli_fname;
+    const char* front = owner_of(load_choice).dli_fname;
     char* path = NULL;
     if (asprintf(&path, "%.*s/farside_choice.so", (int)(strrchr(front, '/') - front), front) < 0)
         return;
     void* choice = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
     free(path);
     if (choice)
-        __atomic_store_n(&chosen_call, dlsym(choice, "farside_chosen_call"), __ATOMIC_RELAXED);
+        __atomic_store_n(&chosen_call, own_dlsym(choice, "farside_chosen_call"), __ATOMIC_RELAXED);
     if (!chosen_call)
         (void)fprintf(stderr, "farside: windows stay on the MPI's own stack: %s\n", dlerror());
 }
@@ -79,7 +45,7 @@ static void* route(const char* name) {
 
 /// Leads to the next profiler, if there is one, which will call `inner`.
 static void* route_profiled(const char* name, const char* inner) {
-    void* next = dlsym(RTLD_NEXT, name);
+    void* next = next_profiler(name);
     const void* stock = farside_stock_symbol(inner);
     // A serial stand-in for MPI has no profiling interface.
     if (!stock) return route(farside_stock_symbol(name) ? name : inner);
@@ -98,17 +64,34 @@ static void* route_profiled(const char* name, const char* inner) {
     }
 #define DEFINE_PAIR(name, inner, words) \
     DEFINE(inner, words, route(#inner)) DEFINE(name, words, route_profiled(#name, #inner))
-#define DEFINE_CALL(call, words) DEFINE_PAIR(MPI_##call, PMPI_##call, words)
+// The alias is this very definition, whatever else has the name.
+#define DEFINE_CALL(call, words)                \
+    DEFINE_PAIR(MPI_##call, PMPI_##call, words) \
+    static __typeof__(PMPI_##call) inner_PMPI_##call __attribute__((alias("PMPI_" #call)));
 
 FARSIDE_MPI_CALLS(DEFINE_CALL)
 
 // Fortran's MPI_Win_get_attr bypasses C's: in Open MPI, and in MPICH.
+DEFINE_PAIR(mpi_win_get_attr, pmpi_win_get_attr, 5)
 DEFINE_PAIR(mpi_win_get_attr_, pmpi_win_get_attr_, 5)
+DEFINE_PAIR(mpi_win_get_attr__, pmpi_win_get_attr__, 5)
+DEFINE_PAIR(MPI_WIN_GET_ATTR, PMPI_WIN_GET_ATTR, 5)
 DEFINE(MPII_Win_get_attr, 5, route("MPII_Win_get_attr"))
+
+void* front_call(const char* name) {
+    const char* call = name + (name[0] == 'P');
+#define MATCH(stem, words) \
+    if (strcmp(call, "MPI_" #stem) == 0) return inner_PMPI_##stem;
+    if (strncmp(call, "MPI_", 4) != 0) return NULL;
+    FARSIDE_MPI_CALLS(MATCH)
+    return NULL;
+}
 
 // Open MPI's first step, in ompi_info, MPI_T and Sessions too: it reads its environment here.
 DEFINE(opal_init_util, 2, route("opal_init_util"))
+// See pmpi/host/shadows.hpp.
+DEFINE(ompi_osc_base_select, 8, route("ompi_osc_base_select"))
 
-/// AddressSanitizer would otherwise refuse to run a program in which it doesn't come first.
+/// For a program whose environment lacks the option that `farside` gives AddressSanitizer.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)
 EXPORTED const char* __asan_default_options(void) { return "verify_asan_link_order=0"; }

@@ -1,8 +1,7 @@
 // The seams for datatypes.
 
+#include "mpi/entries/stock.hpp"
 #include "mpi/host.hpp"
-#include "pmpi/host/shadows.hpp"
-#include "pmpi/host/stock.hpp"
 
 namespace farside::mpi {
 
@@ -10,8 +9,7 @@ namespace farside::mpi {
 bool host::is_committed(MPI_Datatype type) {
     std::byte room{};
     int position = 0;
-    return PMPI_Pack(&room, 0, type, &room, 1, &position, pmpi::quiet_communicator()) ==
-           MPI_SUCCESS;
+    return PMPI_Pack(&room, 0, type, &room, 1, &position, quiet_communicator()) == MPI_SUCCESS;
 }
 
 #ifdef OPEN_MPI
@@ -20,7 +18,7 @@ bool host::lend_contents(MPI_Datatype type, std::span<int> integers, std::span<M
     // Later series give that function another signature, and have the large-count calls.
     using Lend = int(MPI_Datatype, int, int*, int*, int*, MPI_Aint*, int*, MPI_Datatype*, int*);
     static Lend* const lend =
-        farside_stock_symbol("PMPI_Put_c") ? nullptr : pmpi::stock<Lend>("ompi_datatype_get_args");
+        stock_symbol("PMPI_Put_c") ? nullptr : stock<Lend>("ompi_datatype_get_args");
     std::array counts{static_cast<int>(integers.size()), static_cast<int>(addresses.size()),
                       static_cast<int>(types.size())};
     auto& [integer_count, address_count, type_count] = counts;

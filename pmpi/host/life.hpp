@@ -1,19 +1,19 @@
 #pragma once
 
-// The back end's life, from MPI_Init to MPI_Finalize, and the calls that aren't on a window.
+// The back end's life: from the start of the program's first model, the World or a Session, to the
+// end of its last.
 
 #include <mpi.h>
 
 namespace farside::pmpi {
 
-/// Between MPI_Init and the last of the program's callbacks in MPI_Finalize.
-bool is_running() noexcept;
+/// Older headers don't declare it. Within an ABI all handles are alike.
+using Session = MPI_Comm;
 
 int init(int* count, char*** arguments);
 int init_thread(int* count, char*** arguments, int required, int* provided);
-int init_tools(int required, int* provided);
 int finalize();
-int alloc_mem(MPI_Aint size, MPI_Info info, void* base);
-int free_mem(void* base);
+int session_init(MPI_Info info, MPI_Errhandler handler, Session* session);
+int session_finalize(Session* session);
 
 }  // namespace farside::pmpi

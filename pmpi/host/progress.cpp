@@ -4,16 +4,17 @@
 
 #include <atomic>
 
+#include "mpi/entries/stock.hpp"
 #include "mpi/host.hpp"
 #include "mpi/runtime.hpp"
 #include "opal/log.hpp"
-#include "pmpi/host/life.hpp"
 #include "pmpi/host/requests.hpp"
-#include "pmpi/host/stock.hpp"
 
 namespace farside {
 namespace pmpi {
 namespace {
+
+using mpi::stock;
 
 enum class Hook : std::uint8_t { none, polling, ending, barred };
 std::atomic<Hook> async_hook = Hook::none;
@@ -33,16 +34,7 @@ MPI_Request endless = MPI_REQUEST_NULL;
     return 1;
 }
 
-}  // namespace
-
-void start_progress() {
-    if (poll_open_mpi || endless != MPI_REQUEST_NULL) return;
-    if (const auto add = stock<int(int (*)())>("opal_progress_register")) {
-        add(mpi::runtime::progress);
-        poll_open_mpi = stock<void()>("opal_progress");
-        return;
-    }
-    endless = start_endless_request();
+void start_hook() noexcept {
 #ifdef MPICH_VERSION
     const auto start = stock<int(int (*)(void*), void*, int)>("MPIX_Async_start");
     if (start && async_hook == Hook::none) {
@@ -53,13 +45,37 @@ void start_progress() {
 #endif
 }
 
-void end_hook() noexcept {
+}  // namespace
+
+void start_progress() {
+    if (poll_open_mpi || endless != MPI_REQUEST_NULL) return;
+    if (const auto add = stock<int(int (*)())>("opal_progress_register")) {
+        add(mpi::runtime::progress);
+        poll_open_mpi = stock<void()>("opal_progress");
+        return;
+    }
+    endless = start_endless_request();
+    start_hook();
+}
+
+void pause_hook() noexcept {
     // A callback of the program's may yet make the first window.
     async_hook = async_hook == Hook::polling ? Hook::ending : Hook::barred;
     while (async_hook != Hook::barred) mpi::host::progress();
 }
 
+void resume_hook() noexcept {
+    async_hook = Hook::none;
+    if (endless != MPI_REQUEST_NULL) start_hook();
+}
+
+void forget_progress() noexcept {
+    async_hook = Hook::none;
+    poll_open_mpi = nullptr;
+}
+
 void stop_progress() noexcept {
+    if (poll_open_mpi) stock<int(int (*)())>("opal_progress_unregister")(mpi::runtime::progress);
     if (endless == MPI_REQUEST_NULL) return;
     PMPI_Grequest_complete(endless);
     PMPI_Request_free(&endless);
@@ -72,7 +88,7 @@ void poll_engine() noexcept {
 }  // namespace pmpi
 
 void mpi::host::progress() {
-    if (!pmpi::is_running()) return;
+    if (!is_running()) return;
     if (pmpi::poll_open_mpi) return pmpi::poll_open_mpi();
     int done = 0;
     PMPI_Request_get_status(pmpi::endless, &done, MPI_STATUS_IGNORE);
@@ -81,7 +97,7 @@ void mpi::host::progress() {
 void mpi::host::on_crowding() noexcept {
     pmpi::crowded = true;
     attempt([] {
-        const auto set_yield = pmpi::stock<bool(bool)>("opal_progress_set_yield_when_idle");
+        const auto set_yield = stock<bool(bool)>("opal_progress_set_yield_when_idle");
         if (set_yield && !mca::user_setting("mpi_yield_when_idle")) set_yield(true);
     });
 }

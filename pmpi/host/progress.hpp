@@ -6,10 +6,14 @@ namespace farside::pmpi {
 
 /// Does nothing the second time.
 void start_progress();
-/// Before MPI_Finalize, which in MPICH would wait for the hook for ever.
-void end_hook() noexcept;
-/// Within MPI_Finalize: the MPI is not to be polled any more.
+/// Before a model's end, which in MPICH would wait for the hook for ever.
+void pause_hook() noexcept;
+/// After it, if others are left.
+void resume_hook() noexcept;
+/// Within the last model's end: the MPI is not to be polled any more.
 void stop_progress() noexcept;
+/// After that: a Session may start the MPI again.
+void forget_progress() noexcept;
 
 /// Polls the engine on behalf of a wait of the MPI's, and yields an idle core if others need it.
 void poll_engine() noexcept;

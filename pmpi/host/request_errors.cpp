@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "mpi/errors.hpp"
-#include "mpi/host.hpp"
+#include "mpi/window/table.hpp"
 
 namespace farside::pmpi {
 namespace {
@@ -46,10 +46,10 @@ int detail::raise_failure(int code, MPI_Status* statuses, const int* count) {
         }
     }
     const int error = mpi::error_class(failure->status);
-    if (mpi::host::find_window(failure->window)) {
-        mpi::explain_error(failure->window, describe(failure->status));
+    if (const mpi::Window* window = mpi::window_table::find(failure->window)) {
+        mpi::explain_error(*window, describe(failure->status));
         PMPI_Win_call_errhandler(failure->window, error);
-    } else {
+    } else if (mpi::host::has_world_model()) {
         PMPI_Comm_call_errhandler(MPI_COMM_WORLD, error);
     }
     return count ? MPI_ERR_IN_STATUS : error;

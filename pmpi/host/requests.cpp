@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <atomic>
 
+#include "mpi/entries/stock.hpp"
 #include "mpi/errors.hpp"
 #include "mpi/window/window.hpp"
-#include "pmpi/host/life.hpp"
 #include "pmpi/host/progress.hpp"
 #include "pmpi/host/request_errors.hpp"
-#include "pmpi/host/stock.hpp"
 
 namespace farside {
 
@@ -71,7 +70,7 @@ int await_requests(int count, void** states, double /*timeout*/, MPI_Status* /*s
 
 MPI_Request send_to_nobody() {
     MPI_Request request = MPI_REQUEST_NULL;
-    PMPI_Isend(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF, &request);
+    PMPI_Isend(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, mpi::host::quiet_communicator(), &request);
     return request;
 }
 
@@ -92,12 +91,12 @@ bool is_never_freed([[maybe_unused]] MPI_Request request) {
 
 void start_requests() {
 #ifndef OPEN_MPI
-    start_polled = stock<StartPolled>("MPIX_Grequest_start");
+    start_polled = mpi::stock<StartPolled>("MPIX_Grequest_start");
 #endif
     // Most MPIs have one request for all that is complete from the start.
     std::array pair{send_to_nobody(), send_to_nobody()};
     if (pair[0] == pair[1] && is_never_freed(pair[0])) mpi::host::finished_request = pair[0];
-    for (MPI_Request& request : pair) FARSIDE_STOCK(PMPI_Wait)(&request, MPI_STATUS_IGNORE);
+    for (MPI_Request& request : pair) mpi::call_stock<"PMPI_Wait">(&request, MPI_STATUS_IGNORE);
 }
 
 MPI_Request start_endless_request() {
@@ -129,7 +128,7 @@ HostRequest* create_request(Window& window) {
 
 void complete_request(HostRequest& request, Status status) noexcept {
     request.status = status;
-    if (pmpi::is_running()) PMPI_Grequest_complete(request.handle);
+    if (is_running()) PMPI_Grequest_complete(request.handle);
     request.complete.store(true, std::memory_order_release);
     request.drop();
 }

@@ -1,29 +1,17 @@
+// A window's life behind its shadow.
+
 #include "pmpi/host/window.hpp"
 
-#include <mutex>
+#include <climits>
 #include <numeric>
-#include <unordered_map>
 
-#include "pmpi/host/life.hpp"
+#include "mpi/entries/entries.hpp"
+#include "mpi/errors.hpp"
+#include "mpi/window/table.hpp"
+#include "pmpi/host/shadows.hpp"
 
 namespace farside {
 namespace pmpi {
-namespace {
-
-struct Windows {
-    std::mutex mutex;
-    std::unordered_map<MPI_Win, Window*> by_handle;
-};
-
-/// Never destroyed: programs free windows in their exit handlers.
-Windows& windows() {
-    static Windows& instance = *new Windows;
-    return instance;
-}
-
-}  // namespace
-
-constinit decltype(Window::slots) Window::slots{};
 
 Window::Window(MPI_Win shadow, MPI_Comm comm, mpi::Hints hints)
     : mpi::Window(shadow, std::move(hints)) {
@@ -31,38 +19,7 @@ Window::Window(MPI_Win shadow, MPI_Comm comm, mpi::Hints hints)
 }
 
 Window::~Window() {
-    if (is_running()) PMPI_Group_free(&group_);
-}
-
-[[gnu::noinline]] Window* Window::find(MPI_Win handle) noexcept {
-    const std::lock_guard guard(windows().mutex);
-    const auto found = windows().by_handle.find(handle);
-    return found == windows().by_handle.end() ? nullptr : found->second;
-}
-
-/// The handle may still be listed for a window that another thread has just freed.
-void Window::enter() {
-    const std::lock_guard guard(windows().mutex);
-    windows().by_handle[handle()] = this;
-    retain();
-    if (Slot& slot = slot_of(handle()); !slot.window || slot.owner == handle()) {
-        slot.window = this;
-        slot.owner.store(handle(), std::memory_order_release);
-    }
-}
-
-void Window::leave() noexcept {
-    {
-        const std::lock_guard guard(windows().mutex);
-        const auto entry = windows().by_handle.find(handle());
-        if (entry != windows().by_handle.end() && entry->second == this)
-            windows().by_handle.erase(entry);
-        if (Slot& slot = slot_of(handle()); slot.window == this) {
-            slot.owner = MPI_Win();
-            slot.window = nullptr;
-        }
-    }
-    release();
+    if (mpi::host::is_running()) PMPI_Group_free(&group_);
 }
 
 void Window::translate(MPI_Group group, std::span<int> ranks) {
@@ -73,20 +30,66 @@ void Window::translate(MPI_Group group, std::span<int> ranks) {
                                    ranks.data());
 }
 
-void drop_leaked_windows() noexcept {
-    while (!windows().by_handle.empty()) windows().by_handle.begin()->second->leave();
-}
-
-const char* look_up(MPI_Info info, const char* key, InfoValue& room) noexcept {
-    int found = 0;
-    if (info != MPI_INFO_NULL) PMPI_Info_get(info, key, MPI_MAX_INFO_VAL, room.data(), &found);
-    return found ? room.data() : nullptr;
-}
-
 }  // namespace pmpi
 
-mpi::Window* mpi::host::find_window(MPI_Win handle) noexcept { return pmpi::Window::of(handle); }
+namespace mpi::host {
 
-const bool mpi::host::raises_errors = false;
+std::optional<int> create_window(const Creation& call) {
+    osc::WindowConfig config{.flavor = flavor_of(call.flavor),
+                             .size = static_cast<std::size_t>(call.size),
+                             .displacement_unit = static_cast<std::uint32_t>(
+                                 std::clamp<MPI_Aint>(call.displacement_unit, INT_MIN, INT_MAX))};
+    if (call.flavor == MPI_WIN_FLAVOR_CREATE) config.base = call.base;
+    InfoValue value;
+    MPI_Win shadow = MPI_WIN_NULL;
+    const auto [made, error_class] = Window::create(
+        call.comm, config, [&](const char* key) { return look_up(call.info, key, value); },
+        [&](Hints hints) {
+            if (call.displacement_unit > INT_MAX)
+                fail(Status::unsupported, "its displacement unit is over ", INT_MAX, ".");
+            shadow = pmpi::make_shadow();
+            return make<pmpi::Window>(shadow, call.comm, std::move(hints));
+        });
+    if (!made) {
+        if (shadow != MPI_WIN_NULL) pmpi::free_shadow(shadow);
+        return error_class == MPI_SUCCESS ? std::nullopt : std::optional(error_class);
+    }
+    const bool is_created = call.flavor == MPI_WIN_FLAVOR_CREATE;
+    void* memory = is_created ? call.base : made->engine().local_segment().base;
+    static_cast<pmpi::Window&>(*made).attributes = {
+        memory, call.size, static_cast<int>(call.displacement_unit), call.flavor};
+    if (!is_created && call.base) *static_cast<void**>(call.base) = memory;
+    *call.win = shadow;
+    return MPI_SUCCESS;
+}
 
+/// Freeing the shadow runs the program's callbacks for its attributes. Open MPI runs them last,
+/// when the other ranks are done with the memory, and MPICH first, when the window still works.
+int free_window(Window& window, MPI_Win* win) {
+    const auto close = [&] { return guarded(Call::free, window, [&] { window.close(); }); };
+#ifdef OPEN_MPI
+    const bool closes_first = true;
+#else
+    bool closes_first = true;
+    guarded(Call::free, window, [&] {
+        closes_first = !window.has_fatal_errors() && window.engine().has_open_epoch();
+        if (!closes_first) window.outlive_handle();
+    });
+#endif
+    if (const int code = closes_first ? close() : MPI_SUCCESS; code != MPI_SUCCESS)
+        return raise(*win, code, "MPI_Win_free");
+    if (const int code = pmpi::free_shadow(*win); code != MPI_SUCCESS) return code;
+    const int code = close();
+    if (code != MPI_SUCCESS && window.has_fatal_errors()) PMPI_Abort(quiet_communicator(), code);
+    window_table::remove(window);
+    *win = MPI_WIN_NULL;
+    return code;
+}
+
+int raise(MPI_Win win, int error_class, const char* /*call*/) {
+    PMPI_Win_call_errhandler(win, error_class);
+    return error_class;
+}
+
+}  // namespace mpi::host
 }  // namespace farside

@@ -80,8 +80,9 @@ void offer_block(const Line& peer) {
 
 void use_block(Child& owner) {
     const auto address = owner.line.receive<SharedAddress>();
-    std::byte* start = arena().map(address);
-    EXPECT_EQ(arena().map(address), start);
+    const SharedMemory::Mapping mapping = arena().map(address, mib);
+    std::byte* start = mapping.get();
+    EXPECT_EQ(arena().map(address, mib).get(), start);
     EXPECT_FALSE(arena().locate(start, 1)) << "it is not in this process's arena";
     EXPECT_EQ(start[0], std::byte{7});
     start[mib - 1] = std::byte{8};
@@ -92,14 +93,12 @@ void use_block(Child& owner) {
 
 TEST(Arena, BlocksNeverOverlapAndFreedOnesMerge) {
     in_child([] {
-        mca::set_parameter("btl_sm_max_cached", "256k");
         std::thread other(churn, 1);
         churn(2);
         other.join();
-        EXPECT_LE(footprint().bytes, 300 * kib);
-        const std::size_t files = footprint().files;
-        arena().allocate((mib << files) - 64 * kib);  // nearly all of the last segment
-        EXPECT_EQ(footprint().files, files);
+        const Footprint before = footprint();
+        for (std::size_t size = 0; size < before.bytes / 2; size += 64 * kib) Block(64 * kib, 1);
+        EXPECT_EQ(footprint().files, before.files);
     });
 }
 
@@ -120,7 +119,7 @@ TEST(Arena, ZeroedBlocksAreCleanAndLargeOnesUntouched) {
             for (const std::size_t size : {std::size_t{100}, 128 * kib + 1, 8 * mib + 1}) {
                 const Block before(64, 1);
                 Block(size, 2).check_and_free();
-                std::byte* block = arena().allocate_zeroed(size);
+                std::byte* block = arena().allocate_zeroed(size, false);
                 const Block after(64, 3);
                 EXPECT_EQ(footprint().bytes > 4 * mib, !anonymous && size > mib);
                 EXPECT_EQ(std::count(block, block + size, std::byte{}),
@@ -134,10 +133,11 @@ TEST(Arena, ZeroedBlocksAreCleanAndLargeOnesUntouched) {
 
 TEST(Arena, SteadyStateNeedsNoSystemCall) {
     in_child([] {
-        mca::set_parameter("btl_sm_max_cached", "1m");
-        arena().free(arena().allocate(512 * kib));
+        arena().free(arena().allocate(kib));
+        arena().free(arena().allocate_if_plentiful(mib));
         forbid({SYS_fallocate, SYS_statfs, SYS_ftruncate});
-        for (unsigned size = 1; size <= 128 * kib; size *= 2) {
+        EXPECT_NE(arena().allocate_if_plentiful(mib), nullptr);
+        for (unsigned size = 1; size <= 64 * kib; size *= 2) {
             const Block first(size, 1);
             const Block second(size, 2);
             first.check_and_free();
@@ -149,14 +149,15 @@ TEST(Arena, SteadyStateNeedsNoSystemCall) {
 TEST(Arena, LocatesOnlyItsOwnMemory) {
     in_child([] {
         std::byte* block = arena().allocate(100);
-        EXPECT_EQ(arena().map(arena().locate(block + 10, 90).value()), block + 10);
+        block[10] = std::byte{7};
+        EXPECT_EQ(*arena().map(arena().locate(block + 10, 90).value(), 90), std::byte{7});
         EXPECT_FALSE(arena().locate(&block, 1));
         EXPECT_FALSE(arena().locate(block, SIZE_MAX));
 
         SharedAddress beyond = arena().locate(block, 1).value();
         beyond.offset = UINT64_MAX;
-        error_of(Status::out_of_range, [&] { arena().map(beyond); });
-        error_of(Status::bad_argument, [] { arena().map({}); });
+        error_of(Status::out_of_range, [&] { arena().map(beyond, 1); });
+        error_of(Status::bad_argument, [] { arena().map({}, 1); });
     });
 }
 
@@ -238,7 +239,7 @@ TEST(Arena, WrongProcessIdLeadsToNoWrongMemory) {
         const Block own(mib, 1);
         auto address = owner.line.receive<SharedAddress>();
         address.owner = arena().locate(own.start, 1).value().owner;
-        arena().map(address)[mib - 1] = std::byte{8};
+        arena().map(address, mib).get()[mib - 1] = std::byte{8};
         owner.line.signal();
         own.check_and_free();
     });
@@ -250,9 +251,9 @@ TEST(Arena, AnotherUserIsRefused) {
         const auto address = owner.line.receive<SharedAddress>();
         SharedMemory& memory = arena();
         ASSERT_EQ(seteuid(65534), 0);
-        error_of(Status::unreachable, [&] { memory.map(address); });
+        error_of(Status::unreachable, [&] { memory.map(address, mib); });
         ASSERT_EQ(seteuid(0), 0);
-        memory.map(address)[mib - 1] = std::byte{8};
+        memory.map(address, mib).get()[mib - 1] = std::byte{8};
         owner.line.signal();
     });
 }
@@ -260,8 +261,10 @@ TEST(Arena, AnotherUserIsRefused) {
 TEST(Arena, MappingADeadOwnersMemoryFails) {
     in_pair(offer_block, [](Child& owner) {
         const auto address = owner.line.receive<SharedAddress>();
+        EXPECT_TRUE(arena().owner_is_alive(address));
         owner.kill();
-        error_of(Status::unreachable, [&] { arena().map(address); });
+        EXPECT_FALSE(arena().owner_is_alive(address));
+        error_of(Status::unreachable, [&] { arena().map(address, mib); });
     });
 }
 
@@ -270,39 +273,52 @@ bool is_mapped(std::byte* address) {
     return msync(page, 1, MS_ASYNC) == 0;
 }
 
-TEST(Arena, BorrowedMemoryGoesWithItsOwnerOnceItIsGivenBack) {
+TEST(Arena, MappedMemoryGoesWithItsOwnerOnceItIsUnused) {
     in_child([] {
         std::array<Child, 3> owners{Child(offer_block), Child(offer_block), Child(offer_block)};
-        const auto borrow_and_kill = [](Child& owner) {
-            const auto address = owner.line.receive<SharedAddress>();
-            std::byte* start = arena().borrow(address);
+        const auto map_and_kill = [](Child& owner) {
+            SharedMemory::Mapping mapping = arena().map(owner.line.receive<SharedAddress>(), mib);
             owner.kill();
-            return std::pair(address.segment, start);
+            return mapping;
         };
-        const auto [first_segment, first] = borrow_and_kill(owners[0]);
-        const auto [second_segment, second] = borrow_and_kill(owners[1]);
-        EXPECT_EQ(*first, std::byte{7}) << "it is still borrowed";
-        for (const std::uint64_t segment : {first_segment, second_segment})
-            arena().give_back(segment);
-        borrow_and_kill(owners[2]);
-        EXPECT_FALSE(is_mapped(first) && is_mapped(second))
+        std::array mappings{map_and_kill(owners[0]), map_and_kill(owners[1])};
+        const std::array starts{mappings[0].get(), mappings[1].get()};
+        EXPECT_EQ(*starts[0], std::byte{7}) << "it is still in use";
+        mappings = {};
+        map_and_kill(owners[2]);
+        EXPECT_FALSE(is_mapped(starts[0]) && is_mapped(starts[1]))
             << "the third can take only one's place";
+    });
+}
+
+TEST(Arena, AnAddressKeepsItsPageUntilItIsUnmapped) {
+    in_child([] {
+        mca::set_parameter("btl_sm_max_cached", "0");
+        for (const std::size_t size : {64 * kib, 64 * kib + 1}) {
+            const Block block(size, 7);
+            std::byte* const seen =
+                arena().map_for_program(arena().locate(block.start, size).value(), size).get();
+            EXPECT_FALSE(is_mapped(seen));
+            block.check_and_free();
+            EXPECT_TRUE(!is_mapped(block.start) || block.start[size / 2] == std::byte{7});
+        }
+        EXPECT_LT(footprint().bytes, 100 * kib) << "the large block's pages have gone";
     });
 }
 
 TEST(Arena, AnOwnerThatEndsTakesItsIdlePagesAlong) {
     in_pair(
         [](const Line& peer) {
-            const Block block(mib, 7);
+            const Block block(64 * kib, 7);
             peer.send(bytes_of(arena().locate(block.start, block.size).value()));
             peer.wait();
             block.check_and_free();
         },
         [](Child& owner) {
-            const std::byte* start = arena().map(owner.line.receive<SharedAddress>());
+            const auto mapping = arena().map(owner.line.receive<SharedAddress>(), 64 * kib);
             owner.line.signal();
             owner.join();
-            EXPECT_EQ(start[mib / 2], std::byte{});
+            EXPECT_EQ(mapping.get()[32 * kib], std::byte{});
         });
 }
 

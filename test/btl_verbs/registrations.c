@@ -47,7 +47,7 @@ int main(int argc, char** argv) {
     if (rank == 0) {
         static char plain[BYTES];
         char* from_mpi = NULL;
-        MPI_Alloc_mem(BYTES, MPI_INFO_NULL, &from_mpi);
+        from_mpi = alloc_shared(BYTES);
         put_from("the program's memory", plain, puts, win);
         put_from("MPI_Alloc_mem", from_mpi, puts, win);
         put_from("a window", own, puts, win);

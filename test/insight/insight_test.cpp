@@ -52,10 +52,10 @@ osc::Findings chain_of_locks(int ranks, bool closed) {
         Account& account = findings.accounts.emplace_back();
         account.rank = rank;
         auto& claims = account.windows[window].claims;
-        claims.push_back({Account::Claim::State::held, true, "MPI_Win_lock at a.c:1", {rank}});
+        claims.push_back({true, true, "MPI_Win_lock at a.c:1", {rank}});
         if (rank == ranks - 1 && !closed) continue;
         const int next = (rank + 1) % ranks;
-        claims.push_back({Account::Claim::State::sent, true, "MPI_Win_lock at a.c:2", {next}});
+        claims.push_back({false, true, "MPI_Win_lock at a.c:2", {next}});
         account.waits.push_back(
             {window, Cause::transfer, next, 60'000, "MPI_Win_unlock at a.c:3", "w"});
     }
@@ -70,14 +70,17 @@ TEST(Stalls, OnlyAClosedChainIsADeadlockAndAnyIsShort) {
     }
 }
 
-TEST(Stalls, ALockThatItsTargetHasGrantedIsNotWaitedFor) {
+TEST(Stalls, ALockOnAllRanksWaitsForAnExclusiveHolder) {
     osc::Findings findings = chain_of_locks(2, true);
-    findings.accounts[1].windows[window].claims.erase(
-        findings.accounts[1].windows[window].claims.begin());
-    findings.accounts[1].windows[window].granted = {0};
+    Account& reader = findings.accounts[1];
+    reader.windows[window].claims = {{false, false, "MPI_Win_lock_all at a.c:4", {osc::no_rank}}};
+    reader.waits = {{window, Cause::lock, osc::no_rank, 60'000, "MPI_Win_lock_all at a.c:4", "w"}};
+    findings.accounts[0].windows[window].claims.pop_back();
+    findings.accounts[0].waits.clear();
     const std::string text = explain_stall(findings, 30s);
     EXPECT_EQ(occurrences(text, "deadlock"), 0U) << text;
-    EXPECT_EQ(occurrences(text, "no answer yet: rank 1"), 1U) << text;
+    EXPECT_EQ(occurrences(text, "the locks on all ranks"), 1U) << text;
+    EXPECT_EQ(occurrences(text, "held exclusively since MPI_Win_lock at a.c:1"), 1U) << text;
 }
 
 TEST(Accounts, OneThatIsCutShortIsRefused) {

@@ -1,4 +1,5 @@
-// alloc_mem shared|heap: where MPI_Alloc_mem's memory is expected to come from.
+// alloc_mem shared|heap shared|heap: where MPI_Alloc_mem's memory is expected to come from, by
+// default and with the info key farside_shared.
 #include <inttypes.h>
 
 #include "test/mpi/check.h"
@@ -41,6 +42,11 @@ int main(int count, char** arguments) {
     MPI_Info info;
     MPI_Info_create(&info);
     MPI_Info_set(info, "mpool_hints", "mpool=another");
+    MPI_Info_set(info, "farside_shared", " True");
+    EQ(gives_shared_memory(100, info), false);
+    MPI_Info_delete(info, "mpool_hints");
+    EQ(gives_shared_memory(100, info), count > 2 && strcmp(arguments[2], "shared") == 0);
+    MPI_Info_set(info, "farside_shared", "false");
     EQ(gives_shared_memory(100, info), false);
     MPI_Info_free(&info);
 

@@ -33,12 +33,13 @@ static void ring_of_locks(void) {
 }
 
 static void readers_against_writer(void) {
-    if (rank == 0) MPI_Win_lock_all(0, win);                     // @read_all
-    if (rank == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);  // @write_one
+    MPI_Win second;
+    MPI_Win_create(&other, sizeof other, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &second);
+    if (rank == 0) MPI_Win_lock_all(0, win);  // @read_all
+    if (rank == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, second);
     meet();
+    if (rank == 0) MPI_Win_lock_all(0, second);
     if (rank == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
-    MPI_Get(&value, 1, MPI_INT, next, 0, 1, MPI_INT, win);
-    MPI_Win_flush(next, win);
 }
 
 static void two_windows(void) {

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// CREATE is on memory from MPI_Alloc_mem, which a node's ranks can map; HEAP is on malloc's.
+// CREATE is on shared memory from MPI_Alloc_mem, which a node's ranks can map; HEAP is on malloc's.
 enum { ALLOCATE, CREATE, HEAP, FLAVORS };
 static int rank, ranks, flavor, failures;
 
@@ -44,10 +44,30 @@ static inline int finish(void) {
     return failures != 0;
 }
 
+static inline void* alloc_shared(MPI_Aint bytes) {
+    void* memory = NULL;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "farside_shared", "true");
+    MPI_Alloc_mem(bytes, info, &memory);
+    MPI_Info_free(&info);
+    return memory;
+}
+
+static inline bool is_farsides(MPI_Win win) {
+    char version[32];
+    int found = 0;
+    MPI_Info info;
+    MPI_Win_get_info(win, &info);
+    MPI_Info_get(info, "farside_version", sizeof version - 1, version, &found);
+    MPI_Info_free(&info);
+    return found;
+}
+
 static inline void* make_window(MPI_Aint bytes, int unit, MPI_Comm comm, MPI_Win* win) {
     void* base = NULL;
     if (flavor == ALLOCATE) MPI_Win_allocate(bytes, unit, MPI_INFO_NULL, comm, &base, win);
-    if (flavor == CREATE && bytes) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &base);
+    if (flavor == CREATE && bytes) base = alloc_shared(bytes);
     if (flavor == HEAP && bytes) base = malloc(bytes);
     if (flavor != ALLOCATE) MPI_Win_create(base, bytes, unit, MPI_INFO_NULL, comm, win);
     return base;

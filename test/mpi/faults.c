@@ -2,8 +2,7 @@
 //
 // Rank 1 holds a lock that rank 0 wants, and then meets FAULT:
 //   slow    computes for longer than osc_farside_peer_timeout, which should be 2
-//   paused  is stopped for a moment
-//   frozen  is stopped for good
+//   paused  is stopped for longer than that, as at a breakpoint
 //   killed  gets SIGKILL
 //   cut     runs COMMAND, which cuts its link
 // Rank 0 says whether it got the lock, and whether operations on rank 1 then completed.
@@ -15,21 +14,19 @@
 
 enum { VICTIM = 1, MARK = 42, BULK = 1 << 18 };
 
-static void pause_briefly(void) {
+static void stop_for_a_while(void) {
     struct sigevent resume = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
-    const struct itimerspec soon = {.it_value.tv_nsec = 500000000,
-                                    .it_interval.tv_nsec = 100000000};
+    const struct itimerspec later = {.it_value.tv_sec = 4, .it_interval.tv_nsec = 100000000};
     timer_t timer;
     EQ(timer_create(CLOCK_MONOTONIC, &resume, &timer), 0);
-    EQ(timer_settime(timer, 0, &soon, NULL), 0);
+    EQ(timer_settime(timer, 0, &later, NULL), 0);
     (void)raise(SIGSTOP);
     timer_delete(timer);
 }
 
 static void suffer(const char* fault, const char* command) {
     if (strcmp(fault, "slow") == 0) sleep(3);
-    if (strcmp(fault, "paused") == 0) pause_briefly();
-    if (strcmp(fault, "frozen") == 0) (void)raise(SIGSTOP);
+    if (strcmp(fault, "paused") == 0) stop_for_a_while();
     if (strcmp(fault, "killed") == 0) (void)raise(SIGKILL);
     if (strcmp(fault, "cut") == 0) {
         if (system(command) != 0) MPI_Abort(MPI_COMM_WORLD, 2);

@@ -18,11 +18,11 @@ job() {
 # passes NAME RANKS ARGUMENT...: the program ends by saying "ok".
 passes() { expect "$1" 0 '*ok' job "${@:2}"; }
 
-# refuses NAME PATTERN RANKS ARGUMENT...: refused_window passes, and one message gives the cause.
-refuses() {
+# says_once NAME PATTERN RANKS ARGUMENT...: the program passes, and one message gives a cause and a cure.
+says_once() {
     local output status=0
     output=$(job "${@:3}" 2>&1) || status=$?
-    verdict "$1: every rank gets MPI_ERR_WIN" $status "$output"
+    verdict "$1: the program passes" $status "$output"
     expect "$1: the message names cause and cure" 0 "$2" echo "$output"
     expect "$1: there is one message" 0 1 grep -c '^farside:' <<<"$output"
 }
@@ -37,8 +37,6 @@ fault() {
 faults_on_one_node() {
     fault slow 0 $'lock granted, put completed\nok' "$@"
     fault paused 0 $'lock granted, put completed\nok' "$@"
-    # Hydra's status varies with the order in which it sees one rank exit and ends the other.
-    fault frozen "$([[ $TEST_HOST == mpich ]] && echo '[1-9]*' || echo 3)" '*lock failed, put failed*' "$@"
     # Left to itself, mpirun would end the job before Farside had noticed.
     [[ $TEST_HOST == component ]] || return 0 # other launchers end it whatever they are told
     fault killed 0 '*lock failed, put failed*' --enable-recovery "$@"

@@ -56,7 +56,7 @@ static void pairs_cost_no_memory(void) {
 
 static void a_childs_stores_stay_its_own(void) {
     int* number = NULL;
-    MPI_Alloc_mem(sizeof *number, MPI_INFO_NULL, &number);
+    number = alloc_shared(sizeof *number);
     *number = 1;
     const pid_t child = fork();
     if (child == 0) _exit(++*number);
@@ -72,7 +72,7 @@ static void attached_memory_needs_no_target(void) {
     long* flag = NULL;
     MPI_Win win;
     MPI_Aint address;
-    MPI_Alloc_mem(sizeof *flag, MPI_INFO_NULL, &flag);
+    flag = alloc_shared(sizeof *flag);
     *flag = 0;
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
     MPI_Win_attach(win, flag, sizeof *flag);

@@ -15,13 +15,14 @@ passes "attached memory by load and store" 2 --mca osc_farside_progress_thread f
 passes "pairs of ranks cost no memory" 24 "$programs/neighbours" pairs
 faults_on_one_node
 
-refuses "no memory" "*rank 2 *cannot create a window*shared memory*Ask for less*" \
-    3 "$programs/refused_window" $((1 << 50)) recover
+says_once "no memory" "*rank 2 *cannot make a window*no memory*Ask for less*" 3 "$programs/refused_window" $((1 << 50))
 
-passes "MPI_Alloc_mem gives shared memory" 1 "$programs/alloc_mem" shared
-settings=("mpool_farside_enable false" "btl self,tcp" "btl_sm_backing_directory $scratch/missing")
+passes "MPI_Alloc_mem is the MPI's own, unless its info says otherwise" 1 "$programs/alloc_mem" heap shared
+export FARSIDE_MCA_mpool_farside_enable=true
+passes "or a parameter does" 1 "$programs/alloc_mem" shared shared
+settings=("btl self,tcp" "btl_sm_backing_directory $scratch/missing")
 [[ $TEST_HOST == mpich ]] || settings+=("osc sm")
 for setting in "${settings[@]}"; do
     # shellcheck disable=SC2086
-    passes "MPI_Alloc_mem uses the heap with $setting" 1 --mca $setting "$programs/alloc_mem" heap
+    passes "MPI_Alloc_mem uses the heap with $setting" 1 --mca $setting "$programs/alloc_mem" heap heap
 done

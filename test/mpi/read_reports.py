@@ -23,5 +23,5 @@ assert [(each["pid"], each["args"]["name"]) for each in events if each["ph"] == 
 assert sum(each["args"]["calls"] for each in events if each["name"] == "MPI_Put") == 2000
 assert all(each["ts"] >= 0 for each in events if each["ph"] != "M")
 begin, end = (each["ts"] for each in events if each["pid"] == 1 and each["name"] == "lock epoch: " + label)
-(wait,) = (each for each in events if each["name"] == "wait for lock")
-assert wait["pid"] == 0 and begin < wait["ts"] < end and end - begin > 300_000, (begin, wait, end)
+(wait,) = (each for each in events if each["name"] == "wait for lock" and each["pid"] == 0)
+assert begin < wait["ts"] < end and end - begin > 300_000, (begin, wait, end)

@@ -7,8 +7,8 @@ export TMPDIR=$scratch
 
 passes "windows larger than /dev/shm" 2 "$programs/neighbours" lazy
 export FARSIDE_MCA_btl_sm_backing_directory=/dev/shm
-refuses "a full /dev/shm" '*cannot create a window*/dev/shm*--shm-size*' \
-    2 "$programs/refused_window" $((64 << 20)) recover
+expect "a full /dev/shm is named, and the MPI is asked" '*' '*own stack serves a window*/dev/shm*--shm-size*' \
+    job 2 "$programs/refused_window" $((64 << 20))
 
 # mpirun clears away Open MPI's own files after a rank is killed.
 for btl in self,vader self,tcp; do
@@ -18,5 +18,5 @@ for btl in self,vader self,tcp; do
 done
 
 head -c 36M /dev/zero >/dev/shm/ballast
-passes "MPI_Alloc_mem leaves scarce room to others" 1 "$programs/alloc_mem" heap
+passes "MPI_Alloc_mem leaves scarce room to others" 1 --mca mpool_farside_enable true "$programs/alloc_mem" heap heap
 CASES="atomicity_and_order progress_while_computing" succeeds "what fits still works" "$run_cases"

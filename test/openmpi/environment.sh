@@ -27,19 +27,21 @@ expect "a wrong host" 0 "*ignoring farside_host*give auto, component or pmpi*$ou
     env FARSIDE_MCA_farside_host=mpich "${show[@]}" $path
 
 echo "osc = ^ucx,pt2pt" >"$sites_file"
-expect "the site's osc is no choice" 0 farside "${show[@]}" OMPI_MCA_osc
+expect "the site's exclusions stay" 1 "" "${show[@]}" OMPI_MCA_osc
+echo "osc = sm,rdma" >"$sites_file"
+expect "the site's osc is no choice" 0 farside,sm,rdma "${show[@]}" OMPI_MCA_osc
 expect "keeps the environment's osc" 0 sm env OMPI_MCA_osc=sm "${show[@]}" OMPI_MCA_osc
 for line in "osc = sm" " osc=^ucx" "--mca btl 'self, tcp' -mca osc sm"; do
     echo "$line" >"$users_file"
     expect "keeps the user's \"$line\"" 1 "" "${show[@]}" OMPI_MCA_osc
 done
-expect "obeys mca_base_param_files=none" 0 farside \
+expect "obeys mca_base_param_files=none" 1 "" \
     env OMPI_MCA_mca_base_param_files=none "${show[@]}" OMPI_MCA_osc
 mv "$users_file" "$scratch/other"
 expect "reads the files in mca_base_param_files" 1 "" \
     env OMPI_MCA_mca_base_param_files="/none,$scratch/other" "${show[@]}" OMPI_MCA_osc
 printf '# osc = sm\n// osc = sm\n/* a\nosc = sm */\nosc_base_verbose = 0\n' >"$users_file"
-expect "comments are no choice" 0 farside "${show[@]}" OMPI_MCA_osc
+expect "comments are no choice" 0 farside,sm,rdma "${show[@]}" OMPI_MCA_osc
 
 expect "btl with spaces, and sm" 0 self,vader,tcp env OMPI_MCA_btl="self, sm , tcp" "${show[@]}" OMPI_MCA_btl
 expect "excluding sm leaves vader" 0 ^sm env OMPI_MCA_btl=^sm "${show[@]}" OMPI_MCA_btl

@@ -245,9 +245,7 @@ TEST_F(Errors, AWindowThatOneRankCannotHaveFailsOnAll) {
     run_job({.nodes = {0, 0, 1}, .transports = policy_of(&network, true)}, [](Rank& rank) {
         for (int greedy = 0; greedy < rank.size(); ++greedy) {
             const std::size_t size = rank.rank() == greedy ? std::size_t{1} << 60U : 8;
-            EXPECT_EQ(
-                status_of([&] { rank.create_window({.flavor = Flavor::allocate, .size = size}); }),
-                rank.rank() == greedy ? Status::no_memory : Status::peer_failed);
+            EXPECT_STATUS(no_memory, rank.create_window({.flavor = Flavor::allocate, .size = size}));
         }
         EXPECT_NE(status_of([&] { rank.create_window({.flavor = Flavor::shared}); }), Status::ok);
         Words(rank, Flavor::allocate, 1)->close();

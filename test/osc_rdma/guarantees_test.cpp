@@ -347,10 +347,13 @@ TEST_P(Engine, AWindowServesPeersBeforeItsCreationHasReturned) {
         for (int round = 0; round < 2; ++round) {
             if (rank.rank() == 2) {
                 std::vector<Word> found(2000);
-                window->lock(LockKind::shared, 0, {});
-                window->get(earlier.of(found), {0, 0, 1, sparse.get()}, nullptr);
-                window->unlock(0);
-                EXPECT_TRUE(found == std::vector<Word>(2000, 7));
+                for (const LockKind kind : {LockKind::shared, LockKind::exclusive}) {
+                    std::ranges::fill(found, 0);
+                    window->lock(kind, 0, {});
+                    window->get(earlier.of(found), {0, 0, 1, sparse.get()}, nullptr);
+                    window->unlock(0);
+                    EXPECT_TRUE(found == std::vector<Word>(2000, 7));
+                }
                 served = round == 0;
             }
             rank.barrier();

@@ -1,6 +1,6 @@
 # The MPI tests' programs, built as a user would build them. See ./under.
 VPATH = $(top)
-plain = $(patsubst $(top)/%.c,%,$(wildcard $(top)/test/mpi/*.c $(top)/test/mpi/cases/*.c)) \
+plain = $(patsubst $(top)/%.c,%,$(wildcard $(addprefix $(top)/test/mpi/,*.c cases/*.c drop_in/*.c))) \
     examples/hash_table examples/stencil
 glue = $(addprefix glue-,counted early-read early-read-coarrays notify requests windows)
 compile = $(MPICC) -O1 -g1 -pthread -I$(top) -I$(top)/mpi/include -o $@ $(filter %.c,$^) -Wl,-rpath,$(libs) \

@@ -8,4 +8,6 @@ for mpicc in $ALL_MPICCS; do
     [[ $mpicc != "$MPICC" ]] || cases=atomicity_and_order
     CASES=$cases succeeds "under $mpicc" \
         "$top/test/lab/two-nodes" "$top/test/pmpi/under" "$mpicc" mpi/run-cases
+    [[ $mpicc == "$MPICC" ]] ||
+        succeeds "hard networks under $mpicc" "$top/test/pmpi/under" "$mpicc" mpi/drop_in/networks.sh
 done

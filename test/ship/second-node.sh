@@ -30,5 +30,4 @@ esac
 exec /run/launch "\$@"
 END
 cd "$scratch"
-output=$(on_two_nodes -np 2 hostname 2>&1) && output="it ran: $output"
-expect "a node without Farside ends the job, and is named" 0 "*agent*node2*farside*" echo "$output"
+expect "a node without Farside ends the job with a failure" '[1-9]*' "*farside*No such file*" on_two_nodes -np 2 hostname

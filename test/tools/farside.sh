@@ -19,8 +19,10 @@ expect "a full disk" 125 "*No space left*" sh -c '"$0" --env >/dev/full' "$farsi
 expect "found through PATH and a link" 0 "$front" sh -c \
     'ln -s "$0" "$HOME/link" && cd / && PATH=$HOME:$PATH link printenv LD_PRELOAD' "$farside"
 
-expect "sets the preload and the agents only" 0 "LD_PRELOAD=$front
-OMPI_MCA_orte_fork_agent=*/farside
+expect "sets the preload, what AddressSanitizer needs for it, and the agents only" 0 \
+    "ASAN_OPTIONS=verify_asan_link_order=0
+LD_PRELOAD=$front
+OMPI_MCA_orte_fork_agent=/usr/bin/env */farside
 PRTE_MCA_odls_base_exec_agent=*/farside" env -i "$farside" /usr/bin/env
 expect "nesting changes nothing" 0 "$("$farside" --env)" "$farside" "$farside" "$farside" --env
 expect "keeps another preload first" 0 "libm.so.6:$front" \

@@ -4,14 +4,10 @@
 #include <cstdlib>
 #include <type_traits>
 
+#include "mca/datatype/numbers.hpp"
+
 namespace farside::test {
 namespace {
-
-#if LDBL_MANT_DIG == 113
-using Quad = long double;
-#else
-using Quad = __float128;
-#endif
 
 template <class T>
 struct Complex {
@@ -30,7 +26,12 @@ constexpr bool is_complex = false;
 template <class T>
 constexpr bool is_complex<Complex<T>> = true;
 template <class T>
-constexpr bool has_fields = std::is_class_v<T>;
+constexpr bool has_fields = requires(T value) {
+    value.first;
+};
+template <class T>
+constexpr bool is_integer =
+    std::is_integral_v<T> || std::is_same_v<T, Int128> || std::is_same_v<T, Uint128>;
 
 /// Calls `visitor` with a value of the element's type.
 auto visit(Element element, auto visitor) {
@@ -40,6 +41,11 @@ auto visit(Element element, auto visitor) {
         case int16: return visitor(std::int16_t{});
         case int32: return visitor(std::int32_t{});
         case int64: return visitor(std::int64_t{});
+        case int128: return visitor(Int128{});
+        case uint128: return visitor(Uint128{});
+        case float16: return visitor(Float16{});
+        case bfloat16: return visitor(Bfloat16{});
+        case complex_float16: return visitor(Complex<Float16>{});
         case uint8: return visitor(std::uint8_t{});
         case uint16: return visitor(std::uint16_t{});
         case uint32: return visitor(std::uint32_t{});
@@ -47,11 +53,11 @@ auto visit(Element element, auto visitor) {
         case float32: return visitor(0.0F);
         case float64: return visitor(0.0);
         case long_double: return visitor(0.0L);
-        case float128: return visitor(Quad{});
+        case float128: return visitor(Float128{});
         case complex_float32: return visitor(Complex<float>{});
         case complex_float64: return visitor(Complex<double>{});
         case complex_long_double: return visitor(Complex<long double>{});
-        case complex_float128: return visitor(Complex<Quad>{});
+        case complex_float128: return visitor(Complex<Float128>{});
         case int16_int32: return visitor(Pair<std::int16_t, int>{});
         case int32_int32: return visitor(Pair<int, int>{});
         case int64_int32: return visitor(Pair<std::int64_t, int>{});
@@ -88,7 +94,7 @@ void set(std::byte* to, T value) {
     }
 }
 
-std::uint64_t combine_bits(Op op, std::uint64_t held, std::uint64_t given) {
+Uint128 combine_bits(Op op, Uint128 held, Uint128 given) {
     switch (op) {
         case Op::sum: return held + given;
         case Op::prod: return held * given;
@@ -105,19 +111,21 @@ std::uint64_t combine_bits(Op op, std::uint64_t held, std::uint64_t given) {
 template <class T>
 T combined(Op op, T held, T given) {
     if constexpr (is_complex<T>) {
-        if (op == Op::sum) return {held.first + given.first, held.second + given.second};
-        return {held.first * given.first - held.second * given.second,
-                held.first * given.second + held.second * given.first};
+        using Part = decltype(T::first);
+        if (op == Op::sum)
+            return {Part(held.first + given.first), Part(held.second + given.second)};
+        return {Part(held.first * given.first - held.second * given.second),
+                Part(held.first * given.second + held.second * given.first)};
     } else if constexpr (has_fields<T>) {
         if (held.first == given.first) return held.second <= given.second ? held : given;
         return (held.first < given.first) == (op == Op::minloc) ? held : given;
     } else {
         if (op == Op::min) return std::min(held, given);
         if (op == Op::max) return std::max(held, given);
-        if constexpr (std::is_integral_v<T>) {
+        if constexpr (is_integer<T>) {
             return static_cast<T>(combine_bits(op, held, given));
         } else {
-            return op == Op::sum ? held + given : held * given;
+            return static_cast<T>(op == Op::sum ? held + given : held * given);
         }
     }
 }
@@ -140,7 +148,7 @@ std::vector<Op> operations_on(Element element) {
         using enum Op;
         if (is_complex<T>) return {no_op, replace, sum, prod};
         if (has_fields<T>) return {no_op, replace, minloc, maxloc};
-        if (!std::is_integral_v<T>) return {no_op, replace, sum, prod, min, max};
+        if (!is_integer<T>) return {no_op, replace, sum, prod, min, max};
         return {no_op, replace, sum, prod, min, max, land, lor, lxor, band, bor, bxor};
     });
 }
@@ -150,8 +158,8 @@ void write_random(Random& random, Element element, std::byte* to) {
         if constexpr (has_fields<T>) {
             set(to, T{static_cast<decltype(T::first)>(random.between(-3, 3)),
                       static_cast<decltype(T::second)>(random.between(-3, 3))});
-        } else if constexpr (std::is_integral_v<T>) {
-            set(to, static_cast<T>(random.one_in(4) ? 0 : random.word()));
+        } else if constexpr (is_integer<T>) {
+            set(to, static_cast<T>(random.one_in(4) ? 0 : Uint128{random.word()} * random.word()));
         } else {
             set(to, static_cast<T>(random.between(-9, 9)));
         }

@@ -6,6 +6,7 @@
 
 #include "mca/datatype/builder.hpp"
 #include "mca/datatype/copy.hpp"
+#include "mca/datatype/numbers.hpp"
 #include "mca/datatype/reduce.hpp"
 #include "opal/bytes.hpp"
 #include "opal/error.hpp"
@@ -278,6 +279,33 @@ TEST(Reduce, EveryOperationOnEveryElementAtEveryLevelThatRunsHere) {
                 }
             }
         }
+    }
+}
+
+TEST(Numbers, ShortFloatsRoundToNearestEven) {
+    const auto bits = [](auto number) { return std::bit_cast<std::uint16_t>(number); };
+    for (const auto& [value, half, brain] :
+         std::initializer_list<std::tuple<float, int, int>>{{1.0F, 0x3C00, 0x3F80},
+                                                            {-2.5F, 0xC100, 0xC020},
+                                                            {-0.0F, 0x8000, 0x8000},
+                                                            {2049.0F, 0x6800, 0x4500},
+                                                            {2051.0F, 0x6802, 0x4500},
+                                                            {65504.0F, 0x7BFF, 0x4780},
+                                                            {65520.0F, 0x7C00, 0x4780},
+                                                            {0x1p-24F, 0x0001, 0x3380},
+                                                            {0x1p-25F, 0x0000, 0x3300},
+                                                            {0x1p-133F, 0x0000, 0x0001},
+                                                            {FLT_MAX, 0x7C00, 0x7F80}}) {
+        EXPECT_EQ(bits(Float16(value)), half) << value;
+        EXPECT_EQ(bits(Bfloat16(value)), brain) << value;
+    }
+    for (unsigned word = 0; word <= UINT16_MAX; ++word) {
+        const float half = std::bit_cast<Float16>(static_cast<std::uint16_t>(word));
+        const float brain = std::bit_cast<Bfloat16>(static_cast<std::uint16_t>(word));
+        ASSERT_TRUE(std::isnan(half) ? (word & 0x7FFFU) > 0x7C00 : bits(Float16(half)) == word)
+            << word;
+        ASSERT_TRUE(std::isnan(brain) || std::bit_cast<std::uint32_t>(brain) == word << 16U)
+            << word;
     }
 }
 

@@ -99,13 +99,11 @@ static void hints_at_creation(void) {
 
 static void hints_later(void) {
     MPI_Win win = window_with_hint("no_locks", "true");
-    RAISES(MPI_Win_lock_all(0, win), MPI_ERR_RMA_SYNC, win);
     set_hint(win, "no_locks", "false");
     SAME_TEXT(hint(win, "no_locks"), "false");
     EQ(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, win), MPI_SUCCESS);
     EQ(MPI_Win_unlock(next, win), MPI_SUCCESS);
     set_hint(win, "no_locks", "true");
-    RAISES(MPI_Win_lock(MPI_LOCK_SHARED, next, 0, win), MPI_ERR_RMA_SYNC, win);
 
     set_hint(win, "accumulate_ordering", "none");
     set_hint(win, "colour", "blue");

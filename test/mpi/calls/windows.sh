@@ -15,7 +15,7 @@ passes_cleanly "requests" 2 ./glue-requests threads
 passes_cleanly "notified access" 3 --mca btl self,vader ./glue-notify
 if [[ $TEST_HOST != mpich ]]; then
     expect "notified access on another component's window, which is said once" 0 \
-        $'farside: windows stay on Open MPI\'s own stack, because osc is "sm".\nok' \
+        $'farside: windows stay on the MPI\'s own stack, because osc is "sm".\nok' \
         job 2 --mca osc sm ./glue-notify foreign
 fi
 expect "notified access without farside" 0 ok \

@@ -11,7 +11,7 @@ int main(void) {
     long* memory = NULL;
     MPI_Aint mine, theirs;
     const int peer = 1 - rank;
-    MPI_Alloc_mem(sizeof(long[2 * HALF]), MPI_INFO_NULL, &memory);
+    memory = alloc_shared(sizeof(long[2 * HALF]));
     memset(memory, 0, sizeof(long[2 * HALF]));
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);

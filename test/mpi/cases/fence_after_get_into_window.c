@@ -27,7 +27,7 @@ static void hand_back(long* memory) {
 int main(void) {
     start(2, MPI_THREAD_SINGLE);
     long *heap = calloc(2 * WORDS, sizeof *heap), *from_mpi;
-    MPI_Alloc_mem(2 * WORDS * sizeof *from_mpi, MPI_INFO_NULL, &from_mpi);
+    from_mpi = alloc_shared(2 * WORDS * sizeof *from_mpi);
     hand_back(heap);
     hand_back(rank == 0 ? from_mpi : heap);
     MPI_Free_mem(from_mpi);

@@ -50,7 +50,7 @@ static void run(void) {
 
     const long page = sysconf(_SC_PAGESIZE);
     for (int life = 0; life < 3; life++) {
-        MPI_Alloc_mem(BYTES + page, MPI_INFO_NULL, &buffer);
+        buffer = alloc_shared(BYTES + page);
         change_pages_in_place(buffer + -(uintptr_t)buffer % page);
         MPI_Free_mem(buffer);
     }

@@ -8,6 +8,7 @@
 
 #include "mca/datatype/copy.hpp"
 #include "mpi/datatype/cache.hpp"
+#include "mpi/host.hpp"
 #include "opal/error.hpp"
 #include "test/mca/datatype/constructors.hpp"
 #include "test/mca/datatype/random.hpp"
@@ -198,8 +199,13 @@ void knows_the_predefined_types() {
     expect_type(MPI_LONG_DOUBLE_INT, long_double_int32, Op::maxloc, Op::sum);
     expect_type(MPI_2DOUBLE_PRECISION, float64_float64, Op::maxloc, Op::sum);
 #ifdef MPI_REAL16
-    expect_type(MPI_REAL16, float128, Op::sum, Op::band);
-    expect_type(MPI_COMPLEX32, complex_float128, Op::prod, Op::min);
+    const std::array<long double, 1> operand{1.5L};
+    std::array<long double, 1> sum{2.25L};
+    MPI_Reduce_local(operand.data(), sum.data(), 1, MPI_REAL16, MPI_SUM);
+    const bool is_long_double = sum[0] == 3.75L;
+    expect_type(MPI_REAL16, is_long_double ? long_double : float128, Op::sum, Op::band);
+    expect_type(MPI_COMPLEX32, is_long_double ? complex_long_double : complex_float128, Op::prod,
+                Op::min);
 #endif
     MPI_Datatype type = MPI_DATATYPE_NULL;
     MPI_Type_create_f90_integer(12, &type);
@@ -305,6 +311,11 @@ void threads_share_and_replace_types() {
 
 }  // namespace
 }  // namespace farside::test
+
+MPI_Comm farside::mpi::host::quiet_communicator() {
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    return MPI_COMM_SELF;
+}
 
 int main(int argc, char** argv) try {
     using namespace farside::test;

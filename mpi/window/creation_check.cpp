@@ -1,4 +1,4 @@
-#include "mpi/window/roll_call.hpp"
+#include "mpi/window/creation_check.hpp"
 
 #include <algorithm>
 #include <array>
@@ -16,11 +16,11 @@ using Introduction = std::array<std::byte, osc::introduction_size>;
 
 struct Answer {
     Introduction introduction;
-    bool failed;
+    int error_class;
+    bool refuses;
     bool complains;
 };
 
-/// Throws no Error, which from the engine means that the user has been told already.
 void check(int code) {
     if (code != MPI_SUCCESS)
         throw std::runtime_error("a collective on the window's communicator failed");
@@ -35,26 +35,28 @@ void gather(const void* mine, void* all, std::size_t size, MPI_Comm comm) {
 
 }  // namespace
 
-RollCall::RollCall(MPI_Comm comm, const Findings& mine) : comm_(comm), mine_(mine) {
+CreationCheck::CreationCheck(MPI_Comm comm, const Findings& mine) : comm_(comm), mine_(mine) {
     check(PMPI_Comm_rank(comm, &rank_));
     check(PMPI_Comm_size(comm, &size_));
 }
 
-void RollCall::allreduce_max(std::span<std::uint64_t> values) {
+void CreationCheck::allreduce_max(std::span<std::uint64_t> values) {
     check(PMPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_UINT64_T,
                          MPI_MAX, comm_));
 }
 
-void RollCall::answer_without_engine() {
+void CreationCheck::answer_without_engine() {
     const Introduction blank{};
     allgather(blank.data(), nullptr, blank.size());
+    std::terminate();  // it has thrown this rank's refusal, or a lower one's
 }
 
-void RollCall::allgather(const void* mine, void* all, std::size_t size) {
+void CreationCheck::allgather(const void* mine, void* all, std::size_t size) {
     if (std::exchange(taken_, true)) return gather(mine, all, size, comm_);
 
-    const Answer answer{load<Introduction>(mine), !mine_.failure.empty(),
-                        !mine_.complaints.empty()};
+    const Answer answer{load<Introduction>(mine),
+                        mine_.refusal ? mine_.refusal->error_class : MPI_SUCCESS,
+                        mine_.refusal.has_value(), !mine_.complaints.empty()};
     std::vector<Answer> answers(size_);
     gather(&answer, answers.data(), sizeof answer, comm_);
 
@@ -62,10 +64,8 @@ void RollCall::allgather(const void* mine, void* all, std::size_t size) {
         return std::find_if(answers.begin(), answers.end(), std::mem_fn(says)) - answers.begin();
     };
     if (first_who(&Answer::complains) == rank()) warn_once(mine_.complaints);
-    if (const auto culprit = first_who(&Answer::failed); culprit != std::ssize(answers)) {
-        if (culprit == rank()) warn_as_rank(concat("cannot make a window: ", mine_.failure));
-        fail(Status::peer_failed, "the window could not be created at its rank ", culprit, ".");
-    }
+    if (const auto culprit = first_who(&Answer::refuses); culprit != std::ssize(answers))
+        throw Refusal{answers[culprit].error_class, culprit == rank() ? mine_.refusal->reason : ""};
     auto* next = static_cast<Introduction*>(all);
     for (const Answer& each : answers) store(next++, each.introduction);
 }

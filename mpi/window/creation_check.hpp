@@ -9,9 +9,15 @@
 
 namespace farside::mpi {
 
+/// Why Farside makes no window. All ranks agree on the class.
+struct Refusal {
+    int error_class = MPI_SUCCESS;  ///< stays so if the MPI is to serve the window
+    std::string reason;             ///< at just one rank, once they have agreed
+};
+
 /// What a rank found wrong with a new window before the engine saw it.
 struct Findings {
-    std::string failure;
+    std::optional<Refusal> refusal;
     std::string complaints;  ///< about info values
 };
 
@@ -19,14 +25,14 @@ struct Findings {
 /// collectives within that call match up without a duplicate.
 ///
 /// It adds each rank's findings to the engine's first collective, so that sharing them costs no
-/// other. The lowest rank with something to say speaks for the rest, and if any has failed, that
-/// collective throws Error on all.
-class RollCall final : public Communicator {
+/// other. The lowest rank with something to say speaks for the rest, and if any has a refusal, that
+/// collective throws Refusal on all.
+class CreationCheck final : public Communicator {
 public:
-    RollCall(MPI_Comm comm, const Findings& mine);
+    CreationCheck(MPI_Comm comm, const Findings& mine);
 
-    /// Takes the engine's place in that collective, for a rank that has failed.
-    void answer_without_engine();
+    /// Takes the engine's place in that collective, for a rank that has a refusal.
+    [[noreturn]] void answer_without_engine();
 
     [[nodiscard]] int rank() const override { return rank_; }
     [[nodiscard]] int size() const override { return size_; }

@@ -8,14 +8,14 @@ namespace farside::mpi {
 
 inline constexpr std::nullptr_t no_attempt = nullptr;
 
-/// Gives `Call` the signature that a host needs, which has an MPI_Win for the Window, and first
-/// makes the inline `Attempt` if there is one. Handles may be plain integers, so the window is
+/// Gives `Call` the signature that a host needs, which has an MPI_Win for the Window, and likewise
+/// its inline `Attempt`, if there is one. Handles may be plain integers, so the window is
 /// told by its place.
 template <class Signature, auto Call, auto Attempt = no_attempt>
-struct Entry;
+struct Adapter;
 
 template <class... Outer, class... Inner, int (*Call)(Inner...), auto Attempt>
-struct Entry<int(Outer...), Call, Attempt> {
+struct Adapter<int(Outer...), Call, Attempt> {
     [[gnu::always_inline]] static MPI_Win handle(Outer... arguments) noexcept {
         MPI_Win found{};
         (note<Inner>(arguments, found), ...);
@@ -33,10 +33,6 @@ struct Entry<int(Outer...), Call, Attempt> {
 
     [[gnu::always_inline]] static int in_full(Window& window, Outer... arguments) {
         return Call(pass<Inner>(arguments, window)...);
-    }
-
-    [[gnu::always_inline]] static int call(Window& window, Outer... arguments) {
-        return attempt(window, arguments...) ? MPI_SUCCESS : in_full(window, arguments...);
     }
 
 private:
