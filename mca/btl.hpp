@@ -273,7 +273,9 @@ struct Query {
     bool single_node = false;
     /// btl_tcp will serve whom no fabric reaches, so a library's own sockets aren't wanted.
     bool fabric_only = false;
-    std::size_t ranks = 0;  ///< in the job, or 0 if unknown
+    std::size_t ranks = 0;          ///< in the job, or 0 if unknown
+    std::size_t ranks_on_node = 0;  ///< of the job, this one included, or 0 if unknown
+    std::size_t local_rank = 0;     ///< this rank's index among those, or 0 if unknown
 };
 
 class FARSIDE_API Component : public mca::Component {
