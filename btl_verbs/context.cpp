@@ -33,48 +33,48 @@ Sleep lighter(Sleep one, Sleep other) noexcept {
 }  // namespace
 
 Context::Context(Device& device, const ContextConfig& config)
-    : commons_(device, config, *this, *this) {}
+    : shared_(device, config, *this, *this) {}
 
 Context::~Context() {
     closing_ = true;
     for (auto& [secret, connection] : connections_) {
-        commons_.completions.dispatch_only(commons_.datagrams.number());
+        shared_.completions.dispatch_only(shared_.datagrams.number());
         connection.say_goodbye();
     }
 }
 
 Bytes Context::address() const {
-    const ByteView view = bytes_of(commons_.address);
+    const ByteView view = bytes_of(shared_.address);
     return {view.begin(), view.end()};
 }
 
 bool Context::reaches(ByteView address) const {
     return address.size() == sizeof(Address) &&
-           commons_.device->reaches(load<Address>(address.data()));
+           shared_.device->reaches(load<Address>(address.data()));
 }
 
 Endpoint& Context::connect(ByteView address) {
     if (!reaches(address)) {
         fail(Status::unreachable, "the address is not of a verbs context that ",
-             commons_.device->name, " reaches");
+             shared_.device->name, " reaches");
     }
     return connection_to(load<Address>(address.data()));
 }
 
 Connection& Context::connection_to(const Address& peer) {
     // While chores are being done, a connection may stand in the list twice.
-    commons_.with_chores.reserve(std::bit_ceil(2 * (connections_.size() + 1)));
-    return connections_.try_emplace(peer.secret, commons_, peer).first->second;
+    shared_.with_deferred_work.reserve(std::bit_ceil(2 * (connections_.size() + 1)));
+    return connections_.try_emplace(peer.secret, shared_, peer).first->second;
 }
 
 Fragment* Context::allocate(std::size_t size) {
-    const Settings& settings = commons_.settings;
+    const Settings& settings = shared_.settings;
     if (size > settings.max_message) {
         fail(Status::bad_argument, "a message of ", size, " bytes exceeds btl_verbs_max_message, ",
              settings.max_message);
     }
     const std::size_t size_class = settings.class_of(size);
-    SendFragment* fragment = commons_.sends[size_class].get();
+    SendFragment* fragment = shared_.sends[size_class].get();
     if (fragment) {
         fragment->capacity = settings.capacity(size_class);
         fragment->completion = nullptr;
@@ -95,8 +95,8 @@ Posted Context::send(Endpoint& peer, Fragment& fragment) noexcept {
 Ref<btl::Region> Context::register_memory(std::byte* start, std::size_t size, Access access) {
     unsigned flags = 0;
     if (access == Access::local_write) flags = IBV_ACCESS_LOCAL_WRITE;
-    if (access == Access::remote) flags = commons_.device->remote_access();
-    return make<Region>(*commons_.domain, start, size, flags);
+    if (access == Access::remote) flags = shared_.device->remote_access();
+    return make<Region>(*shared_.domain, start, size, flags);
 }
 
 Ref<btl::RemoteKey> Context::import_key(Endpoint& /*peer*/, ByteView key) {
@@ -105,7 +105,7 @@ Ref<btl::RemoteKey> Context::import_key(Endpoint& /*peer*/, ByteView key) {
 
 // The adapters check all this too, but they answer by ending the connection.
 Failure Context::fault_in(LocalSpan local, RemoteAddress remote) const noexcept {
-    if (local.size == 0 || local.size > commons_.device->capabilities.max_transfer) return bad_size;
+    if (local.size == 0 || local.size > shared_.device->capabilities.max_transfer) return bad_size;
     if (!local.region || !fits(address_of(local.start) - address_of(local.region->start),
                                local.size, local.region->size)) {
         return unregistered;
@@ -127,7 +127,7 @@ Posted Context::get(Endpoint& peer, LocalSpan to, RemoteAddress from, Completion
 
 Posted Context::atomic(Endpoint& peer, const Atomic& operation, RemoteAddress word,
                        std::uint64_t& result, Completion& done) noexcept {
-    if (commons_.device->capabilities.atomics == Rdma::none) {
+    if (shared_.device->capabilities.atomics == Rdma::none) {
         return btl::Context::atomic(peer, operation, word, result, done);
     }
     if (!fits(word.offset, sizeof result, span_of(word).size)) return refuse(outside);
@@ -142,58 +142,59 @@ Posted Context::outcome(const Connection& connection, Posted posted) noexcept {
 
 void Context::on_frame(std::uint32_t queue_number, std::size_t size_class,
                        ByteView frame) noexcept {
-    const auto found = commons_.by_queue_number.find(queue_number);
-    if (found != commons_.by_queue_number.end()) found->second->on_frame(size_class, frame);
+    const auto found = shared_.by_queue_number.find(queue_number);
+    if (found != shared_.by_queue_number.end()) found->second->on_frame(size_class, frame);
 }
 
 void Context::on_receive_failed(std::uint32_t queue_number, const Failure& failure) noexcept {
-    const auto found = commons_.by_queue_number.find(queue_number);
-    if (found != commons_.by_queue_number.end()) found->second->on_broken(failure);
+    const auto found = shared_.by_queue_number.find(queue_number);
+    if (found != shared_.by_queue_number.end()) found->second->on_broken(failure);
 }
 
-void Context::on_greeting(const Greeting& greeting) noexcept {
-    if (closing_ || greeting.secret != commons_.address.secret ||
-        !commons_.device->reaches(greeting.sender)) {
+void Context::on_handshake(const Handshake& handshake) noexcept {
+    if (closing_ || handshake.secret != shared_.address.secret ||
+        !shared_.device->reaches(handshake.sender)) {
         return;
     }
     try {
-        connection_to(greeting.sender).on_greeting(greeting);
+        connection_to(handshake.sender).on_handshake(handshake);
     } catch (const std::bad_alloc&) {
         return;  // as if the datagram were lost: the peer will repeat it
     }
 }
 
 unsigned Context::progress() noexcept {
-    unsigned events = commons_.completions.dispatch();
-    for (Connection* connection : commons_.with_ring) events += connection->poll_ring();
-    if (!commons_.with_chores.empty()) events += do_chores();
-    if (++polls_ % polls_per_event_check == 0) report_events(commons_.device->adapter());
+    unsigned events = shared_.completions.dispatch();
+    for (Connection* connection : shared_.with_ring) events += connection->poll_ring();
+    if (!shared_.with_deferred_work.empty()) events += do_deferred_work();
+    if (++polls_ % polls_per_event_check == 0) report_events(shared_.device->adapter());
     return events;
 }
 
-unsigned Context::do_chores() noexcept {
-    std::vector<Connection*>& waiting = commons_.with_chores;
+unsigned Context::do_deferred_work() noexcept {
+    std::vector<Connection*>& waiting = shared_.with_deferred_work;
     const std::size_t count = waiting.size();
     unsigned reports = 0;
     // By index, because chores add to the list.
-    for (std::size_t index = 0; index < count; ++index) reports += waiting[index]->do_chores();
+    for (std::size_t index = 0; index < count; ++index)
+        reports += waiting[index]->do_deferred_work();
     waiting.erase(waiting.begin(), waiting.begin() + static_cast<std::ptrdiff_t>(count));
     return reports;
 }
 
-bool Context::busy() const noexcept { return commons_.unfinished + commons_.unreported > 0; }
+bool Context::busy() const noexcept { return shared_.unfinished + shared_.unreported > 0; }
 
 Sleep Context::prepare_to_sleep() noexcept {
-    ++commons_.sleeps;
-    report_events(commons_.device->adapter());
-    Sleep sleep = commons_.completions.arm();
-    for (Connection* connection : commons_.with_ring) {
+    ++shared_.sleeps;
+    report_events(shared_.device->adapter());
+    Sleep sleep = shared_.completions.arm();
+    for (Connection* connection : shared_.with_ring) {
         if (sleep != Sleep::not_now) sleep = lighter(sleep, connection->close_ring());
     }
-    if (commons_.unreported > 0) return Sleep::not_now;
-    return commons_.with_chores.empty() ? sleep : lighter(sleep, Sleep::briefly);
+    if (shared_.unreported > 0) return Sleep::not_now;
+    return shared_.with_deferred_work.empty() ? sleep : lighter(sleep, Sleep::briefly);
 }
 
-int Context::wait_descriptor() const noexcept { return commons_.completions.descriptor(); }
+int Context::wait_descriptor() const noexcept { return shared_.completions.descriptor(); }
 
 }  // namespace farside::btl::verbs

@@ -2,13 +2,13 @@
 
 #include <unordered_map>
 
-#include "btl_verbs/commons.hpp"
-#include "btl_verbs/connection.hpp"
+#include "btl_verbs/connection/connection.hpp"
+#include "btl_verbs/connection/shared_state.hpp"
 
 namespace farside::btl::verbs {
 
 /// Checks the caller's arguments, and hands posts and arrivals to their connections.
-class Context final : public btl::Context, private FrameListener, private GreetingListener {
+class Context final : public btl::Context, private FrameListener, private HandshakeListener {
     OBJ_CLASS(Context, btl::Context);
 
 public:
@@ -41,14 +41,14 @@ private:
     void on_frame(std::uint32_t queue_number, std::size_t size_class,
                   ByteView frame) noexcept override;
     void on_receive_failed(std::uint32_t queue_number, const Failure& failure) noexcept override;
-    void on_greeting(const Greeting& greeting) noexcept override;
+    void on_handshake(const Handshake& handshake) noexcept override;
 
     Connection& connection_to(const Address& peer);
     Posted outcome(const Connection& connection, Posted posted) noexcept;
     [[nodiscard]] Failure fault_in(LocalSpan local, RemoteAddress remote) const noexcept;
-    unsigned do_chores() noexcept;
+    unsigned do_deferred_work() noexcept;
 
-    Commons commons_;
+    SharedState shared_;
     std::unordered_map<std::uint64_t, Connection> connections_;  ///< by the peer's secret
     unsigned polls_ = 0;
     bool closing_ = false;

@@ -113,7 +113,8 @@ Settings Settings::read(std::size_t ranks) {
     Settings settings;
     settings.ranks = ranks;
     settings.partition = read_partition();
-    if (const std::uint64_t pairs = parameters::queue_pairs.get()) settings.frugal = pairs == 1;
+    if (const std::uint64_t pairs = parameters::queue_pairs.get())
+        settings.one_queue_pair = pairs == 1;
     settings.gid_index = read_gid_index();
     settings.service_level = static_cast<std::uint8_t>(parameters::service_level.get());
     settings.traffic_class = static_cast<std::uint8_t>(parameters::traffic_class.get());
@@ -150,7 +151,8 @@ Device::Device(std::shared_ptr<ibv_context> adapter, const ibv_device_attr& limi
     address_.fabric = fabric_of(gid, state);
     address_.mtu = static_cast<std::uint8_t>(state.active_mtu);
     address_.reads_served = std::min(limits.max_qp_rd_atom, max_reads_in_flight);
-    address_.frugal = settings.frugal.value_or(would_exhaust(limits, settings.ranks)) ? 1 : 0;
+    address_.one_queue_pair =
+        settings.one_queue_pair.value_or(would_exhaust(limits, settings.ranks)) ? 1 : 0;
     partition_index_ = choose_partition(*adapter_, port, state, settings.partition);
     routes_by_gid_ =
         address_.fabric != Fabric::infiniband || (state.flags & IBV_QPF_GRH_REQUIRED) != 0;
@@ -166,9 +168,10 @@ Device::Device(std::shared_ptr<ibv_context> adapter, const ibv_device_attr& limi
                     .registers_memory = true,
                     .needs_local_region = true,
                     .speed = speed_of(state)};
-    explain(
-        Topic::btl, "verbs: ", name, " uses GID ", gid_index_, ", P_Key index ", partition_index_,
-        address_.frugal != 0 ? " and one queue pair" : " and four queue pairs", " for each peer");
+    explain(Topic::btl, "verbs: ", name, " uses GID ", gid_index_, ", P_Key index ",
+            partition_index_,
+            address_.one_queue_pair != 0 ? " and one queue pair" : " and four queue pairs",
+            " for each peer");
 }
 
 Ref<btl::Context> Device::open(const ContextConfig& config) { return make<Context>(*this, config); }

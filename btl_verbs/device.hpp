@@ -28,8 +28,8 @@ struct Settings {
 
     std::optional<std::uint8_t> gid_index;
     std::optional<std::uint16_t> partition;
-    std::size_t ranks = 0;       ///< in the job
-    std::optional<bool> frugal;  ///< unset if the adapter's limits decide
+    std::size_t ranks = 0;               ///< in the job
+    std::optional<bool> one_queue_pair;  ///< unset if the adapter's limits decide
     std::uint8_t service_level = 0;
     std::uint8_t traffic_class = 0;
     std::uint8_t ack_timeout = 0;

@@ -48,11 +48,11 @@ inline const ibv_mr& registration_of(const Payload& payload) noexcept {
 }
 
 /// A pooled piece of memory that peers may read and write.
-class SharedBlock final : public FreeListItem {
-    OBJ_CLASS(SharedBlock, FreeListItem);
+class ExposedBlock final : public FreeListItem {
+    OBJ_CLASS(ExposedBlock, FreeListItem);
 
 public:
-    explicit SharedBlock(const Payload& payload) noexcept
+    explicit ExposedBlock(const Payload& payload) noexcept
         : data(payload.data),
           local_key(registration_of(payload).lkey),
           span{address_of(payload.data), payload.size, registration_of(payload).rkey} {}

@@ -11,7 +11,7 @@
 namespace farside::btl::verbs {
 
 // A connection has a queue pair for each size class of message, and one for put, get and atomics,
-// which therefore never wait behind a message that waits for a buffer. A frugal one sends
+// which therefore never wait behind a message that waits for a buffer. A one_queue_pair one sends
 // everything through the last of these, and receives it into the largest buffers.
 inline constexpr std::size_t small_class = 0;
 inline constexpr std::size_t size_classes = 3;
@@ -34,9 +34,9 @@ struct Address {
     std::uint16_t version = this_version;
     std::uint16_t lid = 0;
     Fabric fabric = Fabric::infiniband;
-    std::uint8_t mtu = 0;           ///< an ibv_mtu
-    std::uint8_t reads_served = 0;  ///< at once, per queue pair
-    std::uint8_t frugal = 0;        ///< if either end is, the connection is
+    std::uint8_t mtu = 0;             ///< an ibv_mtu
+    std::uint8_t reads_served = 0;    ///< at once, per queue pair
+    std::uint8_t one_queue_pair = 0;  ///< if either end is, the connection is
 };
 
 /// Registered memory, as a peer names it.
@@ -49,7 +49,7 @@ struct RemoteSpan {
 
 /// The handshake's one datagram. It states all that its sender knows, so it may be lost, repeated,
 /// or cross one from the other side.
-struct Greeting {
+struct Handshake {
     enum class Stage : std::uint8_t {
         calling,    ///< the sender has queue pairs, and doesn't know the receiver's
         listening,  ///< its queue pairs receive, and it doesn't know whether the receiver's do
@@ -59,7 +59,7 @@ struct Greeting {
 
     std::uint64_t secret = 0;  ///< the receiver's
     Address sender;
-    RemoteSpan mailbox;
+    RemoteSpan flags;
     std::uint64_t messages_received = 0;
     std::array<std::uint32_t, queue_pairs> queue_numbers{};
     std::uint32_t first_packet = 0;
@@ -86,7 +86,7 @@ inline constexpr std::size_t small_frame = 512;
 
 /// Precedes a frame in a slot of an eager ring.
 struct RingPrefix {
-    std::uint64_t seal;  ///< a hash of all that follows it
+    std::uint64_t checksum;  ///< a hash of all that follows it
     std::uint32_t sequence;
     std::uint32_t frame_size;
 };
@@ -96,7 +96,7 @@ inline constexpr std::size_t ring_slot_size =
 
 /// Memory that each end of a connection opens to the other's adapter. The shared fields are single
 /// bytes, which can't be torn.
-struct Mailbox {
+struct RingFlags {
     std::uint8_t ring_closed = 0;   ///< written by the peer: don't use its ring
     std::uint8_t ring_claims = 0;   ///< read by the peer: slots of its ring taken so far
     std::uint8_t peers_claims = 0;  ///< where we read the peer's `ring_claims` to

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "mca/port/lasting_memory.hpp"
+#include "mca/port/owned_memory.hpp"
 #include "mca/selection.hpp"
 #include "mpi/parameters.hpp"
 #include "opal/log.hpp"
@@ -37,7 +37,7 @@ void* allocate_shared(std::size_t size, std::size_t alignment) noexcept try {
     if (!block)
         explain(Topic::osc, "MPI_Alloc_mem takes ", size,
                 " bytes from the heap, since shared memory is scarce");
-    if (block && size > least_lasting) attempt([&] { btl::lasting_memory::add({block, size}); });
+    if (block && size > least_lasting) attempt([&] { btl::owned_memory::add({block, size}); });
     return block;
 } catch (const std::exception&) {
     return nullptr;
@@ -46,7 +46,7 @@ void* allocate_shared(std::size_t size, std::size_t alignment) noexcept try {
 bool free_shared(void* memory) noexcept {
     SharedMemory* owner = arena;
     if (!owner || !owner->locate(memory, 1)) return false;
-    btl::lasting_memory::remove(memory);
+    btl::owned_memory::remove(memory);
     owner->free(static_cast<std::byte*>(memory));
     return true;
 }

@@ -1,5 +1,5 @@
 // An operation has up to two steps: its transfer, and then a message. The message is the payload
-// of a send, or the notice that has the target count a transfer.
+// of a send, or the notification that has the target count a transfer.
 
 #include "mca/completion/completion_port.hpp"
 
@@ -13,9 +13,9 @@
 namespace farside::btl {
 namespace {
 
-constexpr std::uint8_t notice_tag = first_reserved_tag;
+constexpr std::uint8_t notification_tag = first_reserved_tag;
 
-struct Notice {
+struct Notification {
     std::uint64_t length;
     std::uint64_t data;
     std::int32_t code;
@@ -23,7 +23,7 @@ struct Notice {
     Event event;
     std::uint16_t has_data;
 };
-static_assert(std::has_unique_object_representations_v<Notice>);
+static_assert(std::has_unique_object_representations_v<Notification>);
 
 /// A Failure can't keep an exception's text, so that goes to the verbose log.
 Failure failure_of(const std::exception& exception) noexcept {
@@ -46,21 +46,21 @@ public:
         owner_.on_step_complete(*this, failure);
     }
 
-    [[nodiscard]] Notice notice() const noexcept {
+    [[nodiscard]] Notification notification() const noexcept {
         return {.length = entry.length,
-                .data = wishes.remote_data.value_or(0),
+                .data = flags.remote_data.value_or(0),
                 .code = entry.failure.code,
                 .status = entry.failure.status,
                 .event = entry.event == Event::write ? Event::remote_write : Event::remote_read,
-                .has_data = static_cast<std::uint16_t>(wishes.remote_data ? 1 : 0)};
+                .has_data = static_cast<std::uint16_t>(flags.remote_data ? 1 : 0)};
     }
 
     Operation* next = nullptr;
     Peer* peer = nullptr;
-    Line* line = nullptr;
-    Wishes wishes;
+    PeerQueue* peer_queue = nullptr;
+    OperationFlags flags;
     Entry entry;
-    bool owes_notice = false;
+    bool owes_notification = false;
 
     const RemoteMemory* memory = nullptr;
     std::uint64_t offset = 0;
@@ -79,61 +79,62 @@ CompletionPort::CompletionPort(Component& component, const Query& query, std::ui
       listener_(listener),
       operations_(std::make_unique<FreeList<Operation>>(FreeListConfig{.owner = this})),
       port_(component, query, name, *this),
-      inbox_(port_.capabilities().max_message,
-             [this](const Entry& entry, bool wanted) { record(entry, wanted); }) {}
+      receives_(port_.capabilities().max_message,
+                [this](const Entry& entry, bool wanted) { record(entry, wanted); }) {}
 
 CompletionPort::~CompletionPort() = default;
 
-void CompletionPort::receive_into(std::span<std::byte> buffer, const Wishes& wishes) {
-    inbox_.post(buffer, wishes.context, wishes.entry);
+void CompletionPort::receive_into(std::span<std::byte> buffer, const OperationFlags& flags) {
+    receives_.post(buffer, flags.context, flags.entry);
 }
 
 template <class Prepare>
-Posted CompletionPort::post(Peer& peer, Event event, ByteView local, const Wishes& wishes,
+Posted CompletionPort::post(Peer& peer, Event event, ByteView local, const OperationFlags& flags,
                             const Prepare& prepare) {
-    if (wishes.entry && queue_.full()) return Posted::try_again;
-    Line& line = lines_[&peer];
+    if (flags.entry && queue_.full()) return Posted::try_again;
+    PeerQueue& peer_queue = peer_queues_[&peer];
     Operation* operation = operations_->get();
     if (!operation) fail(Status::no_memory, "no memory to keep track of another operation");
     operation->peer = &peer;
-    operation->line = &line;
-    operation->wishes = wishes;
+    operation->peer_queue = &peer_queue;
+    operation->flags = flags;
     operation->entry = {.event = event,
-                        .context = wishes.context,
+                        .context = flags.context,
                         .buffer = local.data(),
                         .length = local.size(),
                         .peer = peer.name()};
-    operation->owes_notice = wishes.count_remotely || wishes.remote_data;
+    operation->owes_notification = flags.count_remotely || flags.remote_data;
     operation->atomic.reset();
     prepare(*operation);
-    line.waiting.push(*operation);
-    start_waiting(line);
+    peer_queue.waiting.push(*operation);
+    start_waiting(peer_queue);
     return Posted::in_flight;
 }
 
-Posted CompletionPort::send(Peer& peer, std::uint8_t tag, ByteView payload, const Wishes& wishes) {
+Posted CompletionPort::send(Peer& peer, std::uint8_t tag, ByteView payload,
+                            const OperationFlags& flags) {
     const std::size_t longest = port_.capabilities(peer).max_message;
     if (tag >= first_reserved_tag) fail(Status::bad_argument, "tag ", tag, " is reserved");
     if (payload.size() > longest) {
         fail(Status::bad_argument, "a message of ", payload.size(), " bytes is above ", longest);
     }
-    if (wishes.count_remotely || wishes.remote_data) {
+    if (flags.count_remotely || flags.remote_data) {
         fail(Status::bad_argument, "a send takes no remote count or data; its receive is counted");
     }
-    return post(peer, Event::send, payload, wishes, [&](Operation& send) { send.entry.tag = tag; });
+    return post(peer, Event::send, payload, flags, [&](Operation& send) { send.entry.tag = tag; });
 }
 
 Posted CompletionPort::write(Peer& peer, ByteView from, const RemoteMemory& memory,
-                             std::uint64_t offset, const Wishes& wishes) {
-    return post(peer, Event::write, from, wishes, [&](Operation& write) {
+                             std::uint64_t offset, const OperationFlags& flags) {
+    return post(peer, Event::write, from, flags, [&](Operation& write) {
         write.memory = &memory;
         write.offset = offset;
     });
 }
 
 Posted CompletionPort::read(Peer& peer, std::span<std::byte> to, const RemoteMemory& memory,
-                            std::uint64_t offset, const Wishes& wishes) {
-    return post(peer, Event::read, to, wishes, [&](Operation& read) {
+                            std::uint64_t offset, const OperationFlags& flags) {
+    return post(peer, Event::read, to, flags, [&](Operation& read) {
         read.memory = &memory;
         read.offset = offset;
         read.destination = to.data();
@@ -141,8 +142,9 @@ Posted CompletionPort::read(Peer& peer, std::span<std::byte> to, const RemoteMem
 }
 
 Posted CompletionPort::atomic(Peer& peer, const Atomic& operation, const RemoteMemory& memory,
-                              std::uint64_t offset, std::uint64_t* result, const Wishes& wishes) {
-    return post(peer, result ? Event::read : Event::write, {}, wishes, [&](Operation& atomic) {
+                              std::uint64_t offset, std::uint64_t* result,
+                              const OperationFlags& flags) {
+    return post(peer, result ? Event::read : Event::write, {}, flags, [&](Operation& atomic) {
         atomic.memory = &memory;
         atomic.offset = offset;
         atomic.atomic = operation;
@@ -152,11 +154,11 @@ Posted CompletionPort::atomic(Peer& peer, const Atomic& operation, const RemoteM
     });
 }
 
-void CompletionPort::start_waiting(Line& line) noexcept {
-    while (Operation* operation = line.waiting.front()) {
-        if (operation->wishes.fence && line.active > 0) return;
-        line.waiting.pop();
-        ++line.active;
+void CompletionPort::start_waiting(PeerQueue& peer_queue) noexcept {
+    while (Operation* operation = peer_queue.waiting.front()) {
+        if (operation->flags.fence && peer_queue.active > 0) return;
+        peer_queue.waiting.pop();
+        ++peer_queue.active;
         start(*operation);
     }
 }
@@ -186,13 +188,13 @@ void CompletionPort::start(Operation& operation) noexcept {
 
 void CompletionPort::send_message(Operation& operation) noexcept try {
     const bool is_send = operation.entry.event == Event::send;
-    const Notice notice = operation.notice();
+    const Notification notification = operation.notification();
     const ByteView payload =
-        is_send ? ByteView(operation.entry.buffer, operation.entry.length) : bytes_of(notice);
+        is_send ? ByteView(operation.entry.buffer, operation.entry.length) : bytes_of(notification);
     Fragment& fragment = port_.draft(*operation.peer, payload.size());
     std::copy(payload.begin(), payload.end(), fragment.payload);
     fragment.length = payload.size();
-    fragment.tag = is_send ? operation.entry.tag : notice_tag;
+    fragment.tag = is_send ? operation.entry.tag : notification_tag;
     fragment.completion = &operation;
     port_.send(*operation.peer, fragment);
 } catch (const std::exception& exception) {
@@ -206,16 +208,16 @@ void CompletionPort::defer(Operation& operation, const Failure& failure) noexcep
 
 void CompletionPort::on_step_complete(Operation& operation, const Failure& failure) noexcept {
     if (!operation.entry.failure) operation.entry.failure = failure;
-    if (std::exchange(operation.owes_notice, false)) {
-        // Completion was remote, so the data is there before the notice leaves.
+    if (std::exchange(operation.owes_notification, false)) {
+        // Completion was remote, so the data is there before the notification leaves.
         send_message(operation);
         return;
     }
-    record(operation.entry, operation.wishes.entry);
-    Line& line = *operation.line;
+    record(operation.entry, operation.flags.entry);
+    PeerQueue& peer_queue = *operation.peer_queue;
     operations_->put(operation);
-    --line.active;
-    start_waiting(line);
+    --peer_queue.active;
+    start_waiting(peer_queue);
 }
 
 void CompletionPort::record(const Entry& entry, bool wanted) noexcept {
@@ -228,8 +230,8 @@ void CompletionPort::record(const Entry& entry, bool wanted) noexcept {
 void CompletionPort::on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept {
     if (tag < first_reserved_tag) {
         listener_ ? listener_->on_message(source, tag, payload)
-                  : inbox_.deliver(source, tag, payload);
-    } else if (tag != notice_tag || !on_notice(source, payload)) {
+                  : receives_.deliver(source, tag, payload);
+    } else if (tag != notification_tag || !on_notification(source, payload)) {
         record({.event = Event::receive,
                 .peer = source,
                 .tag = tag,
@@ -238,17 +240,17 @@ void CompletionPort::on_message(std::uint64_t source, std::uint8_t tag, ByteView
     }
 }
 
-bool CompletionPort::on_notice(std::uint64_t source, ByteView payload) noexcept {
-    if (payload.size() != sizeof(Notice)) return false;
-    const auto notice = load<Notice>(payload.data());
-    if (notice.status > Status::peer_failed ||
-        (notice.event != Event::remote_write && notice.event != Event::remote_read)) {
+bool CompletionPort::on_notification(std::uint64_t source, ByteView payload) noexcept {
+    if (payload.size() != sizeof(Notification)) return false;
+    const auto notification = load<Notification>(payload.data());
+    if (notification.status > Status::peer_failed ||
+        (notification.event != Event::remote_write && notification.event != Event::remote_read)) {
         return false;
     }
-    Entry entry{.event = notice.event, .length = notice.length, .peer = source};
-    if (notice.has_data != 0) entry.data = notice.data;
-    if (notice.status != Status::ok) {
-        entry.failure = {notice.status, notice.code, describe(notice.status)};
+    Entry entry{.event = notification.event, .length = notification.length, .peer = source};
+    if (notification.has_data != 0) entry.data = notification.data;
+    if (notification.status != Status::ok) {
+        entry.failure = {notification.status, notification.code, describe(notification.status)};
     }
     record(entry, entry.data.has_value());
     return true;

@@ -4,13 +4,13 @@
 #include <unordered_map>
 
 #include "mca/completion/counter.hpp"
-#include "mca/completion/inbox.hpp"
+#include "mca/completion/multi_receive.hpp"
 #include "mca/port/port.hpp"
 
 namespace farside::btl {
 
 /// What the caller wants of one operation, beyond its being counted.
-struct Wishes {
+struct OperationFlags {
     void* context = nullptr;  ///< comes back in the entry
     bool entry = false;       ///< for a success; an error always makes one
     /// Start only when every earlier operation on this peer has completed. Later ones wait too.
@@ -41,22 +41,22 @@ public:
     }
 
     /// Lends a buffer, of at least `max_message` bytes, for messages from anyone until its release.
-    /// Of `wishes`, only `context` and `entry` apply.
-    void receive_into(std::span<std::byte> buffer, const Wishes& wishes);
+    /// Of `flags`, only `context` and `entry` apply.
+    void receive_into(std::span<std::byte> buffer, const OperationFlags& flags);
 
     // These return `in_flight`, or `try_again` if an entry is asked for and the queue is full.
     // Local memory and `memory` must stay valid until the operation has been counted. A write or a
     // read may be empty, and then needs no RDMA.
 
     /// Completes locally. Throws if the tag is reserved or the payload above `max_message`.
-    Posted send(Peer& peer, std::uint8_t tag, ByteView payload, const Wishes& wishes = {});
+    Posted send(Peer& peer, std::uint8_t tag, ByteView payload, const OperationFlags& flags = {});
     Posted write(Peer& peer, ByteView from, const RemoteMemory& memory, std::uint64_t offset,
-                 const Wishes& wishes = {});
+                 const OperationFlags& flags = {});
     Posted read(Peer& peer, std::span<std::byte> to, const RemoteMemory& memory,
-                std::uint64_t offset, const Wishes& wishes = {});
+                std::uint64_t offset, const OperationFlags& flags = {});
     /// A read if there is a `result`, and otherwise a write.
     Posted atomic(Peer& peer, const Atomic& operation, const RemoteMemory& memory,
-                  std::uint64_t offset, std::uint64_t* result, const Wishes& wishes = {});
+                  std::uint64_t offset, std::uint64_t* result, const OperationFlags& flags = {});
 
     unsigned progress() noexcept;
     [[nodiscard]] bool busy() const noexcept;
@@ -71,20 +71,20 @@ private:
     class Operation;
 
     /// The operations on one peer.
-    struct Line {
+    struct PeerQueue {
         IntrusiveQueue<Operation> waiting;  ///< a fenced one, and those behind it
         std::size_t active = 0;
     };
 
     void on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept override;
     void on_peer_failed(std::uint64_t peer, const Failure& failure) noexcept override;
-    bool on_notice(std::uint64_t source, ByteView payload) noexcept;
+    bool on_notification(std::uint64_t source, ByteView payload) noexcept;
     void record(const Entry& entry, bool wanted) noexcept;
 
     template <class Prepare>
-    Posted post(Peer& peer, Event event, ByteView local, const Wishes& wishes,
+    Posted post(Peer& peer, Event event, ByteView local, const OperationFlags& flags,
                 const Prepare& prepare);
-    void start_waiting(Line& line) noexcept;
+    void start_waiting(PeerQueue& peer_queue) noexcept;
     void start(Operation& operation) noexcept;
     void send_message(Operation& operation) noexcept;
     void defer(Operation& operation, const Failure& failure) noexcept;
@@ -95,10 +95,10 @@ private:
     PortListener* listener_;
     std::array<Counter, counted_events> counters_;
     std::unique_ptr<FreeList<Operation>> operations_;
-    std::unordered_map<const Peer*, Line> lines_;
+    std::unordered_map<const Peer*, PeerQueue> peer_queues_;
     IntrusiveQueue<Operation> deferred_;  ///< with a step that ended outside progress()
     Port port_;
-    Inbox inbox_;
+    MultiReceive receives_;
 };
 
 }  // namespace farside::btl

@@ -91,7 +91,7 @@ unsigned Port::progress_the_rest() noexcept {
     untried_work_ = awaits_unsignalled_ = false;
     for (IntrusiveQueue<Peer> peers = scheduled_.take(); Peer* peer = peers.pop();) {
         peer->scheduled_ = false;
-        if (peer->survey_) follow_survey(*peer);
+        if (peer->probe_) follow_probe(*peer);
         events += restart_messages(*peer);
         events += restart_spills(*peer);
         events += restart_transfers(*peer);

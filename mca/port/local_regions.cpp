@@ -19,9 +19,9 @@ Ref<Region> LocalRegions::find(Context& context, std::byte* address) {
         if (address < region.start + region.size) return Ref(region);
     }
 
-    const auto block = lasting_memory::find(address).lock();
+    const auto block = owned_memory::find(address).lock();
     if (!block) return {};
-    const lasting_memory::Block rest =
+    const owned_memory::Block rest =
         block->subspan((address - block->data()) / slice_size * slice_size);
     if (const auto known = slices_.find(rest.data());
         known != slices_.end() && !known->second.block.expired())

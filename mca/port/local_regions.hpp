@@ -3,12 +3,12 @@
 #include <map>
 
 #include "mca/btl.hpp"
-#include "mca/port/lasting_memory.hpp"
+#include "mca/port/owned_memory.hpp"
 
 namespace farside::btl {
 
 /// The registrations that one context may use for the local side of a transfer: those of exposed
-/// memory, and of lasting memory, which it makes as they are needed.
+/// memory, and of owned memory, which it makes as they are needed.
 class LocalRegions {
 public:
     void add_exposed(Region& region) { exposed_.emplace(region.start, &region); }
@@ -17,14 +17,14 @@ public:
     /// A region that holds the byte at `address`, or null if its memory has to be copied.
     Ref<Region> find(Context& context, std::byte* address);
     /// Must precede the end of the context.
-    void drop_lasting() noexcept { slices_.clear(); }
+    void drop_owned() noexcept { slices_.clear(); }
 
 private:
     /// Registering commits pages, so a large block is taken a part at a time.
     static constexpr std::size_t slice_size = 16U << 20U;
 
     struct Slice {
-        std::weak_ptr<const lasting_memory::Block> block;
+        std::weak_ptr<const owned_memory::Block> block;
         Ref<Region> region;  ///< null if it couldn't be registered
     };
 

@@ -11,9 +11,9 @@ Exposure::~Exposure() {
 
 Ref<Exposure> Port::expose(std::byte* start, std::size_t size) {
     Ref<Exposure> exposure = make<Exposure>();
-    Bundle key{.number = size, .parts = {}};
+    RailList key{.number = size, .parts = {}};
     for (const auto& rail : rails_) {
-        Bundle::Part& part = key.parts.emplace_back();
+        RailList::Part& part = key.parts.emplace_back();
         if (size == 0 || (rail->roles & (carries_data | serves_atomics)) == 0) continue;
         Context& context = rail->context();
         exposure->registrations_.push_back({Ref(context),
@@ -28,21 +28,21 @@ Ref<Exposure> Port::expose(std::byte* start, std::size_t size) {
 }
 
 Ref<RemoteMemory> Port::import(Peer& peer, ByteView key) {
-    const std::optional<Bundle> address = decode_bundle(peer.address_);
-    const std::optional<Bundle> keys = decode_bundle(key);
+    const std::optional<RailList> address = decode_rail_list(peer.address_);
+    const std::optional<RailList> keys = decode_rail_list(key);
     if (!address || !keys || keys->parts.size() != address->parts.size()) {
         fail(Status::bad_argument, "a memory key of ", key.size(), " bytes is not one of peer ",
              peer.name_, "'s");
     }
 
-    const auto lane_over = [&](const Link& link) {
-        Context& context = link.rail->context();
-        Endpoint& endpoint = context.connect(address->parts[link.far_rail].bytes);
+    const auto lane_over = [&](const Path& path) {
+        Context& context = path.rail->context();
+        Endpoint& endpoint = context.connect(address->parts[path.far_rail].bytes);
         endpoint.owner = &peer;
         peer.transfer_ends_.emplace(&context, &endpoint);
-        return RemoteMemory::Way{Ref(context),
-                                 context.import_key(endpoint, keys->parts[link.far_rail].bytes),
-                                 link.rail, &endpoint};
+        return RemoteMemory::Lane{Ref(context),
+                                  context.import_key(endpoint, keys->parts[path.far_rail].bytes),
+                                  path.rail, &endpoint};
     };
 
     Ref<RemoteMemory> memory = make<RemoteMemory>();
@@ -51,14 +51,14 @@ Ref<RemoteMemory> Port::import(Peer& peer, ByteView key) {
     if (memory->size_ == 0) return memory;
 
     const Route& route = peer.route_;
-    for (const Link& link : route.data) {
-        memory->data_.push_back(lane_over(link));
-        if (link == route.atomics) memory->atomics_ = memory->data_.back();
+    for (const Path& path : route.data) {
+        memory->data_.push_back(lane_over(path));
+        if (path == route.atomics) memory->atomics_ = memory->data_.back();
 
         // A transfer that finds no buffer can only fail, so the first are made now.
-        if (!link.rail->capabilities().needs_local_region) continue;
-        if (BounceBuffer* buffer = link.rail->take_bounce_buffer(false))
-            link.rail->give_back(*buffer);
+        if (!path.rail->capabilities().needs_local_region) continue;
+        if (BounceBuffer* buffer = path.rail->take_bounce_buffer(false))
+            path.rail->give_back(*buffer);
     }
     if (route.atomics && !memory->atomics_.rail) memory->atomics_ = lane_over(*route.atomics);
     return memory;

@@ -12,23 +12,23 @@
 namespace farside::btl {
 
 class Rail;
-class Survey;
+class RailProbe;
 class Transfer;
 
 /// One of our rails, paired with one of a peer's that it reaches.
-struct Link {
+struct Path {
     Rail* rail = nullptr;
     std::size_t far_rail = 0;
 
-    bool operator==(const Link&) const = default;
+    bool operator==(const Path&) const = default;
 };
 
 /// How each kind of operation gets to a peer.
 struct Route {
-    std::optional<Link> messages;
-    std::vector<Link> candidates;  ///< for messages, best first
-    std::vector<Link> data;        ///< alike, so that a transfer may be striped over them
-    std::optional<Link> atomics;
+    std::optional<Path> messages;
+    std::vector<Path> candidates;  ///< for messages, best first
+    std::vector<Path> data;        ///< alike, so that a transfer may be striped over them
+    std::optional<Path> atomics;
 };
 
 /// Another process's port. It lives as long as the port that connected to it.
@@ -49,7 +49,7 @@ private:
     Context* context_ = nullptr;
     Endpoint* endpoint_ = nullptr;
     bool direct_ = true;      ///< nothing keeps a message from going straight to the context
-    bool undecided_ = false;  ///< a survey may yet choose another context, so messages are spills
+    bool undecided_ = false;  ///< a probe may yet choose another context, so messages are spills
 
     bool scheduled_ = false;  ///< stands in the port's queue of peers that need attention
     bool failure_reported_ = false;
@@ -63,12 +63,12 @@ private:
 
     std::size_t unfinished_transfers_ = 0;
     std::set<std::pair<Context*, Endpoint*>>
-        transfer_ends_;  ///< of each link that has been given a key
+        transfer_ends_;  ///< of each path that has been given a key
     std::size_t bounce_bytes_ = 0;
 
-    std::shared_ptr<Survey> survey_;  ///< null if there is only one way
-    std::vector<std::size_t> lanes_;  ///< the data links to use, by index; empty until known
-    std::uint32_t top_speed_ = 0;     ///< of those, or 0 unless all are known
+    std::shared_ptr<RailProbe> probe_;  ///< null if there is only one way
+    std::vector<std::size_t> lanes_;    ///< the data paths to use, by index; empty until known
+    std::uint32_t top_speed_ = 0;       ///< of those, or 0 unless all are known
 
     std::uint64_t name_ = 0;
     Bytes address_;

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "mca/port/rail_probe.hpp"
 #include "mca/port/route.hpp"
-#include "mca/port/survey.hpp"
 #include "mca/port/transfer.hpp"
 #include "opal/log.hpp"
 
@@ -53,85 +53,85 @@ Port::~Port() {
 Bytes Port::address() const {
     std::vector<Bytes> addresses;
     addresses.reserve(rails_.size());
-    Bundle bundle{.number = name_, .parts = {}};
+    RailList list{.number = name_, .parts = {}};
     for (const auto& rail : rails_) {
-        bundle.parts.push_back({rail->roles, addresses.emplace_back(rail->context().address())});
+        list.parts.push_back({rail->roles, addresses.emplace_back(rail->context().address())});
     }
-    return encode(bundle);
+    return encode(list);
 }
 
 bool Port::reaches(ByteView address) const {
-    const std::optional<Bundle> bundle = decode_bundle(address);
-    return bundle && choose_route(rails_, *bundle).messages;
+    const std::optional<RailList> list = decode_rail_list(address);
+    return list && choose_route(rails_, *list).messages;
 }
 
 std::string Port::devices(ByteView address) const {
-    const std::optional<Bundle> bundle = decode_bundle(address);
-    return bundle ? device_names(choose_route(rails_, *bundle)) : std::string();
+    const std::optional<RailList> list = decode_rail_list(address);
+    return list ? device_names(choose_route(rails_, *list)) : std::string();
 }
 
 Peer& Port::connect(ByteView address) {
-    const std::optional<Bundle> bundle = decode_bundle(address);
-    if (!bundle) {
+    const std::optional<RailList> list = decode_rail_list(address);
+    if (!list) {
         fail(Status::bad_argument, "a peer's address of ", address.size(),
              " bytes is malformed; run the same version of Farside on every node");
     }
-    if (const auto known = peers_.find(bundle->number); known != peers_.end()) {
+    if (const auto known = peers_.find(list->number); known != peers_.end()) {
         const Bytes& earlier = known->second.address_;
         if (!std::equal(address.begin(), address.end(), earlier.begin(), earlier.end())) {
-            fail(Status::bad_argument, "two ports are both named ", bundle->number);
+            fail(Status::bad_argument, "two ports are both named ", list->number);
         }
         return known->second;
     }
 
-    Route route = choose_route(rails_, *bundle);
+    Route route = choose_route(rails_, *list);
     if (!route.messages) {
-        fail(Status::unreachable, "no message can reach peer ", bundle->number, " from ",
+        fail(Status::unreachable, "no message can reach peer ", list->number, " from ",
              device_names(best_route(rails_)));
     }
     if (is_verbose(Topic::btl)) {
-        explain(Topic::btl, "peer ", bundle->number, ": ", describe_route(route));
+        explain(Topic::btl, "peer ", list->number, ": ", describe_route(route));
     }
-    // The other links connect when memory is imported: many peers only ever get messages.
+    // The other paths connect when memory is imported: many peers only ever get messages.
     Context& context = route.messages->rail->context();
-    Endpoint& endpoint = context.connect(bundle->parts[route.messages->far_rail].bytes);
+    Endpoint& endpoint = context.connect(list->parts[route.messages->far_rail].bytes);
     Bytes copy(address.begin(), address.end());
 
-    Peer& peer = peers_[bundle->number];
+    Peer& peer = peers_[list->number];
     peer.context_ = &context;
     peer.endpoint_ = &endpoint;
     peer.direct_ = !lost_a_peer_;
-    peer.name_ = bundle->number;
+    peer.name_ = list->number;
     peer.address_ = std::move(copy);
     peer.capabilities_ = capabilities_of(route, rails_);
     peer.route_ = std::move(route);
     endpoint.owner = &peer;
     peer.lanes_.reserve(peer.route_.data.size());
-    if (const std::vector<Link>& links = peer.route_.candidates; links.size() > 1) {
-        peer.survey_ = std::make_shared<Survey>(links, peer.address_, peer);
-        peer.undecided_ = links.front() == peer.route_.messages;
+    if (const std::vector<Path>& paths = peer.route_.candidates; paths.size() > 1) {
+        peer.probe_ = std::make_shared<RailProbe>(paths, peer.address_, peer);
+        peer.undecided_ = paths.front() == peer.route_.messages;
     } else {
         choose_lanes(peer);
     }
     return peer;
 }
 
-void Port::follow_survey(Peer& peer) noexcept {
-    using Finding = Survey::Trial::Finding;
+void Port::follow_probe(Peer& peer) noexcept {
+    using Finding = RailProbe::Trial::Finding;
     const bool needs_lanes = peer.lanes_.empty() && !peer.transfers_.empty();
     if (peer.failure_ || (!peer.undecided_ && !needs_lanes)) return;
     awaits_unsignalled_ = true;
-    Survey& survey = *peer.survey_;
-    survey.advance(needs_lanes);
+    RailProbe& probe = *peer.probe_;
+    probe.advance(needs_lanes);
 
-    const Survey::Trial* best = survey.best();
-    if (!best) return abandon(peer, survey.last_failure());
+    const RailProbe::Trial* best = probe.best();
+    if (!best) return abandon(peer, probe.last_failure());
     if (peer.undecided_ && best->finding == Finding::open) {
-        peer.context_ = &best->link.rail->context();
+        peer.context_ = &best->path.rail->context();
         peer.endpoint_ = best->endpoint;
         peer.undecided_ = false;
     }
-    const auto unknown = [&](const Link& link) { return survey.finding(link) == Finding::none; };
+    const auto unknown = [&](const Path& path) { return probe.finding(path) == Finding::none; };
     if (!needs_lanes || std::ranges::any_of(peer.route_.data, unknown)) return;
     choose_lanes(peer);
     if (peer.lanes_.empty() && !peer.route_.data.empty())
@@ -141,11 +141,11 @@ void Port::follow_survey(Peer& peer) noexcept {
 void Port::choose_lanes(Peer& peer) noexcept {
     std::uint32_t least_speed = UINT32_MAX;
     for (std::size_t index = 0; index < peer.route_.data.size(); ++index) {
-        const Link& link = peer.route_.data[index];
-        if (peer.survey_ && peer.survey_->finding(link) != Survey::Trial::Finding::open) continue;
+        const Path& path = peer.route_.data[index];
+        if (peer.probe_ && peer.probe_->finding(path) != RailProbe::Trial::Finding::open) continue;
         peer.lanes_.push_back(index);
-        least_speed = std::min(least_speed, link.rail->capabilities().speed);
-        peer.top_speed_ = std::max(peer.top_speed_, link.rail->capabilities().speed);
+        least_speed = std::min(least_speed, path.rail->capabilities().speed);
+        peer.top_speed_ = std::max(peer.top_speed_, path.rail->capabilities().speed);
     }
     if (least_speed == 0) peer.top_speed_ = 0;
 }

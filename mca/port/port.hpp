@@ -40,8 +40,8 @@ class FARSIDE_API RemoteMemory : public Object {
     friend class Port;
     friend class Transfer;
 
-    /// The memory as one link sees it.
-    struct Way {
+    /// The memory as one path sees it.
+    struct Lane {
         Ref<Context> context;  // so that the port may go first
         Ref<RemoteKey> key;
         Rail* rail = nullptr;
@@ -50,8 +50,8 @@ class FARSIDE_API RemoteMemory : public Object {
 
     const Peer* peer_ = nullptr;
     std::uint64_t size_ = 0;
-    std::vector<Way> data_;
-    Way atomics_;
+    std::vector<Lane> data_;
+    Lane atomics_;
 };
 
 class PortListener {
@@ -182,7 +182,7 @@ private:
     Transfer& new_transfer(Peer& peer, const RemoteMemory& memory, std::uint64_t offset,
                            std::size_t size, Rdma support, const char* operation, Completion& done);
     unsigned progress_the_rest() noexcept;
-    void follow_survey(Peer& peer) noexcept;
+    void follow_probe(Peer& peer) noexcept;
     static void choose_lanes(Peer& peer) noexcept;
     [[nodiscard]] std::vector<int> descriptors(int (Context::*of)() const noexcept) const;
     unsigned restart_messages(Peer& peer) noexcept;
@@ -198,7 +198,7 @@ private:
     IntrusiveQueue<Transfer> finished_;
     std::vector<Completion*> sent_;  ///< of sends that finished at once
 
-    bool awaits_unsignalled_ = false;  ///< fragments for spills, or the end of a survey's patience
+    bool awaits_unsignalled_ = false;  ///< fragments for spills, or the end of a probe's patience
     bool lost_a_peer_ = false;
     std::chrono::steady_clock::time_point last_send_;  ///< kept only once `lost_a_peer_`
 

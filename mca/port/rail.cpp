@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "mca/port/survey.hpp"
+#include "mca/port/rail_probe.hpp"
 #include "opal/log.hpp"
 
 namespace farside::btl {
@@ -30,13 +30,13 @@ BounceBuffer* Rail::take_bounce_buffer(bool large) {
 }
 
 void Rail::on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept {
-    if (tag != Survey::probe_tag) listener_.on_message(source, tag, payload);
+    if (tag != RailProbe::probe_tag) listener_.on_message(source, tag, payload);
 }
 
 void Rail::on_failure(Endpoint& peer, const Failure& failure) noexcept {
     // Without an owner, only the other side has connected; should we, our first post will fail.
     auto* owner = static_cast<Peer*>(peer.owner);
-    if (owner && !(owner->survey_ && owner->survey_->doubts(peer))) port_.abandon(*owner, failure);
+    if (owner && !(owner->probe_ && owner->probe_->doubts(peer))) port_.abandon(*owner, failure);
 }
 
 PayloadSource::Chunk Rail::acquire(std::size_t size) {

@@ -33,7 +33,7 @@ public:
     Rail(Ref<Device> device, std::uint64_t name, Port& port, PortListener& listener);
     Rail(const Rail&) = delete;
     Rail& operator=(const Rail&) = delete;
-    ~Rail() { local_regions->drop_lasting(); }
+    ~Rail() { local_regions->drop_owned(); }
 
     [[nodiscard]] const std::string& name() const noexcept { return device_->name; }
     [[nodiscard]] const Capabilities& capabilities() const noexcept {

@@ -17,24 +17,24 @@ int merit(const Capabilities& can) { return static_cast<int>(can.put) + static_c
 /// `find(index, role, taken)` pairs rail `index` with a far rail that has `role` and is not taken.
 template <class Find>
 Route route_by(Rails rails, const Find& find) {
-    const auto first_link = [&](Role far_role, const auto& suits) -> std::optional<Link> {
+    const auto first_path = [&](Role far_role, const auto& suits) -> std::optional<Path> {
         for (std::size_t index = 0; index < rails.size(); ++index) {
             if (!suits(*rails[index])) continue;
-            if (auto link = find(index, far_role, {})) return link;
+            if (auto path = find(index, far_role, {})) return path;
         }
         return std::nullopt;
     };
 
     Route route;
-    route.messages = first_link(
+    route.messages = first_path(
         carries_messages, [](const Rail& rail) { return (rail.roles & carries_messages) != 0; });
     for (std::size_t index = 0; index < rails.size(); ++index) {
         const Rail& rail = *rails[index];
         if ((rail.roles & carries_messages) == 0 || rail.capabilities().node_local) continue;
-        if (auto link = find(index, carries_messages, route.candidates))
-            route.candidates.push_back(*link);
+        if (auto path = find(index, carries_messages, route.candidates))
+            route.candidates.push_back(*path);
     }
-    route.atomics = first_link(serves_atomics, [](const Rail& rail) {
+    route.atomics = first_path(serves_atomics, [](const Rail& rail) {
         return rail.capabilities().registers_memory && rail.capabilities().atomics != Rdma::none;
     });
 
@@ -44,20 +44,20 @@ Route route_by(Rails rails, const Find& find) {
         const Capabilities* best =
             route.data.empty() ? nullptr : &route.data[0].rail->capabilities();
         if (!best || merit(can) > merit(*best)) {
-            if (auto link = find(index, carries_data, {})) route.data = {*link};
+            if (auto path = find(index, carries_data, {})) route.data = {*path};
         } else if (class_of(can) == class_of(*best)) {
-            if (auto link = find(index, carries_data, route.data)) route.data.push_back(*link);
+            if (auto path = find(index, carries_data, route.data)) route.data.push_back(*path);
         }
     }
     return route;
 }
 
-std::string names_of(std::span<const Link> links) {
+std::string names_of(std::span<const Path> paths) {
     std::string names;
-    for (auto link = links.begin(); link != links.end(); ++link) {
-        const auto same_rail = [&](const Link& other) { return other.rail == link->rail; };
-        if (std::any_of(links.begin(), link, same_rail)) continue;
-        names += concat(names.empty() ? "" : ", ", link->rail->name());
+    for (auto path = paths.begin(); path != paths.end(); ++path) {
+        const auto same_rail = [&](const Path& other) { return other.rail == path->rail; };
+        if (std::any_of(paths.begin(), path, same_rail)) continue;
+        names += concat(names.empty() ? "" : ", ", path->rail->name());
     }
     return names;
 }
@@ -96,25 +96,25 @@ void assign_roles(Rails rails) {
     }
 }
 
-Route choose_route(Rails rails, const Bundle& address) {
-    return route_by(rails, [&](std::size_t index, Role role, std::span<const Link> taken) {
+Route choose_route(Rails rails, const RailList& address) {
+    return route_by(rails, [&](std::size_t index, Role role, std::span<const Path> taken) {
         // The far rail of the same rank comes first: nearest with nearest.
         for (std::size_t step = 0; step < address.parts.size(); ++step) {
             const std::size_t far = (index + step) % address.parts.size();
-            const auto uses_it = [&](const Link& link) { return link.far_rail == far; };
+            const auto uses_it = [&](const Path& path) { return path.far_rail == far; };
             if ((address.parts[far].roles & role) != 0 &&
                 std::none_of(taken.begin(), taken.end(), uses_it) &&
                 rails[index]->context().reaches(address.parts[far].bytes)) {
-                return std::optional(Link{rails[index].get(), far});
+                return std::optional(Path{rails[index].get(), far});
             }
         }
-        return std::optional<Link>();
+        return std::optional<Path>();
     });
 }
 
 Route best_route(Rails rails) {
-    return route_by(rails, [&](std::size_t index, Role, std::span<const Link>) {
-        return std::optional(Link{rails[index].get(), index});
+    return route_by(rails, [&](std::size_t index, Role, std::span<const Path>) {
+        return std::optional(Path{rails[index].get(), index});
     });
 }
 
@@ -139,16 +139,16 @@ Capabilities capabilities_of(const Route& route, Rails rails) {
 }
 
 std::string device_names(const Route& route) {
-    std::vector<Link> links;
-    if (route.messages) links.push_back(*route.messages);
-    for (const Link& link : route.data) links.push_back(link);
-    if (route.atomics) links.push_back(*route.atomics);
-    return names_of(links);
+    std::vector<Path> paths;
+    if (route.messages) paths.push_back(*route.messages);
+    for (const Path& path : route.data) paths.push_back(path);
+    if (route.atomics) paths.push_back(*route.atomics);
+    return names_of(paths);
 }
 
 std::string describe_route(const Route& route) {
-    const auto name = [](const std::optional<Link>& link) {
-        return link ? link->rail->name() : "no device";
+    const auto name = [](const std::optional<Path>& path) {
+        return path ? path->rail->name() : "no device";
     };
     return concat("messages by ", name(route.messages), "; put and get by ",
                   route.data.empty() ? "no device" : names_of(route.data), "; atomics by ",

@@ -19,7 +19,7 @@ void order_by_distance(std::vector<Ref<Device>>& devices);
 void assign_roles(Rails rails);
 
 /// The route to the port with this address. Contacts nobody.
-Route choose_route(Rails rails, const Bundle& address);
+Route choose_route(Rails rails, const RailList& address);
 /// The route to a peer that every rail reaches.
 Route best_route(Rails rails);
 

@@ -87,7 +87,7 @@ std::size_t Transfer::share_of(std::size_t lane_index, std::size_t size) const n
 bool Transfer::advance() noexcept {
     if (!failure_ && peer_->failure_ && (refused_ || cut_ < size_)) failure_ = peer_->failure_;
     if (lanes_ == 0 && !failure_) {
-        if (kind_ != Kind::atomic && peer_->lanes_.empty()) return false;  // a survey will tell
+        if (kind_ != Kind::atomic && peer_->lanes_.empty()) return false;  // a probe will tell
         plan();
     }
     while (!failure_ && in_flight_ < lanes_ * pieces_in_flight_per_lane) {
@@ -105,7 +105,7 @@ bool Transfer::advance() noexcept {
     return true;
 }
 
-const RemoteMemory::Way& Transfer::lane(std::size_t index) const noexcept {
+const RemoteMemory::Lane& Transfer::lane(std::size_t index) const noexcept {
     return kind_ == Kind::atomic ? memory_->atomics_ : memory_->data_[peer_->lanes_[index]];
 }
 
@@ -162,7 +162,7 @@ bool Transfer::give_region(Piece& piece, Rail& rail) {
 }
 
 Posted Transfer::post(Piece& piece) noexcept {
-    const RemoteMemory::Way& over = lane(piece.lane);
+    const RemoteMemory::Lane& over = lane(piece.lane);
     const RemoteAddress remote{over.key.get(), offset_ + piece.start};
     if (kind_ == Kind::atomic) {
         return over.context->atomic(*over.endpoint, operation_, remote, *result_, piece);

@@ -53,7 +53,7 @@ private:
     void enter_backlog() noexcept;
     void finish_if_over() noexcept;
     [[nodiscard]] bool has_more() const noexcept { return !failure_ && cut_ < size_; }
-    [[nodiscard]] const RemoteMemory::Way& lane(std::size_t index) const noexcept;
+    [[nodiscard]] const RemoteMemory::Lane& lane(std::size_t index) const noexcept;
     [[nodiscard]] Piece* cut_piece() noexcept;
     [[nodiscard]] bool give_region(Piece& piece, Rail& rail);
     Posted post(Piece& piece) noexcept;

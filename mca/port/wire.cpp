@@ -3,7 +3,7 @@
 namespace farside::btl {
 namespace {
 
-struct BundleHeader {
+struct ListHeader {
     std::uint64_t number;
     std::uint64_t parts;
 };
@@ -23,10 +23,10 @@ void extend(Bytes& bytes, ByteView more) {
 
 }  // namespace
 
-Bytes encode(const Bundle& bundle) {
+Bytes encode(const RailList& list) {
     Bytes bytes;
-    extend(bytes, bytes_of(BundleHeader{bundle.number, bundle.parts.size()}));
-    for (const Bundle::Part& part : bundle.parts) {
+    extend(bytes, bytes_of(ListHeader{list.number, list.parts.size()}));
+    for (const RailList::Part& part : list.parts) {
         extend(bytes,
                bytes_of(PartHeader{static_cast<std::uint32_t>(part.bytes.size()), part.roles}));
         extend(bytes, part.bytes);
@@ -34,23 +34,23 @@ Bytes encode(const Bundle& bundle) {
     return bytes;
 }
 
-std::optional<Bundle> decode_bundle(ByteView bytes) {
-    if (bytes.size() < sizeof(BundleHeader)) return std::nullopt;
-    const auto header = load<BundleHeader>(bytes.data());
+std::optional<RailList> decode_rail_list(ByteView bytes) {
+    if (bytes.size() < sizeof(ListHeader)) return std::nullopt;
+    const auto header = load<ListHeader>(bytes.data());
     bytes = bytes.subspan(sizeof header);
 
-    Bundle bundle{.number = header.number, .parts = {}};
-    while (bundle.parts.size() < header.parts) {
+    RailList list{.number = header.number, .parts = {}};
+    while (list.parts.size() < header.parts) {
         if (bytes.size() < sizeof(PartHeader)) return std::nullopt;
         const auto part = load<PartHeader>(bytes.data());
         bytes = bytes.subspan(sizeof part);
         const std::size_t padded = round_up(part.length, part_alignment);
         if (bytes.size() < padded) return std::nullopt;
-        bundle.parts.push_back({static_cast<std::uint8_t>(part.roles), bytes.first(part.length)});
+        list.parts.push_back({static_cast<std::uint8_t>(part.roles), bytes.first(part.length)});
         bytes = bytes.subspan(padded);
     }
     if (!bytes.empty()) return std::nullopt;
-    return bundle;
+    return list;
 }
 
 }  // namespace farside::btl

@@ -17,7 +17,7 @@ enum Role : std::uint8_t {
     serves_atomics = 4U,  ///< at most one rail of a port: adapters' atomics don't mix
 };
 
-struct Bundle {
+struct RailList {
     struct Part {
         std::uint8_t roles = 0;
         ByteView bytes;
@@ -27,8 +27,8 @@ struct Bundle {
     std::vector<Part> parts;
 };
 
-Bytes encode(const Bundle& bundle);
-/// Nothing unless `bytes` is one whole bundle. The parts point into `bytes`.
-std::optional<Bundle> decode_bundle(ByteView bytes);
+Bytes encode(const RailList& list);
+/// Nothing unless `bytes` is one whole list. The parts point into `bytes`.
+std::optional<RailList> decode_rail_list(ByteView bytes);
 
 }  // namespace farside::btl

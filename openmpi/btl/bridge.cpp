@@ -66,9 +66,9 @@ BridgePeer* Bridge::connect(const farside_btl_process& process) {
         report_unreachable(process);
         return nullptr;
     }
-    btl::Peer& link = port_.connect(address);
+    btl::Peer& port_peer = port_.connect(address);
     BridgePeer& peer = peers_[process.process];
-    peer.link = &link;
+    peer.port_peer = &port_peer;
     peer.process = process.process;
     peer.node = process.node;
     if (is_verbose(Topic::btl)) {

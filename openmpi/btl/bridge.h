@@ -78,7 +78,7 @@ void farside_btl_send(void* id, uint8_t tag, size_t size);
 /// A handle by which `peer` may reach the memory. Null where messages would serve better, or it
 /// can't be registered.
 void* farside_btl_expose(struct farside_btl_peer* peer, void* start, size_t size);
-void farside_btl_conceal(void* handle);
+void farside_btl_deregister(void* handle);
 /// farside_btl_on_transferred() follows, from progress, unless this returns false.
 bool farside_btl_start_transfer(struct farside_btl_peer* peer,
                                 const struct farside_btl_transfer* request);

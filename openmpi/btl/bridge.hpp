@@ -12,7 +12,7 @@ class Bridge;
 
 /// Another process, as the C half holds it.
 struct BridgePeer {
-    btl::Peer* link = nullptr;
+    btl::Peer* port_peer = nullptr;
     std::uint64_t process = 0;
     std::string node;
 };
@@ -69,7 +69,7 @@ public:
 
     // transfers.cpp
     void* expose(BridgePeer& peer, std::byte* start, std::size_t size);
-    void conceal(void* handle) noexcept;
+    void deregister(void* handle) noexcept;
     void transfer(BridgePeer& peer, const farside_btl_transfer& request);
 
 private:

@@ -98,7 +98,7 @@ void* farside_btl_expose(farside_btl_peer* peer, void* start, size_t size) {
     });
 }
 
-void farside_btl_conceal(void* handle) { bridge->conceal(handle); }
+void farside_btl_deregister(void* handle) { bridge->deregister(handle); }
 
 bool farside_btl_start_transfer(farside_btl_peer* peer, const farside_btl_transfer* request) {
     return guarded([&] {

@@ -18,7 +18,7 @@ farside_btl_message Bridge::allocate(BridgePeer& peer, std::size_t size) {
     if (!message) return {};
     message->peer = &peer;
     try {
-        message->fragment = &port_.draft(*peer.link, size);
+        message->fragment = &port_.draft(*peer.port_peer, size);
         return {message, message->fragment->payload, message->note};
     } catch (...) {
         recycle(*message);
@@ -33,7 +33,7 @@ void Bridge::release(Message& message) noexcept {
 
 void Bridge::recycle(Message& message) noexcept {
     if (btl::Fragment* unsent = std::exchange(message.fragment, nullptr)) {
-        port_.release(*message.peer->link, *unsent);
+        port_.release(*message.peer->port_peer, *unsent);
     }
     messages_.put(message);
 }
@@ -45,7 +45,7 @@ void Bridge::send(Message& message, std::uint8_t tag, std::size_t size) noexcept
     fragment.tag = tag;
     fragment.completion = &message;
     ++messages_sent_;
-    port_.send(*message.peer->link, fragment);
+    port_.send(*message.peer->port_peer, fragment);
 }
 
 void Bridge::finish(Message& message, const btl::Failure& failure) noexcept {

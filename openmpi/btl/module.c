@@ -128,7 +128,7 @@ static mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t
 static int deregister_memory(mca_btl_base_module_t* module,
                              mca_btl_base_registration_handle_t* handle) {
     (void)module;
-    if ((void*)handle != local_only) farside_btl_conceal(handle);
+    if ((void*)handle != local_only) farside_btl_deregister(handle);
     return OPAL_SUCCESS;
 }
 

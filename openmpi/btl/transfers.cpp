@@ -21,7 +21,7 @@ constexpr std::size_t longest_key = FARSIDE_BTL_HANDLE_SIZE - sizeof(HandleHeade
 
 void* Bridge::expose(BridgePeer& peer, std::byte* start, std::size_t size) {
     const std::scoped_lock lock(lock_);
-    const btl::Capabilities& can = port_.capabilities(*peer.link);
+    const btl::Capabilities& can = port_.capabilities(*peer.port_peer);
     const btl::Rdma means = offer().get ? can.get : can.put;
     if (means == btl::Rdma::none || size < can.rdma_threshold) return nullptr;
 
@@ -39,7 +39,7 @@ void* Bridge::expose(BridgePeer& peer, std::byte* start, std::size_t size) {
     return id;
 }
 
-void Bridge::conceal(void* handle) noexcept {
+void Bridge::deregister(void* handle) noexcept {
     const std::scoped_lock lock(lock_);
     exposures_.erase(handle);
 }
@@ -55,14 +55,14 @@ void Bridge::transfer(BridgePeer& peer, const farside_btl_transfer& request) {
     if (!transfer) throw std::bad_alloc();
     std::memcpy(transfer->note, request.note, settings_.note_size);
     try {
-        transfer->memory = port_.import(*peer.link, key);
+        transfer->memory = port_.import(*peer.port_peer, key);
         const std::uint64_t offset = request.remote - header.base;
-        const btl::Wishes wishes{.context = transfer, .entry = true};
+        const btl::OperationFlags flags{.context = transfer, .entry = true};
         const std::span buffer(local, request.size);
         std::ignore =
             request.is_put
-                ? completions_.write(*peer.link, buffer, *transfer->memory, offset, wishes)
-                : completions_.read(*peer.link, buffer, *transfer->memory, offset, wishes);
+                ? completions_.write(*peer.port_peer, buffer, *transfer->memory, offset, flags)
+                : completions_.read(*peer.port_peer, buffer, *transfer->memory, offset, flags);
     } catch (const std::exception& error) {
         // ob1 takes a refusal for a passing shortage, and only a failed completion for a failure.
         transfers_ended_.push({.context = transfer, .failure = {Status::transport_failed}});

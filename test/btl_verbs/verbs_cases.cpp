@@ -11,7 +11,7 @@
 #include <fstream>
 #include <thread>
 
-#include "btl_verbs/ring_slot.hpp"
+#include "btl_verbs/connection/eager_slot.hpp"
 #include "opal/system.hpp"
 #include "test/btl/contexts.hpp"
 
@@ -39,8 +39,8 @@ void give_up_unlimited_locking() {
 }
 
 /// A context that records the failures that it is told of.
-struct Witness final : Receiver {
-    explicit Witness(Device& device) : context(device.open({.name = 1, .receiver = this})) {}
+struct Observer final : Receiver {
+    explicit Observer(Device& device) : context(device.open({.name = 1, .receiver = this})) {}
 
     void on_message(std::uint64_t, std::uint8_t, ByteView) noexcept override {}
     void on_failure(Endpoint&, const Failure& failure) noexcept override {
@@ -62,7 +62,7 @@ struct Witness final : Receiver {
 class Verbs : public Contexts {
 protected:
     void TearDown() override {
-        witness.reset();
+        observer.reset();
         Contexts::TearDown();
     }
 
@@ -81,27 +81,27 @@ protected:
     void watch_until(const char* what, const std::function<bool()>& condition) {
         repeat_until(what, condition, [&] {
             polling = this;
-            const bool worked = witness->context->progress() > 0;
+            const bool worked = observer->context->progress() > 0;
             return poll_all() || worked;
         });
     }
 
-    /// Connects the witness, and sends one message.
-    Endpoint& greet(ByteView address) {
-        Endpoint& peer = witness->context->connect(address);
-        watch_until("a connection", [&] { return witness->try_send(peer) != Posted::try_again; });
-        watch_until("an acknowledgement", [&] { return !witness->context->busy(); });
+    /// Connects the observer, and sends one message.
+    Endpoint& connect_and_send(ByteView address) {
+        Endpoint& peer = observer->context->connect(address);
+        watch_until("a connection", [&] { return observer->try_send(peer) != Posted::try_again; });
+        watch_until("an acknowledgement", [&] { return !observer->context->busy(); });
         return peer;
     }
 
     void expect_one_report_and_refusals(Endpoint& peer, Status status) {
-        EXPECT_EQ(witness->try_send(peer), Posted::failed);
-        EXPECT_EQ(witness->context->last_failure().status, status);
-        watch_until("the report", [&] { return !witness->context->busy(); });
-        EXPECT_EQ(witness->try_send(peer), Posted::failed);
-        witness->context->progress();
-        ASSERT_EQ(witness->failures.size(), 1U);
-        EXPECT_EQ(witness->failures[0].status, status);
+        EXPECT_EQ(observer->try_send(peer), Posted::failed);
+        EXPECT_EQ(observer->context->last_failure().status, status);
+        watch_until("the report", [&] { return !observer->context->busy(); });
+        EXPECT_EQ(observer->try_send(peer), Posted::failed);
+        observer->context->progress();
+        ASSERT_EQ(observer->failures.size(), 1U);
+        EXPECT_EQ(observer->failures[0].status, status);
     }
 
     /// busy() doesn't count credits on their way, and Soft-RoCE needs a core to deliver them.
@@ -131,7 +131,7 @@ protected:
         EXPECT_EQ(to.inbox.back().payload, pattern(40, before));
     }
 
-    std::optional<Witness> witness;
+    std::optional<Observer> observer;
 };
 
 void expect_error(const std::function<void()>& action, std::string_view words) {
@@ -152,13 +152,13 @@ TEST_P(Verbs, ChoicesThatFindNothingSayWhy) {
     EXPECT_FALSE(open()->reaches(open_on(*tuned({{"max_message", "9000"}}))->address()));
 }
 
-TEST_P(Verbs, AFrugalEndTalksToAnOrdinaryOne) {
-    Node& frugal = open_on(*tuned({{"queue_pairs", "1"}, {"pkey", "0x7fff"}}));
+TEST_P(Verbs, AnEndWithOneQueuePairTalksToOneWithFour) {
+    Node& one_queue_pair = open_on(*tuned({{"queue_pairs", "1"}, {"pkey", "0x7fff"}}));
     Node& ordinary = open();
-    exchange_one(frugal, ordinary);
-    exchange_one(ordinary, frugal);
-    EXPECT_GT(window(ordinary, frugal, can.max_message), 0U);
-    EXPECT_GT(window(frugal, ordinary, can.max_message), 0U);
+    exchange_one(one_queue_pair, ordinary);
+    exchange_one(ordinary, one_queue_pair);
+    EXPECT_GT(window(ordinary, one_queue_pair, can.max_message), 0U);
+    EXPECT_GT(window(one_queue_pair, ordinary, can.max_message), 0U);
 }
 
 TEST_P(Verbs, EachSizeClassHasItsCredits) {
@@ -199,20 +199,20 @@ TEST_P(Verbs, ASlotCountsOnlyWhenEveryByteHasLanded) {
     for (const std::size_t size : {std::size_t{32}, std::size_t{77}, verbs::small_frame}) {
         Bytes earlier = pattern(verbs::ring_slot_size, 1);
         Bytes slot = pattern(verbs::ring_slot_size, 2);
-        verbs::seal(earlier.data(), 200, 1, secret);
-        verbs::seal(slot.data(), size, 33, secret);
-        EXPECT_FALSE(verbs::sealed_frame(earlier.data(), 33, secret));
-        EXPECT_EQ(verbs::sealed_frame(slot.data(), 33, secret).value_or(ByteView()).size(), size);
-        for (std::size_t late = 0; late < verbs::sealed_size(size); ++late) {
+        verbs::write_prefix(earlier.data(), 200, 1, secret);
+        verbs::write_prefix(slot.data(), size, 33, secret);
+        EXPECT_FALSE(verbs::arrived_frame(earlier.data(), 33, secret));
+        EXPECT_EQ(verbs::arrived_frame(slot.data(), 33, secret).value_or(ByteView()).size(), size);
+        for (std::size_t late = 0; late < verbs::filled_size(size); ++late) {
             std::swap(slot[late], earlier[late]);
-            EXPECT_EQ(verbs::sealed_frame(slot.data(), 33, secret).has_value(),
+            EXPECT_EQ(verbs::arrived_frame(slot.data(), 33, secret).has_value(),
                       slot[late] == earlier[late]);
             std::swap(slot[late], earlier[late]);
         }
     }
 }
 
-TEST_P(Verbs, ACrowdOutlastsLostGreetingsAndSharesBuffers) {
+TEST_P(Verbs, ACrowdOutlastsLostHandshakesAndSharesBuffers) {
     const Ref<Device> device = tuned({{"credits", "2"}, {"buffered_peers", "1"}});
     const std::size_t crowd = 20;  // more than the datagram queue holds
     Node& hub = open_on(*device);
@@ -252,7 +252,7 @@ TEST_P(Verbs, TheLockedMemoryLimitIsNamedWithItsCure) {
         // The kernel lets a device be used only with the credentials that opened it.
         give_up_unlimited_locking();
         const Ref<Device> device = tuned({});
-        Context& context = *witness.emplace(*device).context;
+        Context& context = *observer.emplace(*device).context;
         context.release(*context.allocate(8));
         const rlimit tight{8192, original.rlim_max};
         ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &tight), 0);
@@ -268,7 +268,7 @@ TEST_P(Verbs, TheLockedMemoryLimitIsNamedWithItsCure) {
         testing::internal::CaptureStderr();
         expect_one_report_and_refusals(context.connect(context.address()), Status::no_memory);
         EXPECT_NE(testing::internal::GetCapturedStderr().find("ulimit -l"), std::string::npos);
-        witness.reset();
+        observer.reset();
     };
     std::thread([&] { EXPECT_NO_THROW(run_into_the_limit()); }).join();
     EXPECT_EQ(setrlimit(RLIMIT_MEMLOCK, &original), 0);
@@ -276,8 +276,8 @@ TEST_P(Verbs, TheLockedMemoryLimitIsNamedWithItsCure) {
 
 TEST_P(Verbs, BadTransfersAreRefusedAndARevokedKeyFails) {
     const Node& owner = open();
-    Context& origin = *witness.emplace(*GetParam().device).context;
-    Endpoint& peer = greet(owner->address());
+    Context& origin = *observer.emplace(*GetParam().device).context;
+    Endpoint& peer = connect_and_send(owner->address());
     Bytes theirs(64);
     Bytes mine = pattern(64, 1);
     Ref<Region> exposed = owner->register_memory(theirs.data(), theirs.size(), Access::remote);
@@ -292,7 +292,7 @@ TEST_P(Verbs, BadTransfersAreRefusedAndARevokedKeyFails) {
     EXPECT_EQ(origin.get(peer, all, {key.get(), UINT64_MAX}, done[0]), Posted::failed);
     EXPECT_EQ(origin.put(peer, {mine.data(), 8}, {key.get(), 0}, done[0]), Posted::failed);
     EXPECT_EQ(origin.atomic(peer, {}, {key.get(), 4}, word, done[0]), Posted::failed);
-    EXPECT_TRUE(witness->failures.empty());
+    EXPECT_TRUE(observer->failures.empty());
 
     exposed = {};
     for (Done& each : done) {
@@ -310,15 +310,15 @@ TEST_P(Verbs, BadTransfersAreRefusedAndARevokedKeyFails) {
 
 TEST_P(Verbs, APeerThatLeavesIsAFailureOnlyIfNeededAgain) {
     const Node& leaver = open();
-    witness.emplace(*GetParam().device);
-    Endpoint& peer = greet(leaver->address());
+    observer.emplace(*GetParam().device);
+    Endpoint& peer = connect_and_send(leaver->address());
     watch_until("the message", [&] { return !leaver.inbox.empty(); });
     watch_until("sleep",
-                [&] { return witness->context->prepare_to_sleep() == Sleep::until_woken; });
+                [&] { return observer->context->prepare_to_sleep() == Sleep::until_woken; });
     nodes.clear();
-    until("the goodbye", [&] { return readable(witness->context->wait_descriptor()); });
-    witness->context->progress();
-    EXPECT_TRUE(witness->failures.empty());
+    until("the goodbye", [&] { return readable(observer->context->wait_descriptor()); });
+    observer->context->progress();
+    EXPECT_TRUE(observer->failures.empty());
     expect_one_report_and_refusals(peer, Status::peer_failed);
 }
 
@@ -329,7 +329,7 @@ TEST_P(Verbs, AKilledPeerIsReported) {
     const pid_t child = fork();
     if (child == 0) {
         alarm(60);
-        const Witness victim(*tuned({}));
+        const Observer victim(*tuned({}));
         const Bytes address = victim.context->address();
         if (write(ends[1], address.data(), address.size()) < 0) _exit(1);
         for (;; sched_yield()) victim.context->progress();
@@ -338,23 +338,23 @@ TEST_P(Verbs, AKilledPeerIsReported) {
     ASSERT_GT(child, 0);
     Bytes address(sizeof(verbs::Address));
     ASSERT_GT(read(from_child.get(), address.data(), address.size()), 0);
-    witness.emplace(*tuned({{"ack_timeout", "14"}}));
-    Endpoint& peer = greet(address);
+    observer.emplace(*tuned({{"ack_timeout", "14"}}));
+    Endpoint& peer = connect_and_send(address);
 
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
-    for (int message = 0; message < 3; ++message) EXPECT_EQ(witness->try_send(peer), Posted::done);
-    watch_until("the failure", [&] { return !witness->failures.empty(); });
-    EXPECT_EQ(witness->failures[0].code, IBV_WC_RETRY_EXC_ERR);
+    for (int message = 0; message < 3; ++message) EXPECT_EQ(observer->try_send(peer), Posted::done);
+    watch_until("the failure", [&] { return !observer->failures.empty(); });
+    EXPECT_EQ(observer->failures[0].code, IBV_WC_RETRY_EXC_ERR);
     expect_one_report_and_refusals(peer, Status::peer_failed);
 }
 
 TEST_P(Verbs, ASilentPeerFailsAfterTheConnectTimeout) {
     open().paused = true;
-    witness.emplace(*tuned({{"connect_timeout", "1"}}));
-    Endpoint& peer = witness->context->connect(nodes[0]->address());
-    EXPECT_EQ(witness->try_send(peer), Posted::try_again);
-    watch_until("the timeout", [&] { return !witness->failures.empty(); });
+    observer.emplace(*tuned({{"connect_timeout", "1"}}));
+    Endpoint& peer = observer->context->connect(nodes[0]->address());
+    EXPECT_EQ(observer->try_send(peer), Posted::try_again);
+    watch_until("the timeout", [&] { return !observer->failures.empty(); });
     expect_one_report_and_refusals(peer, Status::unreachable);
 }
 

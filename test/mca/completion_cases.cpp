@@ -54,8 +54,8 @@ protected:
 
     static void posted(Posted result) { EXPECT_EQ(result, Posted::in_flight); }
 
-    void write(ByteView from, const Wishes& wishes) {
-        posted(a->port.write(*peer, from, *window->remote, 0, wishes));
+    void write(ByteView from, const OperationFlags& flags) {
+        posted(a->port.write(*peer, from, *window->remote, 0, flags));
     }
 
     const Bytes data = pattern(200000, 1);
@@ -232,7 +232,8 @@ TEST_P(Completions, AWaiterMakesProgressAndSleeps) {
     for (std::uint64_t count = 1; count <= 21; ++count) {
         std::this_thread::sleep_for(1ms);
         write({data.data(), can.put == Rdma::none ? 0U : 8U},
-              count < 21 ? Wishes{.count_remotely = true} : Wishes{.remote_data = 77});
+              count < 21 ? OperationFlags{.count_remotely = true}
+                         : OperationFlags{.remote_data = 77});
         EXPECT_EQ(a->port.wait_for_count(Event::write, count, 1h), Awaited::reached);
     }
     repeat_until(

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "mca/port/lasting_memory.hpp"
+#include "mca/port/owned_memory.hpp"
 #include "test/btl/chaos.hpp"
 #include "test/mca/ports.hpp"
 
@@ -10,7 +10,7 @@ namespace farside::btl::test {
 namespace {
 
 /// Two ports, `a` the origin and `b` the target.
-class Pair : public Stations {
+class Pair : public TestPorts {
 protected:
     void open_pair(Component& component, const Query& query = {}) {
         a = &open(component, query);
@@ -49,8 +49,8 @@ protected:
 
     [[nodiscard]] bool transfers() const { return can.put != Rdma::none || can.get != Rdma::none; }
 
-    Station* a = nullptr;
-    Station* b = nullptr;
+    TestPort* a = nullptr;
+    TestPort* b = nullptr;
     Peer* peer = nullptr;
     Capabilities can;
 
@@ -203,7 +203,7 @@ TEST_P(Ports, AtomicsFromEveryPortMeetOnOneDevice) {
     std::vector<Done> done(400);
     std::vector<std::uint64_t> tickets(done.size());
     for (std::size_t index = 0; index < done.size(); ++index) {
-        Station& origin = index % 2 == 0 ? *a : *b;
+        TestPort& origin = index % 2 == 0 ? *a : *b;
         origin.port.atomic(origin.to(*b), {Atomic::Kind::fetch_add, 1},
                            index % 2 == 0 ? *window.remote : *own, 0, tickets[index], done[index]);
     }
@@ -241,14 +241,14 @@ ON_EVERY_TRANSPORT(Ports);
 class PortFaults : public testing::Test, public Pair {
 protected:
     void start(std::vector<Capabilities> devices, std::uint64_t seed = 1) {
-        stations.clear();
+        ports.clear();
         network = std::make_unique<chaos::Component>(
             chaos::Options{.seed = seed, .devices = std::move(devices)});
         open_pair(*network);
     }
 
     void TearDown() override {
-        stations.clear();
+        ports.clear();
         EXPECT_EQ(network->counts().violations, 0U);
         expect_nothing_left_behind();
     }
@@ -298,7 +298,7 @@ TEST_F(PortFaults, SmallTransfersRegisterNothing) {
 TEST_F(PortFaults, LargeTransfersRegisterOnceWhateverTheirMemory) {
     start({chaos::hardware_rdma});
     Bytes heap = pattern(1U << 20U, 1);
-    Bytes lasting = pattern(heap.size(), 2);
+    Bytes owned = pattern(heap.size(), 2);
     Bytes exposed = pattern(heap.size(), 3);
     const Window window(a->port, b->port, heap.size());
     const Ref<Exposure> exposure = a->port.expose(exposed.data(), exposed.size());
@@ -309,9 +309,9 @@ TEST_F(PortFaults, LargeTransfersRegisterOnceWhateverTheirMemory) {
     };
     EXPECT_EQ(registrations_for(exposed), 0U);
     for (int life = 0; life < 2; ++life) {  // another block at the same address has other pages
-        lasting_memory::add(lasting);
-        EXPECT_EQ(registrations_for(lasting), 1U);
-        lasting_memory::remove(lasting.data());
+        owned_memory::add(owned);
+        EXPECT_EQ(registrations_for(owned), 1U);
+        owned_memory::remove(owned.data());
     }
     EXPECT_EQ(registrations_for(heap), 1U) << "the buffers that it is copied through";
 }

@@ -9,12 +9,12 @@
 
 namespace farside::btl::test {
 
-class Station final : public PortListener {
+class TestPort final : public PortListener {
 public:
-    Station(Component& component, const Query& query, std::uint64_t station_name)
-        : name(station_name), port(component, query, name, *this) {}
+    TestPort(Component& component, const Query& query, std::uint64_t port_name)
+        : name(port_name), port(component, query, name, *this) {}
 
-    Peer& to(const Station& other) { return port.connect(other.port.address()); }
+    Peer& to(const TestPort& other) { return port.connect(other.port.address()); }
 
     /// Makes progress; a sleeper only when the port has said that it should.
     bool poll() {
@@ -79,16 +79,16 @@ struct Window {
 };
 
 /// Ports in one process, polled in turn.
-class Stations {
+class TestPorts {
 protected:
-    Station& open(Component& component, const Query& query = {}) {
-        return stations.emplace_back(component, query, 100 + stations.size());
+    TestPort& open(Component& component, const Query& query = {}) {
+        return ports.emplace_back(component, query, 100 + ports.size());
     }
 
     void until(const char* what, const std::function<bool()>& condition) {
         repeat_until(what, condition, [&] {
             bool worked = false;
-            for (Station& station : stations) worked |= station.poll();
+            for (TestPort& each : ports) worked |= each.poll();
             return worked;
         });
     }
@@ -97,7 +97,7 @@ protected:
         until("a completion", [&] { return done.finished; });
     }
 
-    void send(Station& from, Peer& to, ByteView payload, Done* done = nullptr) {
+    void send(TestPort& from, Peer& to, ByteView payload, Done* done = nullptr) {
         until("a fragment", [&] { return from.try_send(to, payload, done); });
     }
 
@@ -107,7 +107,7 @@ protected:
         until("a few rounds", [&] { return ++rounds > 100; });
     }
 
-    std::deque<Station> stations;
+    std::deque<TestPort> ports;
 };
 
 struct TransportChoice {

@@ -10,7 +10,7 @@
 
 #include "opal/api.hpp"
 
-namespace farside::btl::lasting_memory {
+namespace farside::btl::owned_memory {
 
 using Block = std::span<std::byte>;
 
@@ -20,4 +20,4 @@ FARSIDE_API void remove(const void* start) noexcept;
 /// The block that holds `address`, if any. It expires when the block is removed.
 std::weak_ptr<const Block> find(const std::byte* address);
 
-}  // namespace farside::btl::lasting_memory
+}  // namespace farside::btl::owned_memory

@@ -4,9 +4,9 @@
 #include <memory>
 #include <optional>
 
-#include "btl_verbs/commons.hpp"
-#include "btl_verbs/ring.hpp"
-#include "btl_verbs/send_queue.hpp"
+#include "btl_verbs/connection/eager_ring.hpp"
+#include "btl_verbs/connection/shared_state.hpp"
+#include "btl_verbs/queue/queue_pair.hpp"
 
 namespace farside::btl::verbs {
 
@@ -16,7 +16,7 @@ class Connection final : public Endpoint, private SendListener {
     OBJ_CLASS(Connection, Endpoint);
 
 public:
-    Connection(Commons& commons, const Address& peer) noexcept : commons_(commons), peer_(peer) {}
+    Connection(SharedState& shared, const Address& peer) noexcept : shared_(shared), peer_(peer) {}
 
     [[nodiscard]] const Failure& failure() const noexcept { return failure_; }
 
@@ -27,7 +27,7 @@ public:
     Posted atomic(const Atomic& operation, RemoteAddress word, std::uint64_t& result,
                   Completion& done) noexcept;
 
-    void on_greeting(const Greeting& greeting) noexcept;
+    void on_handshake(const Handshake& handshake) noexcept;
     void on_frame(std::size_t size_class, ByteView frame) noexcept;
     /// Ends the connection. The receiver hears of it only if that affects the caller's work, so a
     /// peer that has finished may simply leave.
@@ -35,25 +35,25 @@ public:
     /// Spares the peer a wait for acknowledgements that won't come, if the datagram arrives.
     void say_goodbye() noexcept;
 
-    /// For one taken from Commons::with_chores, which it joins again if any are left.
+    /// For one taken from SharedState::with_deferred_work, which it joins again if any are left.
     /// Returns how many failures it reported.
-    unsigned do_chores() noexcept;
+    unsigned do_deferred_work() noexcept;
 
-    // For those in Commons::with_ring.
+    // For those in SharedState::with_ring.
     unsigned poll_ring() noexcept;
     /// Works towards a ring in which nothing can arrive, and says what sleep it allows so far.
     [[nodiscard]] Sleep close_ring() noexcept;
 
 private:
     using Clock = std::chrono::steady_clock;
-    using Stage = Greeting::Stage;
+    using Stage = Handshake::Stage;
     enum class Report : std::uint8_t { none, due, made };
 
-    [[nodiscard]] bool is_frugal() const noexcept {
-        return (commons_.address.frugal | peer_.frugal) != 0;
+    [[nodiscard]] bool has_one_queue_pair() const noexcept {
+        return (shared_.address.one_queue_pair | peer_.one_queue_pair) != 0;
     }
-    [[nodiscard]] SendQueue& queue_for(std::size_t size_class) const noexcept {
-        return *queues_[is_frugal() ? rdma_queue : size_class];
+    [[nodiscard]] QueuePair& queue_for(std::size_t size_class) const noexcept {
+        return *queues_[has_one_queue_pair() ? rdma_queue : size_class];
     }
     /// Whether one may post. If not, starts the handshake, and refusal() is the answer.
     [[nodiscard]] bool is_usable() noexcept { return stage_ == Stage::connected || call(); }
@@ -62,9 +62,9 @@ private:
     template <class Step>
     void set_up(Step step) noexcept;
     void create_queues();
-    void greet() noexcept;
-    void repeat_greeting() noexcept;
-    void schedule_chores() noexcept;
+    void send_handshake() noexcept;
+    void repeat_handshake() noexcept;
+    void defer_work() noexcept;
     void schedule_report() noexcept;
     Failure on_retired(Purpose purpose, const Failure& failure) noexcept override;
 
@@ -76,30 +76,30 @@ private:
     [[nodiscard]] bool owes_control_frame() const noexcept;
     void send_control_frame() noexcept;
 
-    Commons& commons_;
+    SharedState& shared_;
     Address peer_;
     Stage stage_ = Stage::calling;
     Credits credits_{};  ///< what we may send
     Credits owed_{};     ///< what we have consumed and not yet returned
-    bool has_chores_ = false;
+    bool has_deferred_work_ = false;
     bool owes_ring_offer_ = false;
     std::uint64_t messages_sent_ = 0;
     std::uint64_t messages_received_ = 0;
 
-    Handle<ibv_ah> route_;  ///< for greetings
-    const SharedBlock* mailbox_ = nullptr;
-    RemoteSpan peers_mailbox_;
-    std::array<std::unique_ptr<SendQueue>, queue_pairs> queues_;
+    Handle<ibv_ah> route_;  ///< for handshakes
+    const ExposedBlock* flags_ = nullptr;
+    RemoteSpan peers_flags_;
+    std::array<std::unique_ptr<QueuePair>, queue_pairs> queues_;
 
     std::optional<RingWriter> ring_writer_;
     std::unique_ptr<RingReader> ring_reader_;
     std::size_t streak_ = 0;          ///< small messages received since the context last slept
-    std::uint64_t streak_sleep_ = 0;  ///< Commons::sleeps when the streak began
+    std::uint64_t streak_sleep_ = 0;  ///< SharedState::sleeps when the streak began
 
     std::uint32_t first_packet_ = 0;
     std::optional<Clock::time_point> called_at_;  ///< set once we need the handshake ourselves
-    bool wanted_ = false;  ///< a post has been refused since the last greeting
-    Clock::time_point next_greeting_;
+    bool wanted_ = false;  ///< a post has been refused since the last handshake
+    Clock::time_point next_handshake_;
     Failure failure_;
     Report report_ = Report::none;
     bool peer_has_all_messages_ = false;  ///< it said so when it left

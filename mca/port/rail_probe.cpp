@@ -1,4 +1,4 @@
-#include "mca/port/survey.hpp"
+#include "mca/port/rail_probe.hpp"
 
 #include <algorithm>
 
@@ -8,14 +8,14 @@
 
 namespace farside::btl {
 
-using Finding = Survey::Trial::Finding;
+using Finding = RailProbe::Trial::Finding;
 
-Survey::Survey(const std::vector<Link>& links, ByteView address, Peer& peer) : peer_(peer) {
-    const Bundle bundle = decode_bundle(address).value_or(Bundle{});
-    for (const Link& link : links) trials_.push_back({link, bundle.parts.at(link.far_rail).bytes});
+RailProbe::RailProbe(const std::vector<Path>& paths, ByteView address, Peer& peer) : peer_(peer) {
+    const RailList list = decode_rail_list(address).value_or(RailList{});
+    for (const Path& path : paths) trials_.push_back({path, list.parts.at(path.far_rail).bytes});
 }
 
-void Survey::advance(bool all) noexcept {
+void RailProbe::advance(bool all) noexcept {
     const Clock::time_point now = Clock::now();
     if (!first_tried_) first_tried_ = now;
     if (!all_tried_ &&
@@ -31,19 +31,19 @@ void Survey::advance(bool all) noexcept {
     for (Trial& trial : trials_) {
         if (trial.finding == Finding::none && time_is_up) trial.finding = Finding::dead;
         if (trial.finding != Finding::dead ||
-            std::exchange(trial.link.rail->warned_of_dead_end, true))
+            std::exchange(trial.path.rail->warned_of_dead_end, true))
             continue;
         attempt([&] {
             warn(concat(
-                trial.link.rail->name(), " does not lead to a peer that another device reaches, ",
+                trial.path.rail->name(), " does not lead to a peer that another device reaches, ",
                 "which costs seconds at each first contact.\nLeave it out: btl_tcp_if_include, ",
                 "btl_verbs_if_include and btl_uct_devices choose devices."));
         });
     }
 }
 
-void Survey::probe(Trial& trial) noexcept try {
-    Context& context = trial.link.rail->context();
+void RailProbe::probe(Trial& trial) noexcept try {
+    Context& context = trial.path.rail->context();
     if (!trial.endpoint) trial.endpoint = &context.connect(trial.address);
     trial.endpoint->owner = &peer_;
     Fragment* fragment = context.allocate(0);
@@ -64,18 +64,18 @@ void Survey::probe(Trial& trial) noexcept try {
     last_failure_ = {Status::unreachable, 0, "no connection to it could be set up"};
 }
 
-const Survey::Trial* Survey::best() const noexcept {
+const RailProbe::Trial* RailProbe::best() const noexcept {
     const auto found = std::ranges::find_if(
         trials_, [](const Trial& trial) { return trial.finding != Finding::dead; });
     return found == trials_.end() ? nullptr : &*found;
 }
 
-Finding Survey::finding(const Link& link) const noexcept {
-    const auto found = std::ranges::find(trials_, link, &Trial::link);
+Finding RailProbe::finding(const Path& path) const noexcept {
+    const auto found = std::ranges::find(trials_, path, &Trial::path);
     return found == trials_.end() ? Finding::open : found->finding;
 }
 
-bool Survey::doubts(const Endpoint& endpoint) const noexcept {
+bool RailProbe::doubts(const Endpoint& endpoint) const noexcept {
     return std::ranges::any_of(trials_, [&](const Trial& trial) {
         return trial.endpoint == &endpoint && trial.finding != Finding::open;
     });

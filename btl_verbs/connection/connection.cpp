@@ -1,6 +1,6 @@
 // The traffic on a connection: messages and their credits, and transfers.
 
-#include "btl_verbs/connection.hpp"
+#include "btl_verbs/connection/connection.hpp"
 
 #include <type_traits>
 
@@ -11,8 +11,8 @@ namespace farside::btl::verbs {
 Posted Connection::send(SendFragment& fragment) noexcept {
     if (!is_usable()) [[unlikely]]
         return refusal();
-    const std::size_t size_class = commons_.settings.class_of(fragment.length);
-    SendQueue& queue = queue_for(size_class);
+    const std::size_t size_class = shared_.settings.class_of(fragment.length);
+    QueuePair& queue = queue_for(size_class);
     if (!queue.has_room()) return Posted::try_again;
     const bool by_ring = size_class == small_class && ring_writer_ && credits_[ring_credit] > 0 &&
                          ring_writer_->claim();
@@ -22,7 +22,7 @@ Posted Connection::send(SendFragment& fragment) noexcept {
 
     store(fragment.frame(), Header{.returned = std::exchange(owed_, {})});
     store(fragment.frame() + sizeof(Header),
-          Envelope{peer_.secret, commons_.config.name, static_cast<std::uint32_t>(fragment.length),
+          Envelope{peer_.secret, shared_.config.name, static_cast<std::uint32_t>(fragment.length),
                    fragment.tag});
     const std::size_t frame_size = frame_overhead + fragment.length;
     fragment.as_send.entry.length = static_cast<std::uint32_t>(frame_size);
@@ -38,7 +38,7 @@ template <class Item, class... Arguments>
 Posted Connection::transfer(Pool<Item>& pool, Arguments&&... arguments) noexcept {
     if (!is_usable()) [[unlikely]]
         return refusal();
-    SendQueue& queue = *queues_[rdma_queue];
+    QueuePair& queue = *queues_[rdma_queue];
     Item* fragment = queue.has_room() ? pool.get() : nullptr;
     if (!fragment) return Posted::try_again;
     fragment->prepare(std::forward<Arguments>(arguments)...);
@@ -50,32 +50,32 @@ Posted Connection::transfer(Pool<Item>& pool, Arguments&&... arguments) noexcept
 }
 
 Posted Connection::put(LocalSpan from, RemoteAddress to, Completion& done) noexcept {
-    return transfer(commons_.user_sends, from, to, done);
+    return transfer(shared_.user_sends, from, to, done);
 }
 
 Posted Connection::get(LocalSpan to, RemoteAddress from, Completion& done) noexcept {
-    return transfer(commons_.user_receives, to, from, done);
+    return transfer(shared_.user_receives, to, from, done);
 }
 
 Posted Connection::atomic(const Atomic& operation, RemoteAddress word, std::uint64_t& result,
                           Completion& done) noexcept {
-    return transfer(commons_.atomics, operation, word, result, done);
+    return transfer(shared_.atomics, operation, word, result, done);
 }
 
 Posted Connection::account_for(Posted posted) noexcept {
     if (posted == Posted::failed) [[unlikely]]
         return refusal();
-    ++commons_.unfinished;
+    ++shared_.unfinished;
     return posted;
 }
 
 void Connection::on_frame(std::size_t size_class, ByteView frame) noexcept {
-    // The peer sends only once it is connected; its greeting to that effect may have been lost.
+    // The peer sends only once it is connected; its handshake to that effect may have been lost.
     if (stage_ == Stage::listening) stage_ = Stage::connected;
-    if (is_frugal()) {
+    if (has_one_queue_pair()) {
         const std::size_t payload = std::max(frame.size(), frame_overhead) - frame_overhead;
-        size_class = commons_.settings.class_of(
-            std::min<std::size_t>(payload, commons_.settings.max_message));
+        size_class =
+            shared_.settings.class_of(std::min<std::size_t>(payload, shared_.settings.max_message));
     }
     if (size_class == small_class && frame.size() >= sizeof(Header) &&
         load<Header>(frame.data()).kind == Header::Kind::message) {
@@ -93,30 +93,30 @@ void Connection::accept(std::size_t credit, ByteView frame) noexcept {
     }
     if (header.kind == Header::Kind::message) [[likely]] {
         ++messages_received_;
-        deliver(body, commons_.address.secret, *commons_.config.receiver);
+        deliver(body, shared_.address.secret, *shared_.config.receiver);
         // Only now, or a reply from the receiver would return a buffer that is still in use.
         ++owed_[credit];
-        if (owes_control_frame()) schedule_chores();
+        if (owes_control_frame()) defer_work();
     } else if (header.kind == Header::Kind::ring_offer && body.size() == sizeof(RemoteSpan) &&
                !ring_writer_) {
-        auto& mailbox = *std::launder(reinterpret_cast<Mailbox*>(mailbox_->data));
-        ring_writer_.emplace(load<RemoteSpan>(body.data()), mailbox, peer_.secret);
+        auto& flags = *std::launder(reinterpret_cast<RingFlags*>(flags_->data));
+        ring_writer_.emplace(load<RemoteSpan>(body.data()), flags, peer_.secret);
         credits_[ring_credit] = static_cast<std::uint8_t>(ring_writer_->slots());
     }
 }
 
 bool Connection::owes_control_frame() const noexcept {
     for (std::size_t index = 0; index < owed_.size(); ++index) {
-        if (2 * owed_[index] >= commons_.settings.window[index]) return true;
+        if (2 * owed_[index] >= shared_.settings.window[index]) return true;
     }
     return owes_ring_offer_;
 }
 
 void Connection::send_control_frame() noexcept {
-    SendQueue& queue = queue_for(small_class);
-    ControlFragment* fragment = queue.has_room() ? commons_.controls.get() : nullptr;
+    QueuePair& queue = queue_for(small_class);
+    ControlFragment* fragment = queue.has_room() ? shared_.controls.get() : nullptr;
     if (!fragment) {
-        schedule_chores();
+        defer_work();
         return;
     }
     Header header{.returned = std::exchange(owed_, {}), .kind = Header::Kind::credits};
@@ -133,31 +133,31 @@ void Connection::send_control_frame() noexcept {
 // A ring opens only on a message that came after the last prepare_to_sleep(). That message has
 // signalled any sleeping thread, which will close the ring before it sleeps again.
 void Connection::notice_small_message() noexcept {
-    if (std::exchange(streak_sleep_, commons_.sleeps) != commons_.sleeps) streak_ = 0;
-    if (++streak_ < commons_.settings.eager_threshold || failure_) return;
+    if (std::exchange(streak_sleep_, shared_.sleeps) != shared_.sleeps) streak_ = 0;
+    if (++streak_ < shared_.settings.eager_threshold || failure_) return;
     streak_ = 0;
     if (ring_reader_) {
         ring_reader_->reopen();
         return;
     }
-    if (commons_.with_ring.size() == commons_.settings.eager_peers) return;
+    if (shared_.with_ring.size() == shared_.settings.eager_peers) return;
     try {
-        const SharedBlock* ring = commons_.rings.get();
+        const ExposedBlock* ring = shared_.rings.get();
         if (!ring) return;
-        ring_reader_ = std::make_unique<RingReader>(*ring, *mailbox_, peers_mailbox_,
-                                                    *queues_[rdma_queue], commons_.address.secret);
+        ring_reader_ = std::make_unique<RingReader>(*ring, *flags_, peers_flags_,
+                                                    *queues_[rdma_queue], shared_.address.secret);
     } catch (const std::exception& error) {
         explain(Topic::btl, "verbs: a busy peer gets no eager ring: ", error.what());
         return;
     }
-    explain(Topic::btl, "verbs: a busy peer gets an eager ring on ", commons_.device->name);
-    commons_.with_ring.push_back(this);
+    explain(Topic::btl, "verbs: a busy peer gets an eager ring on ", shared_.device->name);
+    shared_.with_ring.push_back(this);
     owes_ring_offer_ = true;
 }
 
 unsigned Connection::poll_ring() noexcept {
     unsigned frames = 0;
-    for (; frames < commons_.settings.window[ring_credit]; ++frames) {
+    for (; frames < shared_.settings.window[ring_credit]; ++frames) {
         const std::optional<ByteView> frame = ring_reader_->peek();
         if (!frame) break;
         ring_reader_->advance();

@@ -10,13 +10,14 @@ namespace farside::btl {
 
 /// Packs arriving messages into the caller's multi-receive buffers, oldest buffer first, and keeps
 /// those that come while there is none.
-class Inbox {
+class MultiReceive {
 public:
     /// Told each receive and each release, and whether the buffer's owner asked for entries.
     using Sink = std::function<void(const Entry& entry, bool wanted)>;
 
     /// A buffer is released once it has less room than `max_message`, so no message is cut short.
-    Inbox(std::size_t max_message, Sink sink) : max_message_(max_message), sink_(std::move(sink)) {}
+    MultiReceive(std::size_t max_message, Sink sink)
+        : max_message_(max_message), sink_(std::move(sink)) {}
 
     /// Throws if the buffer is misaligned or too small.
     void post(std::span<std::byte> memory, void* context, bool wants_entries);

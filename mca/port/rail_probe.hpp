@@ -6,34 +6,34 @@
 
 namespace farside::btl {
 
-/// Finds out which of several links really lead to a peer: addresses can't tell a cabled port from
-/// one that leads nowhere. A link is tried with an empty message, which its transport accepts only
+/// Finds out which of several paths really lead to a peer: addresses can't tell a cabled port from
+/// one that leads nowhere. A path is tried with an empty message, which its transport accepts only
 /// once the two ends have met.
-class Survey {
+class RailProbe {
 public:
     static constexpr std::uint8_t probe_tag = first_reserved_tag + 1;
-    /// How long the first link has before the others are tried too, and how long any link has once
+    /// How long the first path has before the others are tried too, and how long any path has once
     /// another has shown that the peer is answering.
     static constexpr std::chrono::seconds patience{2};
 
-    /// `links` are those that could carry messages, best first.
-    Survey(const std::vector<Link>& links, ByteView address, Peer& peer);
+    /// `paths` are those that could carry messages, best first.
+    RailProbe(const std::vector<Path>& paths, ByteView address, Peer& peer);
 
-    /// Tries the first link, and the others if `all` or if that one is late.
+    /// Tries the first path, and the others if `all` or if that one is late.
     void advance(bool all) noexcept;
 
     struct Trial {
         enum class Finding : std::uint8_t { none, open, dead };
-        Link link;
+        Path path;
         ByteView address;
         Endpoint* endpoint = nullptr;
         Finding finding = Finding::none;
     };
-    /// The best link that isn't dead, which may have no finding yet. Null if all are.
+    /// The best path that isn't dead, which may have no finding yet. Null if all are.
     [[nodiscard]] const Trial* best() const noexcept;
-    /// One that isn't part of the survey counts as open.
-    [[nodiscard]] Trial::Finding finding(const Link& link) const noexcept;
-    /// Whether a failure of `endpoint` is the survey's own affair, and none of the peer's.
+    /// One that isn't part of the probe counts as open.
+    [[nodiscard]] Trial::Finding finding(const Path& path) const noexcept;
+    /// Whether a failure of `endpoint` is the probe's own affair, and none of the peer's.
     [[nodiscard]] bool doubts(const Endpoint& endpoint) const noexcept;
     [[nodiscard]] const Failure& last_failure() const noexcept { return last_failure_; }
 

@@ -1,8 +1,8 @@
-#include "btl_verbs/ring.hpp"
+#include "btl_verbs/connection/eager_ring.hpp"
 
 #include <atomic>
 
-#include "btl_verbs/ring_slot.hpp"
+#include "btl_verbs/connection/eager_slot.hpp"
 
 namespace farside::btl::verbs {
 namespace {
@@ -14,8 +14,8 @@ std::size_t slot_after(std::size_t offset, const RemoteSpan& ring) noexcept {
 }  // namespace
 
 bool RingWriter::claim() noexcept {
-    const std::atomic_ref closed(mailbox_.ring_closed);
-    const std::atomic_ref claims(mailbox_.ring_claims);
+    const std::atomic_ref closed(flags_.ring_closed);
+    const std::atomic_ref claims(flags_.ring_claims);
     if (closed.load(std::memory_order_relaxed) != 0) return false;
     claims.store(static_cast<std::uint8_t>(claims_ + 1));
     if (closed.load() != 0) {
@@ -27,24 +27,20 @@ bool RingWriter::claim() noexcept {
 }
 
 Request& RingWriter::prepare(SendFragment& fragment, std::size_t frame_size) noexcept {
-    seal(fragment.ring_prefix(), frame_size, claims_, secret_);
+    write_prefix(fragment.ring_prefix(), frame_size, claims_, secret_);
     Request& request = fragment.as_ring_write;
-    request.entry.length = static_cast<std::uint32_t>(sealed_size(frame_size));
+    request.entry.length = static_cast<std::uint32_t>(filled_size(frame_size));
     request.aim(ring_, std::exchange(offset_, slot_after(offset_, ring_)));
     return request;
 }
 
-RingReader::RingReader(const SharedBlock& ring, const SharedBlock& mailbox,
-                       const RemoteSpan& writers_mailbox, SendQueue& queue,
+RingReader::RingReader(const ExposedBlock& ring, const ExposedBlock& flags,
+                       const RemoteSpan& writers_flags, QueuePair& queue,
                        std::uint64_t secret) noexcept
-    : ring_(ring),
-      mailbox_(mailbox),
-      writers_mailbox_(writers_mailbox),
-      queue_(queue),
-      secret_(secret) {}
+    : ring_(ring), flags_(flags), writers_flags_(writers_flags), queue_(queue), secret_(secret) {}
 
 std::optional<ByteView> RingReader::peek() const noexcept {
-    return sealed_frame(ring_.data + offset_, taken_ + 1, secret_);
+    return arrived_frame(ring_.data + offset_, taken_ + 1, secret_);
 }
 
 void RingReader::advance() noexcept {
@@ -54,9 +50,9 @@ void RingReader::advance() noexcept {
 
 void RingReader::close() noexcept {
     if (state_ == State::shutting || is_closed() || !set_closed(true)) return;
-    Request fetch(IBV_WR_RDMA_READ, mailbox_.data + offsetof(Mailbox, peers_claims), 1,
-                  mailbox_.local_key);
-    fetch.aim(writers_mailbox_, offsetof(Mailbox, ring_claims));
+    Request fetch(IBV_WR_RDMA_READ, flags_.data + offsetof(RingFlags, peers_claims), 1,
+                  flags_.local_key);
+    fetch.aim(writers_flags_, offsetof(RingFlags, ring_claims));
     if (queue_.post_fetch(fetch, *this, Purpose::control) != Posted::failed) {
         state_ = State::shutting;
     }
@@ -68,16 +64,16 @@ void RingReader::reopen() noexcept {
 
 bool RingReader::set_closed(bool closed) noexcept {
     if (!queue_.has_room()) return false;
-    const std::size_t value = closed ? offsetof(Mailbox, yes) : offsetof(Mailbox, no);
-    Request write(IBV_WR_RDMA_WRITE, mailbox_.data + value, 1, mailbox_.local_key);
-    write.aim(writers_mailbox_, offsetof(Mailbox, ring_closed));
+    const std::size_t value = closed ? offsetof(RingFlags, yes) : offsetof(RingFlags, no);
+    Request write(IBV_WR_RDMA_WRITE, flags_.data + value, 1, flags_.local_key);
+    write.aim(writers_flags_, offsetof(RingFlags, ring_closed));
     return queue_.post_write(write, nullptr, Purpose::control) != Posted::failed;
 }
 
 void RingReader::finish(const Failure& failure) noexcept {
     if (failure) return;
     state_ = State::shut;
-    writers_claims_ = load<std::uint8_t>(mailbox_.data + offsetof(Mailbox, peers_claims));
+    writers_claims_ = load<std::uint8_t>(flags_.data + offsetof(RingFlags, peers_claims));
 }
 
 }  // namespace farside::btl::verbs

@@ -1,4 +1,4 @@
-#include "btl_verbs/commons.hpp"
+#include "btl_verbs/connection/shared_state.hpp"
 
 #include <algorithm>
 
@@ -28,14 +28,14 @@ Pool<SendFragment> send_pool(const Settings& settings, std::size_t size_class,
 }  // namespace
 
 // The pools without a limit have one all the same: their items are out only while posted.
-Commons::Commons(Device& port, const ContextConfig& context_config, FrameListener& frames,
-                 GreetingListener& greetings)
+SharedState::SharedState(Device& port, const ContextConfig& context_config, FrameListener& frames,
+                         HandshakeListener& handshakes)
     : device(port),
       settings(port.settings()),
       config(context_config),
       domain(own(ibv_alloc_pd(&port.adapter()), "allocate a protection domain")),
       private_memory(*domain, IBV_ACCESS_LOCAL_WRITE),
-      shared_memory(*domain, port.remote_access()),
+      exposed_memory(*domain, port.remote_access()),
       completions(port.adapter(), port.limits(), fixed_completions(port)),
       sends{send_pool(settings, 0, private_memory), send_pool(settings, 1, private_memory),
             send_pool(settings, 2, private_memory)},
@@ -43,14 +43,14 @@ Commons::Commons(Device& port, const ContextConfig& context_config, FrameListene
       user_sends({}),
       user_receives({}),
       atomics({.payload_size = sizeof(std::uint64_t), .source = &private_memory}),
-      mailboxes({.payload_size = sizeof(Mailbox), .source = &shared_memory}),
+      ring_flags({.payload_size = sizeof(RingFlags), .source = &exposed_memory}),
       rings({.payload_size = settings.window[ring_credit] * ring_slot_size,
              .chunk_items = 1,
-             .source = &shared_memory}),
+             .source = &exposed_memory}),
       receives{ReceiveQueue(port, *domain, private_memory, 0, frames),
                ReceiveQueue(port, *domain, private_memory, 1, frames),
                ReceiveQueue(port, *domain, private_memory, 2, frames)},
-      datagrams(port, *domain, private_memory, completions, greetings),
+      datagrams(port, *domain, private_memory, completions, handshakes),
       address(port.address()) {
     address.secret = random_word();
     address.datagram_queue = datagrams.number();

@@ -4,18 +4,18 @@
 #include <unordered_map>
 #include <vector>
 
-#include "btl_verbs/datagram_queue.hpp"
-#include "btl_verbs/fragments.hpp"
-#include "btl_verbs/receive_queue.hpp"
+#include "btl_verbs/queue/datagram_queue.hpp"
+#include "btl_verbs/queue/fragments.hpp"
+#include "btl_verbs/queue/receive_queue.hpp"
 
 namespace farside::btl::verbs {
 
 class Connection;
 
 /// What the connections of one context share. Each member outlives those after it.
-struct Commons {
-    Commons(Device& port, const ContextConfig& context_config, FrameListener& frames,
-            GreetingListener& greetings);
+struct SharedState {
+    SharedState(Device& port, const ContextConfig& context_config, FrameListener& frames,
+                HandshakeListener& handshakes);
 
     Ref<Device> device;
     const Settings& settings;
@@ -24,7 +24,7 @@ struct Commons {
     /// The context's own, so that its keys work only for peers that showed its secret.
     Handle<ibv_pd> domain;
     PinnedSource private_memory;
-    PinnedSource shared_memory;
+    PinnedSource exposed_memory;
     CompletionQueue completions;
 
     std::array<Pool<SendFragment>, size_classes> sends;
@@ -32,8 +32,8 @@ struct Commons {
     Pool<UserSendFragment> user_sends;
     Pool<UserReceiveFragment> user_receives;
     Pool<AtomicFragment> atomics;
-    FreeList<SharedBlock> mailboxes;
-    FreeList<SharedBlock> rings;
+    FreeList<ExposedBlock> ring_flags;
+    FreeList<ExposedBlock> rings;
 
     std::array<ReceiveQueue, size_classes> receives;
     DatagramQueue datagrams;
@@ -42,7 +42,7 @@ struct Commons {
     std::unordered_map<std::uint32_t, Connection*> by_queue_number;
     // These two have room for all that they may hold, so adding can't throw.
     std::vector<Connection*> with_ring;
-    std::vector<Connection*> with_chores;
+    std::vector<Connection*> with_deferred_work;
     std::size_t unfinished = 0;  ///< messages and transfers that are posted
     std::size_t unreported = 0;  ///< failures that the receiver is yet to hear of
     std::uint64_t sleeps = 0;    ///< calls of prepare_to_sleep()

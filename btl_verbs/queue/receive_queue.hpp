@@ -1,8 +1,8 @@
 #pragma once
 
-#include "btl_verbs/completion_queue.hpp"
 #include "btl_verbs/device.hpp"
 #include "btl_verbs/memory.hpp"
+#include "btl_verbs/queue/completion_queue.hpp"
 
 namespace farside::btl::verbs {
 

@@ -9,26 +9,26 @@
 
 #include <optional>
 
-#include "btl_verbs/send_queue.hpp"
+#include "btl_verbs/queue/queue_pair.hpp"
 
 namespace farside::btl::verbs {
 
 class RingWriter {
 public:
     /// `secret` is the reader's.
-    RingWriter(const RemoteSpan& ring, Mailbox& mailbox, std::uint64_t secret) noexcept
-        : ring_(ring), mailbox_(mailbox), secret_(secret) {}
+    RingWriter(const RemoteSpan& ring, RingFlags& flags, std::uint64_t secret) noexcept
+        : ring_(ring), flags_(flags), secret_(secret) {}
 
     [[nodiscard]] std::size_t slots() const noexcept { return ring_.size / ring_slot_size; }
 
     /// Takes the next slot, which must be free, unless the ring is closed.
     [[nodiscard]] bool claim() noexcept;
-    /// Seals a fragment's frame, and aims it at the slot just claimed.
+    /// Adds the prefix to a fragment's frame, and aims it at the slot just claimed.
     Request& prepare(SendFragment& fragment, std::size_t frame_size) noexcept;
 
 private:
     RemoteSpan ring_;
-    Mailbox& mailbox_;
+    RingFlags& flags_;
     std::uint64_t secret_;
     std::uint32_t claims_ = 0;
     std::size_t offset_ = 0;
@@ -36,9 +36,9 @@ private:
 
 class RingReader final : private Outgoing {
 public:
-    /// `ring` is zeroed. `queue` leads to the writer, whose Mailbox is `writers_mailbox`.
-    RingReader(const SharedBlock& ring, const SharedBlock& mailbox,
-               const RemoteSpan& writers_mailbox, SendQueue& queue, std::uint64_t secret) noexcept;
+    /// `ring` is zeroed. `queue` leads to the writer, whose RingFlags is `writers_flags`.
+    RingReader(const ExposedBlock& ring, const ExposedBlock& flags, const RemoteSpan& writers_flags,
+               QueuePair& queue, std::uint64_t secret) noexcept;
 
     [[nodiscard]] const RemoteSpan& span() const noexcept { return ring_.span; }
 
@@ -60,10 +60,10 @@ private:
     bool set_closed(bool closed) noexcept;
     void finish(const Failure& failure) noexcept override;
 
-    const SharedBlock& ring_;
-    const SharedBlock& mailbox_;
-    RemoteSpan writers_mailbox_;
-    SendQueue& queue_;
+    const ExposedBlock& ring_;
+    const ExposedBlock& flags_;
+    RemoteSpan writers_flags_;
+    QueuePair& queue_;
     std::uint64_t secret_;
     std::size_t offset_ = 0;
     std::uint32_t taken_ = 0;

@@ -1,16 +1,16 @@
-#include "btl_verbs/datagram_queue.hpp"
+#include "btl_verbs/queue/datagram_queue.hpp"
 
 namespace farside::btl::verbs {
 namespace {
 
 constexpr std::uint32_t queue_key = 0x46617273;
 /// The adapter puts a routing header, or room for one, before each datagram.
-constexpr std::size_t received_size = sizeof(ibv_grh) + sizeof(Greeting);
+constexpr std::size_t received_size = sizeof(ibv_grh) + sizeof(Handshake);
 
 }  // namespace
 
 DatagramQueue::DatagramQueue(const Device& device, ibv_pd& domain, PayloadSource& memory,
-                             CompletionQueue& completions, GreetingListener& listener)
+                             CompletionQueue& completions, HandshakeListener& listener)
     : listener_(listener),
       // A datagram that overflowed its buffer would stop the queue pair, so each holds the longest.
       datagrams_({.payload_size = sizeof(ibv_grh) + (std::size_t{128} << device.address().mtu),
@@ -49,10 +49,10 @@ int DatagramQueue::enable_sending() noexcept {
 }
 
 int DatagramQueue::send(ibv_ah& route, std::uint32_t queue_number,
-                        const Greeting& greeting) noexcept {
+                        const Handshake& handshake) noexcept {
     Datagram* datagram = datagrams_.get();
     if (!datagram) return 0;
-    const int error = datagram->send(route, queue_number, greeting);
+    const int error = datagram->send(route, queue_number, handshake);
     if (error != 0) datagrams_.put(*datagram);
     return error;
 }
@@ -64,9 +64,9 @@ DatagramQueue::Datagram::Datagram(const Payload& memory) noexcept
       local_key_(registration_of(memory).lkey) {}
 
 int DatagramQueue::Datagram::send(ibv_ah& route, std::uint32_t queue_number,
-                                  const Greeting& greeting) noexcept {
-    store(data_, greeting);
-    Request request(IBV_WR_SEND, data_, sizeof greeting, local_key_);
+                                  const Handshake& handshake) noexcept {
+    store(data_, handshake);
+    Request request(IBV_WR_SEND, data_, sizeof handshake, local_key_);
     request.work.wr_id = id();
     request.work.wr.ud = {.ah = &route, .remote_qpn = queue_number, .remote_qkey = queue_key};
     ibv_send_wr* refused = nullptr;
@@ -90,7 +90,7 @@ void DatagramQueue::Datagram::finished(const ibv_wc& result) noexcept {
     }
     if (result.status == IBV_WC_WR_FLUSH_ERR) return;
     if (result.status == IBV_WC_SUCCESS && result.byte_len == received_size) {
-        queue_.listener_.on_greeting(load<Greeting>(data_ + sizeof(ibv_grh)));
+        queue_.listener_.on_handshake(load<Handshake>(data_ + sizeof(ibv_grh)));
     }
     await();
 }

@@ -1,9 +1,9 @@
-#include "mca/port/lasting_memory.hpp"
+#include "mca/port/owned_memory.hpp"
 
 #include <map>
 #include <mutex>
 
-namespace farside::btl::lasting_memory {
+namespace farside::btl::owned_memory {
 namespace {
 
 struct Blocks {
@@ -37,4 +37,4 @@ std::weak_ptr<const Block> find(const std::byte* address) {
     return address < block->data() + block->size() ? block : nullptr;
 }
 
-}  // namespace farside::btl::lasting_memory
+}  // namespace farside::btl::owned_memory

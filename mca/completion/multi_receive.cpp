@@ -1,4 +1,4 @@
-#include "mca/completion/inbox.hpp"
+#include "mca/completion/multi_receive.hpp"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@ constexpr std::size_t alignment = 8;
 
 }  // namespace
 
-void Inbox::post(std::span<std::byte> memory, void* context, bool wants_entries) {
+void MultiReceive::post(std::span<std::byte> memory, void* context, bool wants_entries) {
     if (memory.size() < max_message_) {
         fail(Status::bad_argument, "a receive buffer of ", memory.size(),
              " bytes can't hold the longest message, of ", max_message_);
@@ -23,7 +23,7 @@ void Inbox::post(std::span<std::byte> memory, void* context, bool wants_entries)
     }
 }
 
-void Inbox::deliver(std::uint64_t source, std::uint8_t tag, ByteView payload) {
+void MultiReceive::deliver(std::uint64_t source, std::uint8_t tag, ByteView payload) {
     if (buffers_.empty()) {
         early_.push_back({source, tag, Bytes(payload.begin(), payload.end())});
     } else {
@@ -31,7 +31,7 @@ void Inbox::deliver(std::uint64_t source, std::uint8_t tag, ByteView payload) {
     }
 }
 
-void Inbox::place(std::uint64_t source, std::uint8_t tag, ByteView payload) {
+void MultiReceive::place(std::uint64_t source, std::uint8_t tag, ByteView payload) {
     Buffer& buffer = buffers_.front();
     const std::span<std::byte> room = buffer.memory.subspan(buffer.used);
     Entry entry{.event = Event::receive,

@@ -1,4 +1,4 @@
-#include "btl_verbs/receive_queue.hpp"
+#include "btl_verbs/queue/receive_queue.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -12,7 +12,7 @@ constexpr std::size_t max_control_frames = 2 * std::tuple_size_v<Credits> + 1;
 
 std::size_t buffers_per_peer(const Device& device, std::size_t size_class) noexcept {
     const Credits& window = device.settings().window;
-    if (device.address().frugal != 0 && size_class + 1 == size_classes)
+    if (device.address().one_queue_pair != 0 && size_class + 1 == size_classes)
         return std::accumulate(window.begin(), window.begin() + size_classes, max_control_frames);
     return window[size_class] + (size_class == small_class ? max_control_frames : 0);
 }

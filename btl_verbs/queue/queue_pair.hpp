@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "btl_verbs/completion_queue.hpp"
 #include "btl_verbs/device.hpp"
-#include "btl_verbs/fragments.hpp"
+#include "btl_verbs/queue/completion_queue.hpp"
+#include "btl_verbs/queue/fragments.hpp"
 
 namespace farside::btl::verbs {
 
@@ -28,7 +28,7 @@ protected:
 /// with no signalled one after them, a one-byte read follows. So a burst costs about one completion
 /// per round trip, and that same read proves that earlier writes are in the peer's memory, which
 /// their own completions would not.
-class SendQueue {
+class QueuePair {
 public:
     struct Shape {
         std::uint32_t depth;  ///< a power of two
@@ -36,15 +36,15 @@ public:
         ibv_srq* receives;
     };
 
-    /// `mailbox` holds this end's Mailbox.
-    SendQueue(const Device& device, ibv_pd& domain, CompletionQueue& completions,
-              const Shape& shape, const SharedBlock& mailbox, SendListener& listener);
+    /// `flags` holds this end's RingFlags.
+    QueuePair(const Device& device, ibv_pd& domain, CompletionQueue& completions,
+              const Shape& shape, const ExposedBlock& flags, SendListener& listener);
 
     [[nodiscard]] std::uint32_t number() const noexcept { return pair_->qp_num; }
 
     /// Ties the pair to the peer's at `index`. Nothing may be posted until the peer has done so
     /// too.
-    void connect(const Device& device, const Greeting& peer, std::size_t index,
+    void connect(const Device& device, const Handshake& peer, std::size_t index,
                  std::uint32_t first_packet);
     /// Makes all that is posted end soon.
     void halt() noexcept;
@@ -71,7 +71,7 @@ private:
     struct Slot final : Work {
         void finished(const ibv_wc& result) noexcept override { queue->complete(*this, result); }
 
-        SendQueue* queue = nullptr;
+        QueuePair* queue = nullptr;
         Outgoing* holder = nullptr;
         Purpose purpose = Purpose::control;
         bool signalled = false;

@@ -1,18 +1,18 @@
 #pragma once
 
-#include "btl_verbs/completion_queue.hpp"
 #include "btl_verbs/device.hpp"
-#include "btl_verbs/fragments.hpp"
+#include "btl_verbs/queue/completion_queue.hpp"
+#include "btl_verbs/queue/fragments.hpp"
 
 namespace farside::btl::verbs {
 
-class GreetingListener {
+class HandshakeListener {
 public:
     /// Anyone on the fabric may have sent it.
-    virtual void on_greeting(const Greeting& greeting) noexcept = 0;
+    virtual void on_handshake(const Handshake& handshake) noexcept = 0;
 
 protected:
-    ~GreetingListener() = default;
+    ~HandshakeListener() = default;
 };
 
 /// The unreliable queue pair that carries handshakes. Unlike librdmacm, it needs no IP address on
@@ -23,13 +23,13 @@ public:
     static constexpr std::size_t depth = 16;
 
     DatagramQueue(const Device& device, ibv_pd& domain, PayloadSource& memory,
-                  CompletionQueue& completions, GreetingListener& listener);
+                  CompletionQueue& completions, HandshakeListener& listener);
 
     [[nodiscard]] std::uint32_t number() const noexcept { return pair_->qp_num; }
 
-    /// Like the network, drops the greeting if there is no room for it. Returns an `errno` value.
+    /// Like the network, drops the handshake if there is no room for it. Returns an `errno` value.
     [[nodiscard]] int send(ibv_ah& route, std::uint32_t queue_number,
-                           const Greeting& greeting) noexcept;
+                           const Handshake& handshake) noexcept;
 
 private:
     /// A buffer that either always sends or always receives.
@@ -41,7 +41,7 @@ private:
 
         // These return an `errno` value.
         [[nodiscard]] int send(ibv_ah& route, std::uint32_t queue_number,
-                               const Greeting& greeting) noexcept;
+                               const Handshake& handshake) noexcept;
         int await() noexcept;
 
         void finished(const ibv_wc& result) noexcept override;
@@ -57,7 +57,7 @@ private:
     /// Returns an `errno` value.
     int enable_sending() noexcept;
 
-    GreetingListener& listener_;
+    HandshakeListener& listener_;
     FreeList<Datagram> datagrams_;
     Handle<ibv_qp> pair_;
 };

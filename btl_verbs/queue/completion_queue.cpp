@@ -1,4 +1,4 @@
-#include "btl_verbs/completion_queue.hpp"
+#include "btl_verbs/queue/completion_queue.hpp"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-#include "btl_verbs/send_queue.hpp"
+#include "btl_verbs/queue/queue_pair.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -13,14 +13,14 @@ constexpr std::uint8_t retry_after_80_microseconds = 6;
 
 }  // namespace
 
-SendQueue::SendQueue(const Device& device, ibv_pd& domain, CompletionQueue& completions,
-                     const Shape& shape, const SharedBlock& mailbox, SendListener& listener)
+QueuePair::QueuePair(const Device& device, ibv_pd& domain, CompletionQueue& completions,
+                     const Shape& shape, const ExposedBlock& flags, SendListener& listener)
     : completions_(completions),
       listener_(listener),
       slots_(shape.depth),
       max_inline_(shape.max_inline),
-      confirmation_(IBV_WR_RDMA_READ, mailbox.data + offsetof(Mailbox, discarded), 1,
-                    mailbox.local_key) {
+      confirmation_(IBV_WR_RDMA_READ, flags.data + offsetof(RingFlags, discarded), 1,
+                    flags.local_key) {
     for (Slot& slot : slots_) slot.queue = this;
 
     // No query tells how much an adapter can inline.
@@ -47,9 +47,9 @@ SendQueue::SendQueue(const Device& device, ibv_pd& domain, CompletionQueue& comp
           "initialise a queue pair");
 }
 
-void SendQueue::connect(const Device& device, const Greeting& peer, std::size_t index,
+void QueuePair::connect(const Device& device, const Handshake& peer, std::size_t index,
                         std::uint32_t first_packet) {
-    confirmation_.aim(peer.mailbox, offsetof(Mailbox, no));
+    confirmation_.aim(peer.flags, offsetof(RingFlags, no));
 
     ibv_qp_attr state{};
     state.qp_state = IBV_QPS_RTR;
@@ -77,13 +77,13 @@ void SendQueue::connect(const Device& device, const Greeting& peer, std::size_t 
           "start a queue pair");
 }
 
-void SendQueue::halt() noexcept {
+void QueuePair::halt() noexcept {
     ibv_qp_attr state{};
     state.qp_state = IBV_QPS_ERR;
     ibv_modify_qp(pair_.get(), &state, IBV_QP_STATE);
 }
 
-Posted SendQueue::post_frame(Request& request, Outgoing& holder, Purpose purpose) noexcept {
+Posted QueuePair::post_frame(Request& request, Outgoing& holder, Purpose purpose) noexcept {
     if (request.entry.length > max_inline_) {
         return post_fetch(request, holder, purpose);  // signalled too, to get the buffer back
     }
@@ -91,18 +91,18 @@ Posted SendQueue::post_frame(Request& request, Outgoing& holder, Purpose purpose
     return post(request, flags, nullptr, purpose) ? Posted::done : Posted::failed;
 }
 
-Posted SendQueue::post_write(Request& request, Outgoing* holder, Purpose purpose) noexcept {
+Posted QueuePair::post_write(Request& request, Outgoing* holder, Purpose purpose) noexcept {
     const unsigned flags = request.entry.length <= max_inline_ ? IBV_SEND_INLINE : 0;
     if (!post(request, flags, holder, purpose)) return Posted::failed;
     if (signal_is_due()) confirm();
     return Posted::in_flight;
 }
 
-Posted SendQueue::post_fetch(Request& request, Outgoing& holder, Purpose purpose) noexcept {
+Posted QueuePair::post_fetch(Request& request, Outgoing& holder, Purpose purpose) noexcept {
     return post(request, IBV_SEND_SIGNALED, &holder, purpose) ? Posted::in_flight : Posted::failed;
 }
 
-bool SendQueue::post(Request& request, unsigned flags, Outgoing* holder, Purpose purpose) noexcept {
+bool QueuePair::post(Request& request, unsigned flags, Outgoing* holder, Purpose purpose) noexcept {
     Slot& slot = slot_at(posted_);
     request.work.wr_id = slot.id();
     request.work.send_flags = flags;
@@ -121,11 +121,11 @@ bool SendQueue::post(Request& request, unsigned flags, Outgoing* holder, Purpose
     return true;
 }
 
-void SendQueue::confirm() noexcept {
+void QueuePair::confirm() noexcept {
     post(confirmation_, IBV_SEND_SIGNALED, nullptr, Purpose::control);
 }
 
-void SendQueue::complete(const Slot& last, const ibv_wc& result) noexcept {
+void QueuePair::complete(const Slot& last, const ibv_wc& result) noexcept {
     const bool failed = result.status != IBV_WC_SUCCESS;
     if (failed && retired_ == posted_) return;  // it was stranded
     const Failure failure = failed ? listener_.on_broken(failure_of(result.status)) : Failure{};
@@ -139,12 +139,12 @@ void SendQueue::complete(const Slot& last, const ibv_wc& result) noexcept {
     if (retired_ != posted_ && signals_awaited_ == 0) confirm();
 }
 
-void SendQueue::retire_stranded(const Failure& failure) noexcept {
+void QueuePair::retire_stranded(const Failure& failure) noexcept {
     // Only if the library refused confirm(). Their entries stay borrowed: they may yet be flushed.
     while (signals_awaited_ == 0 && retired_ != posted_) retire_oldest(failure);
 }
 
-void SendQueue::retire_oldest(const Failure& failure) noexcept {
+void QueuePair::retire_oldest(const Failure& failure) noexcept {
     const Slot slot = slot_at(retired_++);
     signals_awaited_ -= slot.signalled ? 1 : 0;
     const Failure outcome =
