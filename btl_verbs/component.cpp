@@ -4,6 +4,7 @@
 #include <span>
 
 #include "btl_verbs/device.hpp"
+#include "btl_verbs/device_filter.hpp"
 #include "btl_verbs/events.hpp"
 #include "btl_verbs/parameters.hpp"
 #include "mca/selection.hpp"
@@ -12,25 +13,24 @@
 namespace farside::btl::verbs {
 namespace {
 
+// As ibv_device_attr::vendor_id has them.
+constexpr std::uint32_t efa_vendor = 0x1D0F;
+constexpr std::uint32_t hfi1_and_qib_vendor = 0x1175;
+
 /// Collects the usable ports, and the reason against each of the others.
 class Search {
 public:
-    explicit Search(const Query& query) : settings_(Settings::read(query.ranks)) {}
+    explicit Search(const Query& query) : settings_(Settings::read(query)) {}
 
     void consider(ibv_device& found) {
         const std::string name = ibv_get_device_name(&found);
         try {
-            if (!wants_any_port_of(name)) fail(Status::unreachable, not_included);
-            if (found.transport_type != IBV_TRANSPORT_IB) {
-                fail(Status::unsupported, "it is neither InfiniBand nor RoCE");
-            }
+            filter_.check(name);
             const std::shared_ptr<ibv_context> adapter = own(ibv_open_device(&found), "open it");
-            watch_events(*adapter);
             ibv_device_attr limits{};
             check(ibv_query_device(adapter.get(), &limits), "query it");
-            if (limits.max_srq == 0 || limits.max_qp_rd_atom == 0) {
-                fail(Status::unsupported, "it lacks shared receive queues or RDMA reads");
-            }
+            check_kind(found, name, limits);
+            watch_events(*adapter);
             for (unsigned port = 1; port <= limits.phys_port_cnt; ++port) {
                 consider_port(adapter, limits, name, static_cast<std::uint8_t>(port));
             }
@@ -41,36 +41,50 @@ public:
 
     std::vector<Ref<btl::Device>> finish() && {
         if (ports_.empty()) fail(Status::unreachable, "no RDMA port can be used.", reasons_);
-        // Beside InfiniBand, an Ethernet port is usually the slower network.
-        std::stable_partition(ports_.begin(), ports_.end(), [](const Ref<Device>& port) {
-            return port->address().fabric == Fabric::infiniband;
-        });
+        // Beside InfiniBand, an Ethernet port is usually for storage or management.
+        const auto merit = [](const Ref<Device>& port) {
+            return std::pair(port->address().fabric == Fabric::infiniband,
+                             port->capabilities.speed);
+        };
+        std::ranges::stable_sort(ports_, std::greater(), merit);
+        unsigned group = 0;
+        for (std::size_t index = 0; index < ports_.size(); ++index) {
+            if (index == 0 || merit(ports_[index]) != merit(ports_[index - 1])) ++group;
+            ports_[index]->group = group;
+        }
         return {ports_.begin(), ports_.end()};
     }
 
 private:
-    static constexpr const char* not_included = "btl_verbs_if_include doesn't name it";
-
-    void consider_port(const std::shared_ptr<ibv_context>& adapter, const ibv_device_attr& limits,
-                       const std::string& adapter_name, std::uint8_t port) {
-        const std::string name = concat(adapter_name, ":", port);
-        try {
-            if (!wants(adapter_name) && !wants(name)) fail(Status::unreachable, not_included);
-            ports_.push_back(make<Device>(adapter, limits, port, settings_));
-        } catch (const Error& error) {
-            pass_over(name, error);
+    void check_kind(const ibv_device& found, const std::string& name,
+                    const ibv_device_attr& limits) const {
+        if (limits.vendor_id == efa_vendor) {
+            fail(Status::unsupported,
+                 "EFA has no reliable connections; the ofi transport drives it");
+        }
+        if (found.transport_type != IBV_TRANSPORT_IB) {
+            fail(Status::unsupported, "it is neither InfiniBand nor RoCE");
+        }
+        if (limits.max_srq == 0 || limits.max_qp_rd_atom == 0) {
+            fail(Status::unsupported, "it lacks shared receive queues or RDMA reads");
+        }
+        const bool in_software = limits.vendor_id == hfi1_and_qib_vendor ||
+                                 name.starts_with("hfi1_") || name.starts_with("qib");
+        if (in_software && !filter_.is_ours()) {
+            fail(Status::unsupported,
+                 "its verbs are the kernel's software, so every post is a system call. Name it in "
+                 "btl_verbs_if_include to use it all the same");
         }
     }
 
-    [[nodiscard]] bool wants(const std::string& name) const {
-        return included_.empty() || std::count(included_.begin(), included_.end(), name) > 0;
-    }
-
-    [[nodiscard]] bool wants_any_port_of(const std::string& adapter) const {
-        return wants(adapter) ||
-               std::any_of(included_.begin(), included_.end(), [&](const std::string& name) {
-                   return name.starts_with(adapter + ":");
-               });
+    void consider_port(const std::shared_ptr<ibv_context>& adapter, const ibv_device_attr& limits,
+                       const std::string& adapter_name, std::uint8_t port) {
+        try {
+            filter_.check(adapter_name, port);
+            ports_.push_back(make<Device>(adapter, limits, port, settings_));
+        } catch (const Error& error) {
+            pass_over(concat(adapter_name, ":", port), error);
+        }
     }
 
     void pass_over(const std::string& name, const Error& error) {
@@ -79,7 +93,7 @@ private:
     }
 
     Settings settings_;
-    std::vector<std::string> included_ = parameters::if_include.get();
+    DeviceFilter filter_;
     std::vector<Ref<Device>> ports_;
     std::string reasons_;
 };

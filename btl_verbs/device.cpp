@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <fstream>
 #include <thread>
 
 #include "btl_verbs/context.hpp"
@@ -17,28 +18,6 @@ namespace {
 constexpr int max_reads_in_flight = 16;
 constexpr int addressable_gids = 256;
 constexpr std::size_t subnet_prefix_size = 8;
-
-std::optional<std::uint8_t> read_gid_index() {
-    const std::string text = parameters::gid_index.get();
-    if (text == "auto") return std::nullopt;
-    const auto index = mca::parse_number(text);
-    if (index && *index < addressable_gids) return static_cast<std::uint8_t>(*index);
-    warn(concat(parameters::gid_index.name, " is \"", text,
-                "\", but must be auto or from 0 to 255; using auto."));
-    return std::nullopt;
-}
-
-std::optional<std::uint16_t> read_partition() {
-    const std::string text = lower_case(parameters::partition.get());
-    if (text == "auto") return std::nullopt;
-    char* end = nullptr;
-    const unsigned long key = std::strtoul(text.c_str(), &end, 0);
-    if (*end != '\0' || key == 0 || key > UINT16_MAX) {
-        fail(Status::bad_argument, parameters::partition.name, " is \"", text,
-             "\", but must be auto or from 0x0001 to 0xffff");
-    }
-    return static_cast<std::uint16_t>(key);
-}
 
 /// Limited members of a partition can't talk to each other, and the first key may be such a one.
 std::uint16_t choose_partition(ibv_context& adapter, std::uint8_t number, const ibv_port_attr& port,
@@ -68,10 +47,30 @@ std::uint32_t speed_of(const ibv_port_attr& port) {
            per_lane[std::countr_zero(port.active_speed)];
 }
 
-/// Whether a node full of ranks that each reach every other would take over half of the adapter.
-bool would_exhaust(const ibv_device_attr& limits, std::size_t ranks) {
-    const std::size_t here = std::min<std::size_t>(ranks, std::thread::hardware_concurrency());
-    return std::cmp_greater(here * ranks * queue_pairs, limits.max_qp / 2);
+/// Half of the adapter is left to the MPI's own stack and to the kernel.
+std::size_t share_of_queue_pairs(const ibv_device_attr& limits, const Query& query) {
+    constexpr std::size_t most = 4096;  // each pins its send queue
+    std::size_t ranks = query.ranks_on_node;
+    if (ranks == 0) {
+        ranks = std::max(std::thread::hardware_concurrency(), 1U);
+        if (query.ranks != 0) ranks = std::min(ranks, query.ranks);
+    }
+    const std::size_t contexts =
+        ranks * limits.phys_port_cnt * (query.another_port_follows ? 2 : 1);
+    return std::clamp<std::size_t>(limits.max_qp / 2 / contexts, 1, most);
+}
+
+/// What UCX would use, since sites make that class the lossless one.
+std::uint8_t usual_traffic_class(const std::string& adapter, std::uint8_t port, Fabric fabric) {
+    if (fabric != Fabric::roce_v2_ipv4 && fabric != Fabric::roce_v2_ipv6) return 0;
+    constexpr std::string_view label = "Global tclass=";
+    std::string line;
+    std::getline(
+        std::ifstream(concat("/sys/class/infiniband/", adapter, "/tc/", port, "/traffic_class")),
+        line);
+    const auto own =
+        line.starts_with(label) ? mca::parse_number(line.substr(label.size())) : std::nullopt;
+    return own && *own <= UINT8_MAX ? static_cast<std::uint8_t>(*own) : 106;
 }
 
 Fabric fabric_of(const ibv_gid_entry& entry, const ibv_port_attr& port) {
@@ -104,35 +103,10 @@ ibv_gid_entry choose_gid(ibv_context& adapter, std::uint8_t number, const ibv_po
     if (best) return *best;
     if (!wanted) fail(Status::unreachable, "the port has no GID; give its interface an address");
     fail(Status::bad_argument, "the port has no GID ", *wanted, "; set ",
-         parameters::gid_index.name, " to one that \"ibv_devinfo -v\" lists");
+         parameters::gid_index.name, " (or UCX_IB_GID_INDEX) to one that \"ibv_devinfo -v\" lists");
 }
 
 }  // namespace
-
-Settings Settings::read(std::size_t ranks) {
-    Settings settings;
-    settings.ranks = ranks;
-    settings.partition = read_partition();
-    if (const std::uint64_t pairs = parameters::queue_pairs.get())
-        settings.one_queue_pair = pairs == 1;
-    settings.gid_index = read_gid_index();
-    settings.service_level = static_cast<std::uint8_t>(parameters::service_level.get());
-    settings.traffic_class = static_cast<std::uint8_t>(parameters::traffic_class.get());
-    settings.ack_timeout = static_cast<std::uint8_t>(parameters::ack_timeout.get());
-    const std::uint64_t credits = parameters::credits.get();
-    for (std::size_t size_class = 0; size_class < size_classes; ++size_class) {
-        settings.window[size_class] = std::max<std::uint8_t>(credits >> size_class, 1);
-    }
-    settings.window[ring_credit] = static_cast<std::uint8_t>(parameters::eager_slots.get());
-    settings.max_message = static_cast<std::uint32_t>(parameters::max_message.get());
-    settings.max_inline = static_cast<std::uint32_t>(parameters::max_inline.get());
-    settings.buffered_peers = parameters::buffered_peers.get();
-    settings.send_buffers = parameters::send_buffers.get();
-    settings.eager_peers = parameters::eager_peers.get();
-    settings.eager_threshold = parameters::eager_threshold.get();
-    settings.connect_timeout = parameters::connect_timeout.get();
-    return settings;
-}
 
 Device::Device(std::shared_ptr<ibv_context> adapter, const ibv_device_attr& limits,
                std::uint8_t port, const Settings& settings)
@@ -151,14 +125,19 @@ Device::Device(std::shared_ptr<ibv_context> adapter, const ibv_device_attr& limi
     address_.fabric = fabric_of(gid, state);
     address_.mtu = static_cast<std::uint8_t>(state.active_mtu);
     address_.reads_served = std::min(limits.max_qp_rd_atom, max_reads_in_flight);
-    address_.one_queue_pair =
-        settings.one_queue_pair.value_or(would_exhaust(limits, settings.ranks)) ? 1 : 0;
+    max_queue_pairs_ =
+        settings.max_queue_pairs.value_or(share_of_queue_pairs(limits, settings.query));
+    const bool four_fit =
+        std::max<std::size_t>(settings.query.ranks, 1) * queue_pairs <= max_queue_pairs_;
+    address_.one_queue_pair = settings.one_queue_pair.value_or(!four_fit) ? 1 : 0;
     partition_index_ = choose_partition(*adapter_, port, state, settings.partition);
     routes_by_gid_ =
         address_.fabric != Fabric::infiniband || (state.flags & IBV_QPF_GRH_REQUIRED) != 0;
 
     hardware = ibv_get_device_name(adapter_->device);
     name = concat(hardware, ":", port);
+    traffic_class_ =
+        settings.traffic_class.value_or(usual_traffic_class(hardware, port, address_.fabric));
     capabilities = {.max_message = settings.max_message,
                     .put = Rdma::hardware,
                     .get = Rdma::hardware,
@@ -167,14 +146,21 @@ Device::Device(std::shared_ptr<ibv_context> adapter, const ibv_device_attr& limi
                     .rdma_threshold = parameters::rdma_threshold.get(),
                     .registers_memory = true,
                     .needs_local_region = true,
-                    .speed = speed_of(state)};
+                    .speed = speed_of(state),
+                    .gets_follow_atomics = true,
+                    .max_inline = settings.max_inline};
     explain(Topic::btl, "verbs: ", name, " uses GID ", gid_index_, ", P_Key index ",
-            partition_index_,
-            address_.one_queue_pair != 0 ? " and one queue pair" : " and four queue pairs",
-            " for each peer");
+            partition_index_, ", service level ", settings.service_level, ", traffic class ",
+            traffic_class_, " and at most ", max_queue_pairs_, " queue pairs, ",
+            address_.one_queue_pair != 0 ? "one" : "four", " for each peer");
 }
 
-Ref<btl::Context> Device::open(const ContextConfig& config) { return make<Context>(*this, config); }
+Ref<btl::Context> Device::open(const ContextConfig& config) { return Context::open(*this, config); }
+
+bool Device::is_active() const noexcept {
+    ibv_port_attr state{};
+    return ibv_query_port(adapter_.get(), port_, &state) == 0 && state.state == IBV_PORT_ACTIVE;
+}
 
 bool Device::reaches(const Address& peer) const noexcept {
     if (peer.version != address_.version || peer.fabric != address_.fabric ||
@@ -196,7 +182,7 @@ ibv_ah_attr Device::route_to(const Address& peer) const noexcept {
         std::memcpy(route.grh.dgid.raw, peer.gid.data(), peer.gid.size());
         route.grh.sgid_index = gid_index_;
         route.grh.hop_limit = 64;
-        route.grh.traffic_class = settings_.traffic_class;
+        route.grh.traffic_class = traffic_class_;
     }
     return route;
 }

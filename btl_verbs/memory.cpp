@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <cerrno>
+#include <cstring>
 
 namespace farside::btl::verbs {
 namespace {
@@ -56,6 +57,13 @@ PayloadSource::Chunk PinnedSource::acquire(std::size_t size) {
 void PinnedSource::release(const Chunk& chunk) noexcept {
     ibv_dereg_mr(static_cast<ibv_mr*>(chunk.registration));
     munmap(chunk.data, chunk.size);
+}
+
+BlockLease take_block(FreeList<PinnedBlock>& pool) {
+    BlockLease block(pool.get(), {&pool});
+    if (!block) fail_to("register memory for a connection", ENOMEM);
+    std::memset(block->data, 0, block->span.size);
+    return block;
 }
 
 }  // namespace farside::btl::verbs

@@ -2,6 +2,8 @@
 
 // Registered memory: the caller's, and our own.
 
+#include <memory>
+
 #include "btl_verbs/library.hpp"
 #include "btl_verbs/wire.hpp"
 
@@ -47,12 +49,12 @@ inline const ibv_mr& registration_of(const Payload& payload) noexcept {
     return *static_cast<const ibv_mr*>(payload.registration);
 }
 
-/// A pooled piece of memory that peers may read and write.
-class ExposedBlock final : public FreeListItem {
-    OBJ_CLASS(ExposedBlock, FreeListItem);
+/// A pooled piece of registered memory. Its source decides whether peers may reach it.
+class PinnedBlock final : public FreeListItem {
+    OBJ_CLASS(PinnedBlock, FreeListItem);
 
 public:
-    explicit ExposedBlock(const Payload& payload) noexcept
+    explicit PinnedBlock(const Payload& payload) noexcept
         : data(payload.data),
           local_key(registration_of(payload).lkey),
           span{address_of(payload.data), payload.size, registration_of(payload).rkey} {}
@@ -61,5 +63,14 @@ public:
     std::uint32_t local_key;
     RemoteSpan span;
 };
+
+struct ReturnBlock {
+    FreeList<PinnedBlock>* pool = nullptr;
+    void operator()(PinnedBlock* block) const noexcept { pool->put(*block); }
+};
+using BlockLease = std::unique_ptr<PinnedBlock, ReturnBlock>;
+
+/// A zeroed block. Throws if there is none.
+BlockLease take_block(FreeList<PinnedBlock>& pool);
 
 }  // namespace farside::btl::verbs

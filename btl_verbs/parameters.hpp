@@ -8,22 +8,36 @@ namespace farside::btl::verbs::parameters {
 
 inline constexpr mca::List if_include{
     {"btl_verbs_if_include", "",
-     "Adapters (mlx5_0) or ports (mlx5_0:1) to use; if empty, every active port"}};
+     "Adapters (mlx5_0) or ports (mlx5_0:1) to use; if empty, those that UCX_NET_DEVICES allows"}};
 inline constexpr mca::Text gid_index{
     {"btl_verbs_gid_index", "auto",
-     "Entry of the port's GID table to use; auto prefers RoCE v2, and there an IPv4 address"}};
+     "Entry of the port's GID table to use; auto follows UCX_IB_GID_INDEX, or prefers RoCE v2 and "
+     "there an IPv4 address"}};
 inline constexpr mca::Text partition{{"btl_verbs_pkey", "auto",
                                       "InfiniBand partition key, as in 0x8001; auto takes the "
                                       "first of which the port is a full member"}};
-inline constexpr mca::Number queue_pairs{{"btl_verbs_queue_pairs", "0",
-                                          "Queue pairs for each peer: 1, or more for the usual "
-                                          "four. 0 takes one where four could exhaust the adapter"},
-                                         0,
-                                         4};
-inline constexpr mca::Number service_level{
-    {"btl_verbs_service_level", "0", "InfiniBand service level, or Ethernet priority"}, 0, 15};
-inline constexpr mca::Number traffic_class{
-    {"btl_verbs_traffic_class", "0", "Traffic class of RoCE packets: four times the DSCP"}, 0, 255};
+inline constexpr mca::Number queue_pairs{
+    {"btl_verbs_queue_pairs", "0",
+     "Queue pairs for each peer: 1, or more for the usual "
+     "four. 0 takes four if all ranks then fit within btl_verbs_max_queue_pairs"},
+    0,
+    4};
+inline constexpr mca::Number max_queue_pairs{
+    {"btl_verbs_max_queue_pairs", "0",
+     "Most reliable queue pairs of one context, beyond which idle connections are closed. 0 takes "
+     "the rank's share of half the adapter, up to 4096"},
+    0,
+    1U << 20U};
+inline constexpr mca::Text service_level{
+    {"btl_verbs_service_level", "auto",
+     "InfiniBand service level, or Ethernet priority; auto follows UCX_IB_SL, or is 0"}};
+inline constexpr mca::Text traffic_class{
+    {"btl_verbs_traffic_class", "auto",
+     "Traffic class: four times the DSCP. auto follows UCX_IB_TRAFFIC_CLASS, or on RoCE v2 is the "
+     "port's own or 106"}};
+inline constexpr mca::Flag relaxed_ordering{
+    {"btl_verbs_relaxed_ordering", "true",
+     "Let the adapter reorder its stores to windows and to the buffers of gets"}};
 inline constexpr mca::Number max_message{
     {"btl_verbs_max_message", "32k", "Bytes in the longest message; the same on all ranks"},
     8192,
@@ -67,9 +81,10 @@ inline constexpr mca::Duration connect_timeout{
     {"btl_verbs_connect_timeout", "0",
      "Seconds to wait for a new peer, which answers only when it makes progress; 0 for ever"}};
 
-inline constexpr std::array<const mca::Parameter*, 17> all{
-    &if_include,  &gid_index,       &partition,      &queue_pairs, &service_level,  &traffic_class,
-    &max_message, &max_inline,      &rdma_threshold, &credits,     &buffered_peers, &send_buffers,
-    &eager_peers, &eager_threshold, &eager_slots,    &ack_timeout, &connect_timeout};
+inline constexpr std::array<const mca::Parameter*, 19> all{
+    &if_include,      &gid_index,     &partition,        &queue_pairs,    &max_queue_pairs,
+    &service_level,   &traffic_class, &relaxed_ordering, &max_message,    &max_inline,
+    &rdma_threshold,  &credits,       &buffered_peers,   &send_buffers,   &eager_peers,
+    &eager_threshold, &eager_slots,   &ack_timeout,      &connect_timeout};
 
 }  // namespace farside::btl::verbs::parameters

@@ -11,8 +11,8 @@
 namespace farside::btl::verbs {
 
 // A connection has a queue pair for each size class of message, and one for put, get and atomics,
-// which therefore never wait behind a message that waits for a buffer. A one_queue_pair one sends
-// everything through the last of these, and receives it into the largest buffers.
+// which therefore never wait behind a message that waits for a buffer. Where either end can't
+// afford four, everything goes through the last, which receives into the largest buffers.
 inline constexpr std::size_t small_class = 0;
 inline constexpr std::size_t size_classes = 3;
 inline constexpr std::size_t rdma_queue = size_classes;
@@ -25,18 +25,20 @@ inline constexpr std::size_t ring_credit = size_classes;
 enum class Fabric : std::uint8_t { infiniband, roce_v1, roce_v2_ipv4, roce_v2_ipv6 };
 
 struct Address {
-    static constexpr std::uint16_t this_version = 0x7602;
+    static constexpr std::uint16_t this_version = 0x7603;
 
     std::uint64_t secret = 0;
     std::array<std::uint8_t, 16> gid{};
     std::uint32_t datagram_queue = 0;
+    std::uint32_t bell_queue = 0;  ///< 0 if there is no bell
     std::uint32_t max_message = 0;
     std::uint16_t version = this_version;
     std::uint16_t lid = 0;
     Fabric fabric = Fabric::infiniband;
     std::uint8_t mtu = 0;             ///< an ibv_mtu
     std::uint8_t reads_served = 0;    ///< at once, per queue pair
-    std::uint8_t one_queue_pair = 0;  ///< if either end is, the connection is
+    std::uint8_t one_queue_pair = 0;  ///< it never takes four for a connection
+    std::uint32_t unused = 0;
 };
 
 /// Registered memory, as a peer names it.
@@ -51,20 +53,26 @@ struct RemoteSpan {
 /// or cross one from the other side.
 struct Handshake {
     enum class Stage : std::uint8_t {
-        calling,    ///< the sender has queue pairs, and doesn't know the receiver's
+        idle,       ///< the sender has no queue pairs for the receiver; it needs no answer
+        calling,    ///< it has queue pairs, and doesn't know the receiver's
         listening,  ///< its queue pairs receive, and it doesn't know whether the receiver's do
         connected,  ///< it needs no answer
-        closed,
+        gone,       ///< it has failed or left, for good
     };
 
     std::uint64_t secret = 0;  ///< the receiver's
     Address sender;
     RemoteSpan flags;
+    /// Rises whenever the sender takes queue pairs for this receiver or gives them up.
+    std::uint64_t generation = 0;
+    std::uint64_t receivers_generation = 0;  ///< which it is listening or connected to
+    // Over all of the two ends' connections.
+    std::uint64_t messages_sent = 0;
     std::uint64_t messages_received = 0;
-    std::array<std::uint32_t, queue_pairs> queue_numbers{};
+    std::array<std::uint32_t, queue_pairs> queue_numbers{};  ///< 0 for those that it lacks
     std::uint32_t first_packet = 0;
     Credits credits{};
-    Stage stage = Stage::calling;
+    Stage stage = Stage::idle;
     std::array<std::uint8_t, 7> unused{};
 };
 
@@ -74,6 +82,7 @@ struct Header {
         message,     ///< an Envelope and its payload follow
         credits,     ///< nothing follows
         ring_offer,  ///< the RemoteSpan of an eager ring follows
+        fin,         ///< the sender's last; its Handshake::messages_sent follows
     };
 
     Credits returned{};

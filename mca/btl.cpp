@@ -35,6 +35,10 @@ Ref<Region> Context::register_memory(std::byte* /*start*/, std::size_t /*size*/,
     fail(Status::unsupported, "this transport cannot register memory");
 }
 
+Ref<Region> Context::register_relaxed(std::byte* start, std::size_t size) {
+    return register_memory(start, size, Access::remote);
+}
+
 Ref<Region> Context::allocate_region(std::size_t size) {
     Pages pages = allocate_pages(size);
     Ref<Region> region = register_memory(pages.get(), size, Access::remote);

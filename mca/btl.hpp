@@ -50,6 +50,8 @@ struct Capabilities {
     std::uint32_t speed = 0;
     /// A get that is posted after an atomic, to the same endpoint, is carried out after it.
     bool gets_follow_atomics = false;
+    /// A put of up to this many bytes needs no region, and its source is free when put() returns.
+    std::size_t max_inline = 0;
 };
 
 struct Failure {
@@ -129,6 +131,7 @@ struct LocalSpan {
     std::byte* start;
     std::size_t size;
     const Region* region = nullptr;  ///< one that holds the span
+    bool awaited = false;            ///< of a put's source: complete_locally() is worth some cost
 };
 
 struct RemoteAddress {
@@ -190,6 +193,9 @@ public:
 
     /// Registers the pages that are at these addresses now; nothing is cached.
     virtual Ref<Region> register_memory(std::byte* start, std::size_t size, Access access);
+    /// For remote access, letting the adapter store separate puts in any order if that is faster.
+    /// Completion means what it always does. By default, register_memory().
+    virtual Ref<Region> register_relaxed(std::byte* start, std::size_t size);
     /// Memory of the transport's choosing, for remote access, freed with the region.
     /// By default, heap memory given to register_memory().
     virtual Ref<Region> allocate_region(std::size_t size);
@@ -266,6 +272,9 @@ public:
     std::string name;      ///< for people: "tcp/eth0"
     std::string hardware;  ///< as the system names it ("eth0", "mlx5_0"); empty if there is none
     Capabilities capabilities;
+    /// Devices with one number are equally good but for their distance, and the component's order
+    /// holds between numbers. Unless it is 0, a node's ranks spread over the equally near ones.
+    unsigned group = 0;
 };
 
 struct Query {
@@ -276,6 +285,8 @@ struct Query {
     std::size_t ranks = 0;          ///< in the job, or 0 if unknown
     std::size_t ranks_on_node = 0;  ///< of the job, this one included, or 0 if unknown
     std::size_t local_rank = 0;     ///< this rank's index among those, or 0 if unknown
+    /// This process may open the same devices once more, so leave some of what can run out.
+    bool another_port_follows = false;
 };
 
 class FARSIDE_API Component : public mca::Component {

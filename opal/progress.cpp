@@ -25,8 +25,8 @@ constexpr microseconds longest_aside{4000};
 constexpr std::uint32_t polls_of_a_waiter = 8;
 constexpr microseconds longest_gap_of_a_waiter{20};
 
-/// The thread shares its rank's core. Since Linux 6.12 a short time slice lets it preempt the
-/// application as soon as it wakes; older kernels do that anyway, and ignore the request.
+}  // namespace
+
 void ask_for_short_slices() noexcept {
     struct {
         std::uint32_t size, policy;
@@ -40,8 +40,6 @@ void ask_for_short_slices() noexcept {
     attributes.runtime = 100'000;
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
-
-}  // namespace
 
 void Progress::start_thread() {
     if (thread_.joinable()) return;

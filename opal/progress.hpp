@@ -14,6 +14,10 @@
 
 namespace farside {
 
+/// For a thread that shares its rank's core. Since Linux 6.12 a short time slice lets it preempt
+/// the application as soon as it wakes; older kernels do that anyway, and ignore the request.
+FARSIDE_API void ask_for_short_slices() noexcept;
+
 /// Guards some work that needs polling, and has a thread do it whenever the application doesn't.
 /// The thread sleeps on the work's descriptors; while the application polls, it stands aside and
 /// only looks in every few milliseconds.

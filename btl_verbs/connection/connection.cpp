@@ -2,15 +2,74 @@
 
 #include "btl_verbs/connection/connection.hpp"
 
-#include <type_traits>
+#include <algorithm>
 
 #include "opal/log.hpp"
+#include "opal/system.hpp"
 
 namespace farside::btl::verbs {
 
+Connection::Connection(SharedState& shared, ConnectionListener& listener, const Address& peer,
+                       MessageCounts& counts)
+    : shared_(shared),
+      listener_(listener),
+      counts_(counts),
+      peers_secret_(peer.secret),
+      last_use_(++shared.uses),
+      first_packet_(random_word() & 0xFFFFFFU),
+      flags_(take_block(shared.ring_flags)) {
+    new (flags_->data) RingFlags;
+    shared.controls.prime();
+    shared.puts.prime();
+    shared.gets.prime();
+    shared.atomics.prime();
+
+    bool takes_all = (shared.address.one_queue_pair | peer.one_queue_pair) == 0;
+    for (std::size_t index = 0; index < size_classes; ++index)
+        takes_all = takes_all && shared.pairs.can_take(index);
+    for (std::size_t index = takes_all ? 0 : rdma_queue; index < queue_pairs; ++index) {
+        queues_[index] = shared.pairs.take(index);
+        queues_[index]->assign(*this, *flags_);
+    }
+}
+
+Connection::~Connection() {
+    for (const auto& queue : queues_) {
+        if (queue) shared_.by_queue_number.erase(queue->number());
+    }
+    for (std::size_t size_class = 0; size_class < size_classes; ++size_class) {
+        shared_.receives[size_class].unreserve(reserved_buffers_[size_class]);
+    }
+    std::erase(shared_.with_ring, this);
+}
+
+void Connection::describe(Handshake& handshake) const noexcept {
+    handshake.flags = flags_->span;
+    handshake.first_packet = first_packet_;
+    handshake.credits = shared_.settings.window;
+    handshake.credits[ring_credit] = 0;  // they come with the ring
+    std::ranges::transform(queues_, handshake.queue_numbers.begin(),
+                           [](const auto& queue) { return queue ? queue->number() : 0; });
+}
+
+void Connection::connect(const Handshake& peer) {
+    for (std::size_t size_class = 0; size_class < size_classes; ++size_class) {
+        if (peer.queue_numbers[small_class] == 0) queues_[size_class].reset();
+        const std::size_t buffers = ReceiveQueue::buffers_per_connection(
+            shared_.settings, size_class, has_one_queue_pair());
+        shared_.receives[size_class].reserve(buffers);
+        reserved_buffers_[size_class] = buffers;
+    }
+    for (std::size_t index = 0; index < queue_pairs; ++index) {
+        if (!queues_[index]) continue;
+        shared_.by_queue_number[queues_[index]->number()] = this;
+        queues_[index]->connect(peer, index, first_packet_);
+    }
+    peers_flags_ = peer.flags;
+    credits_ = peer.credits;
+}
+
 Posted Connection::send(SendFragment& fragment) noexcept {
-    if (!is_usable()) [[unlikely]]
-        return refusal();
     const std::size_t size_class = shared_.settings.class_of(fragment.length);
     QueuePair& queue = queue_for(size_class);
     if (!queue.has_room()) return Posted::try_again;
@@ -22,56 +81,77 @@ Posted Connection::send(SendFragment& fragment) noexcept {
 
     store(fragment.frame(), Header{.returned = std::exchange(owed_, {})});
     store(fragment.frame() + sizeof(Header),
-          Envelope{peer_.secret, shared_.config.name, static_cast<std::uint32_t>(fragment.length),
+          Envelope{peers_secret_, shared_.config.name, static_cast<std::uint32_t>(fragment.length),
                    fragment.tag});
     const std::size_t frame_size = frame_overhead + fragment.length;
     fragment.as_send.entry.length = static_cast<std::uint32_t>(frame_size);
     Request& request = by_ring ? ring_writer_->prepare(fragment, frame_size) : fragment.as_send;
 
-    const Posted posted = queue.post_frame(request, fragment, Purpose::message);
+    ++counts_.sent;
+    count_post();
+    const Posted posted = queue.post_frame(request, fragment, Purpose::message, false);
     if (posted == Posted::done) fragment.recycle();
-    if (posted != Posted::failed) ++messages_sent_;
-    return account_for(posted);
+    return posted;
 }
 
-template <class Item, class... Arguments>
-Posted Connection::transfer(Pool<Item>& pool, Arguments&&... arguments) noexcept {
-    if (!is_usable()) [[unlikely]]
-        return refusal();
-    QueuePair& queue = *queues_[rdma_queue];
-    Item* fragment = queue.has_room() ? pool.get() : nullptr;
-    if (!fragment) return Posted::try_again;
-    fragment->prepare(std::forward<Arguments>(arguments)...);
-    const Posted posted = std::is_same_v<Item, UserSendFragment>
-                              ? queue.post_write(fragment->request, fragment, Purpose::transfer)
-                              : queue.post_fetch(fragment->request, *fragment, Purpose::transfer);
-    if (posted == Posted::failed) fragment->recycle();
-    return account_for(posted);
+template <class Item>
+Item* Connection::take_for_transfer(Pool<Item>& pool) noexcept {
+    Item* fragment = queues_[rdma_queue]->has_room() ? pool.get() : nullptr;
+    if (fragment) count_post();
+    return fragment;
+}
+
+void Connection::count_post() noexcept {
+    ++shared_.unfinished;
+    last_use_ = ++shared_.uses;
+    has_posted_ = true;
 }
 
 Posted Connection::put(LocalSpan from, RemoteAddress to, Completion& done) noexcept {
-    return transfer(shared_.user_sends, from, to, done);
+    PutFragment* fragment = take_for_transfer(shared_.puts);
+    if (!fragment) return Posted::try_again;
+    QueuePair& queue = *queues_[rdma_queue];
+    fragment->prepare(from, to, done);
+    if (from.size <= shared_.settings.max_inline &&
+        (shared_.batch.is_open() || from.size > queue.max_inline())) {
+        fragment->copy(from);
+    }
+    queue.post_write(fragment->request, fragment, Purpose::transfer, from.awaited);
+    return Posted::in_flight;
 }
 
 Posted Connection::get(LocalSpan to, RemoteAddress from, Completion& done) noexcept {
-    return transfer(shared_.user_receives, to, from, done);
+    GetFragment* fragment = take_for_transfer(shared_.gets);
+    if (!fragment) return Posted::try_again;
+    fragment->prepare(to, from, done);
+    queues_[rdma_queue]->post_fetch(fragment->request, *fragment, Purpose::transfer);
+    return Posted::in_flight;
 }
 
 Posted Connection::atomic(const Atomic& operation, RemoteAddress word, std::uint64_t& result,
                           Completion& done) noexcept {
-    return transfer(shared_.atomics, operation, word, result, done);
+    AtomicFragment* fragment = take_for_transfer(shared_.atomics);
+    if (!fragment) return Posted::try_again;
+    fragment->prepare(operation, word, result, done);
+    queues_[rdma_queue]->post_fetch(fragment->request, *fragment, Purpose::transfer);
+    return Posted::in_flight;
 }
 
-Posted Connection::account_for(Posted posted) noexcept {
-    if (posted == Posted::failed) [[unlikely]]
-        return refusal();
-    ++shared_.unfinished;
-    return posted;
+void Connection::keep_alive() noexcept {
+    QueuePair& queue = *queues_[rdma_queue];
+    if (queue.is_drained() && queue.has_room()) queue.confirm();
+}
+
+Failure Connection::on_retired(Purpose purpose, const Failure& failure) noexcept {
+    --shared_.unfinished;
+    return failure ? listener_.on_lost(purpose, failure) : failure;
 }
 
 void Connection::on_frame(std::size_t size_class, ByteView frame) noexcept {
-    // The peer sends only once it is connected; its handshake to that effect may have been lost.
-    if (stage_ == Stage::listening) stage_ = Stage::connected;
+    if (!has_received_) [[unlikely]] {
+        has_received_ = true;
+        listener_.on_first_frame();
+    }
     if (has_one_queue_pair()) {
         const std::size_t payload = std::max(frame.size(), frame_overhead) - frame_overhead;
         size_class =
@@ -92,16 +172,20 @@ void Connection::accept(std::size_t credit, ByteView frame) noexcept {
         credits_[index] += header.returned[index];
     }
     if (header.kind == Header::Kind::message) [[likely]] {
-        ++messages_received_;
+        ++counts_.received;
+        last_use_ = ++shared_.uses;
         deliver(body, shared_.address.secret, *shared_.config.receiver);
         // Only now, or a reply from the receiver would return a buffer that is still in use.
         ++owed_[credit];
-        if (owes_control_frame()) defer_work();
+        if (owes_control_frame()) listener_.defer_work();
     } else if (header.kind == Header::Kind::ring_offer && body.size() == sizeof(RemoteSpan) &&
                !ring_writer_) {
         auto& flags = *std::launder(reinterpret_cast<RingFlags*>(flags_->data));
-        ring_writer_.emplace(load<RemoteSpan>(body.data()), flags, peer_.secret);
+        ring_writer_.emplace(load<RemoteSpan>(body.data()), flags, peers_secret_);
         credits_[ring_credit] = static_cast<std::uint8_t>(ring_writer_->slots());
+    } else if (header.kind == Header::Kind::fin && body.size() >= sizeof(std::uint64_t)) {
+        peers_last_count_ = load<std::uint64_t>(body.data());
+        listener_.defer_work();
     }
 }
 
@@ -112,11 +196,12 @@ bool Connection::owes_control_frame() const noexcept {
     return owes_ring_offer_;
 }
 
-void Connection::send_control_frame() noexcept {
+void Connection::send_due_control_frame() noexcept {
+    if (!owes_control_frame()) return;
     QueuePair& queue = queue_for(small_class);
     ControlFragment* fragment = queue.has_room() ? shared_.controls.get() : nullptr;
     if (!fragment) {
-        defer_work();
+        listener_.defer_work();
         return;
     }
     Header header{.returned = std::exchange(owed_, {}), .kind = Header::Kind::credits};
@@ -125,7 +210,8 @@ void Connection::send_control_frame() noexcept {
         store(fragment->frame + sizeof header, ring_reader_->span());
     }
     store(fragment->frame, header);
-    if (queue.post_frame(fragment->request, *fragment, Purpose::control) != Posted::in_flight) {
+    if (queue.post_frame(fragment->request, *fragment, Purpose::control, false) !=
+        Posted::in_flight) {
         fragment->recycle();
     }
 }
@@ -134,7 +220,7 @@ void Connection::send_control_frame() noexcept {
 // signalled any sleeping thread, which will close the ring before it sleeps again.
 void Connection::notice_small_message() noexcept {
     if (std::exchange(streak_sleep_, shared_.sleeps) != shared_.sleeps) streak_ = 0;
-    if (++streak_ < shared_.settings.eager_threshold || failure_) return;
+    if (++streak_ < shared_.settings.eager_threshold || !is_open()) return;
     streak_ = 0;
     if (ring_reader_) {
         ring_reader_->reopen();
@@ -142,10 +228,9 @@ void Connection::notice_small_message() noexcept {
     }
     if (shared_.with_ring.size() == shared_.settings.eager_peers) return;
     try {
-        const ExposedBlock* ring = shared_.rings.get();
-        if (!ring) return;
-        ring_reader_ = std::make_unique<RingReader>(*ring, *flags_, peers_flags_,
-                                                    *queues_[rdma_queue], shared_.address.secret);
+        ring_reader_ =
+            std::make_unique<RingReader>(take_block(shared_.rings), *flags_, peers_flags_,
+                                         *queues_[rdma_queue], shared_.address.secret);
     } catch (const std::exception& error) {
         explain(Topic::btl, "verbs: a busy peer gets no eager ring: ", error.what());
         return;
@@ -168,8 +253,8 @@ unsigned Connection::poll_ring() noexcept {
 
 Sleep Connection::close_ring() noexcept {
     if (ring_reader_->peek()) return Sleep::not_now;
-    if (!failure_) ring_reader_->close();
-    return failure_ || ring_reader_->is_closed() ? Sleep::until_woken : Sleep::briefly;
+    if (is_open()) ring_reader_->close();
+    return ring_reader_->is_closed() ? Sleep::until_woken : Sleep::briefly;
 }
 
 }  // namespace farside::btl::verbs

@@ -34,18 +34,21 @@ Request& RingWriter::prepare(SendFragment& fragment, std::size_t frame_size) noe
     return request;
 }
 
-RingReader::RingReader(const ExposedBlock& ring, const ExposedBlock& flags,
-                       const RemoteSpan& writers_flags, QueuePair& queue,
-                       std::uint64_t secret) noexcept
-    : ring_(ring), flags_(flags), writers_flags_(writers_flags), queue_(queue), secret_(secret) {}
+RingReader::RingReader(BlockLease ring, const PinnedBlock& flags, const RemoteSpan& writers_flags,
+                       QueuePair& queue, std::uint64_t secret) noexcept
+    : ring_(std::move(ring)),
+      flags_(flags),
+      writers_flags_(writers_flags),
+      queue_(queue),
+      secret_(secret) {}
 
 std::optional<ByteView> RingReader::peek() const noexcept {
-    return arrived_frame(ring_.data + offset_, taken_ + 1, secret_);
+    return arrived_frame(ring_->data + offset_, taken_ + 1, secret_);
 }
 
 void RingReader::advance() noexcept {
     ++taken_;
-    offset_ = slot_after(offset_, ring_.span);
+    offset_ = slot_after(offset_, ring_->span);
 }
 
 void RingReader::close() noexcept {
@@ -53,9 +56,8 @@ void RingReader::close() noexcept {
     Request fetch(IBV_WR_RDMA_READ, flags_.data + offsetof(RingFlags, peers_claims), 1,
                   flags_.local_key);
     fetch.aim(writers_flags_, offsetof(RingFlags, ring_claims));
-    if (queue_.post_fetch(fetch, *this, Purpose::control) != Posted::failed) {
-        state_ = State::shutting;
-    }
+    queue_.post_fetch(fetch, *this, Purpose::control);
+    state_ = State::shutting;
 }
 
 void RingReader::reopen() noexcept {
@@ -67,7 +69,8 @@ bool RingReader::set_closed(bool closed) noexcept {
     const std::size_t value = closed ? offsetof(RingFlags, yes) : offsetof(RingFlags, no);
     Request write(IBV_WR_RDMA_WRITE, flags_.data + value, 1, flags_.local_key);
     write.aim(writers_flags_, offsetof(RingFlags, ring_closed));
-    return queue_.post_write(write, nullptr, Purpose::control) != Posted::failed;
+    queue_.post_write(write, nullptr, Purpose::control, false);
+    return true;
 }
 
 void RingReader::finish(const Failure& failure) noexcept {

@@ -37,10 +37,10 @@ private:
 class RingReader final : private Outgoing {
 public:
     /// `ring` is zeroed. `queue` leads to the writer, whose RingFlags is `writers_flags`.
-    RingReader(const ExposedBlock& ring, const ExposedBlock& flags, const RemoteSpan& writers_flags,
+    RingReader(BlockLease ring, const PinnedBlock& flags, const RemoteSpan& writers_flags,
                QueuePair& queue, std::uint64_t secret) noexcept;
 
-    [[nodiscard]] const RemoteSpan& span() const noexcept { return ring_.span; }
+    [[nodiscard]] const RemoteSpan& span() const noexcept { return ring_->span; }
 
     /// The next frame, if all of it has arrived. It is valid until its credit is returned.
     [[nodiscard]] std::optional<ByteView> peek() const noexcept;
@@ -60,8 +60,8 @@ private:
     bool set_closed(bool closed) noexcept;
     void finish(const Failure& failure) noexcept override;
 
-    const ExposedBlock& ring_;
-    const ExposedBlock& flags_;
+    BlockLease ring_;
+    const PinnedBlock& flags_;
     RemoteSpan writers_flags_;
     QueuePair& queue_;
     std::uint64_t secret_;

@@ -17,18 +17,19 @@ void finish(const ibv_wc& result) noexcept {
 }  // namespace
 
 CompletionQueue::CompletionQueue(ibv_context& adapter, const ibv_device_attr& limits,
-                                 std::size_t fixed_entries)
-    : channel_(own(ibv_create_comp_channel(&adapter), "create a completion channel")) {
+                                 std::size_t fixed_entries, std::size_t lendable)
+    : channel_(own(ibv_create_comp_channel(&adapter), "create a completion channel")),
+      lendable_(lendable),
+      // One more, because a queue pair replaces a finished request without asking.
+      entries_(fixed_entries + lendable + 1) {
     if (fcntl(channel_->fd, F_SETFL, O_NONBLOCK) != 0)
         fail_to("set up a completion channel", errno);
-    // One more, because a send queue replaces a finished request without asking.
-    const std::size_t entries = fixed_entries + lendable + 1;
-    if (std::cmp_greater(entries, limits.max_cqe)) {
+    if (std::cmp_greater(entries_, limits.max_cqe)) {
         fail(Status::bad_argument, "the adapter's completion queues hold ", limits.max_cqe,
-             " entries, and ", entries,
+             " entries, and ", entries_,
              " are needed. Lower btl_verbs_buffered_peers or btl_verbs_credits.");
     }
-    queue_ = own(ibv_create_cq(&adapter, static_cast<int>(entries), nullptr, channel_.get(), 0),
+    queue_ = own(ibv_create_cq(&adapter, static_cast<int>(entries_), nullptr, channel_.get(), 0),
                  "create a completion queue");
 }
 
@@ -41,7 +42,8 @@ bool CompletionQueue::fetch() noexcept {
 }
 
 unsigned CompletionQueue::dispatch() noexcept {
-    if (!fetch()) return 0;
+    fetch();
+    position_ += fetched_ < batch_.size() ? entries_ : fetched_;
     for (const ibv_wc& result : std::span(batch_).first(fetched_)) finish(result);
     return std::exchange(fetched_, 0);
 }

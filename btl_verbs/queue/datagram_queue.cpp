@@ -10,10 +10,14 @@ constexpr std::size_t received_size = sizeof(ibv_grh) + sizeof(Handshake);
 }  // namespace
 
 DatagramQueue::DatagramQueue(const Device& device, ibv_pd& domain, PayloadSource& memory,
-                             CompletionQueue& completions, HandshakeListener& listener)
+                             CompletionQueue& completions, HandshakeListener& listener,
+                             std::size_t depth)
     : listener_(listener),
-      // A datagram that overflowed its buffer would stop the queue pair, so each holds the longest.
-      datagrams_({.payload_size = sizeof(ibv_grh) + (std::size_t{128} << device.address().mtu),
+      overflow_memory_({.payload_size = std::size_t{128} << device.address().mtu,
+                        .chunk_items = 1,
+                        .source = &memory}),
+      overflow_(*overflow_memory_.get()),
+      datagrams_({.payload_size = received_size,
                   .chunk_items = 2 * depth,
                   .max_items = 2 * depth,
                   .source = &memory,
@@ -21,7 +25,8 @@ DatagramQueue::DatagramQueue(const Device& device, ibv_pd& domain, PayloadSource
     ibv_qp_init_attr shape{};
     shape.send_cq = shape.recv_cq = completions.get();
     shape.cap.max_send_wr = shape.cap.max_recv_wr = depth;
-    shape.cap.max_send_sge = shape.cap.max_recv_sge = 1;
+    shape.cap.max_send_sge = 1;
+    shape.cap.max_recv_sge = 2;
     shape.qp_type = IBV_QPT_UD;
     shape.sq_sig_all = 1;
     pair_ = own(ibv_create_qp(&domain, &shape), "create a datagram queue pair");
@@ -48,7 +53,7 @@ int DatagramQueue::enable_sending() noexcept {
     return ibv_modify_qp(pair_.get(), &state, IBV_QP_STATE);
 }
 
-int DatagramQueue::send(ibv_ah& route, std::uint32_t queue_number,
+int DatagramQueue::send(const std::shared_ptr<ibv_ah>& route, std::uint32_t queue_number,
                         const Handshake& handshake) noexcept {
     Datagram* datagram = datagrams_.get();
     if (!datagram) return 0;
@@ -60,23 +65,28 @@ int DatagramQueue::send(ibv_ah& route, std::uint32_t queue_number,
 DatagramQueue::Datagram::Datagram(const Payload& memory) noexcept
     : queue_(*static_cast<DatagramQueue*>(memory.owner)),
       data_(memory.data),
-      size_(static_cast<std::uint32_t>(memory.size)),
       local_key_(registration_of(memory).lkey) {}
 
-int DatagramQueue::Datagram::send(ibv_ah& route, std::uint32_t queue_number,
+int DatagramQueue::Datagram::send(const std::shared_ptr<ibv_ah>& route, std::uint32_t queue_number,
                                   const Handshake& handshake) noexcept {
     store(data_, handshake);
     Request request(IBV_WR_SEND, data_, sizeof handshake, local_key_);
     request.work.wr_id = id();
-    request.work.wr.ud = {.ah = &route, .remote_qpn = queue_number, .remote_qkey = queue_key};
+    request.work.wr.ud = {.ah = route.get(), .remote_qpn = queue_number, .remote_qkey = queue_key};
     ibv_send_wr* refused = nullptr;
-    return ibv_post_send(queue_.pair_.get(), &request.work, &refused);
+    const int error = ibv_post_send(queue_.pair_.get(), &request.work, &refused);
+    if (error == 0) route_ = route;
+    return error;
 }
 
 int DatagramQueue::Datagram::await() noexcept {
     receives_ = true;
-    ibv_sge entry{address_of(data_), size_, local_key_};
-    ibv_recv_wr request{.wr_id = id(), .next = nullptr, .sg_list = &entry, .num_sge = 1};
+    const PinnedBlock& overflow = queue_.overflow_;
+    std::array<ibv_sge, 2> entries{
+        {{address_of(data_), received_size, local_key_},
+         {overflow.span.address, static_cast<std::uint32_t>(overflow.span.size),
+          overflow.local_key}}};
+    ibv_recv_wr request{.wr_id = id(), .next = nullptr, .sg_list = entries.data(), .num_sge = 2};
     ibv_recv_wr* refused = nullptr;
     return ibv_post_recv(queue_.pair_.get(), &request, &refused);
 }
@@ -85,6 +95,7 @@ void DatagramQueue::Datagram::finished(const ibv_wc& result) noexcept {
     if (!receives_) {
         // One bad send halts the send queue, which other peers still need.
         if (result.status != IBV_WC_SUCCESS) queue_.enable_sending();
+        route_.reset();
         queue_.datagrams_.put(*this);
         return;
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "btl_verbs/device.hpp"
 #include "btl_verbs/queue/completion_queue.hpp"
 #include "btl_verbs/queue/fragments.hpp"
@@ -19,16 +21,18 @@ protected:
 /// InfiniBand, and no thread or descriptor of its own.
 class DatagramQueue {
 public:
-    /// Of the send queue, and of the receive queue.
-    static constexpr std::size_t depth = 16;
+    /// Of the send queue, and of the receive queue. All of a job's ranks may call one at once.
+    static std::size_t depth_for(const Query& query) noexcept {
+        return std::clamp<std::size_t>(query.ranks, 16, 512);
+    }
 
     DatagramQueue(const Device& device, ibv_pd& domain, PayloadSource& memory,
-                  CompletionQueue& completions, HandshakeListener& listener);
+                  CompletionQueue& completions, HandshakeListener& listener, std::size_t depth);
 
     [[nodiscard]] std::uint32_t number() const noexcept { return pair_->qp_num; }
 
     /// Like the network, drops the handshake if there is no room for it. Returns an `errno` value.
-    [[nodiscard]] int send(ibv_ah& route, std::uint32_t queue_number,
+    [[nodiscard]] int send(const std::shared_ptr<ibv_ah>& route, std::uint32_t queue_number,
                            const Handshake& handshake) noexcept;
 
 private:
@@ -40,7 +44,7 @@ private:
         explicit Datagram(const Payload& memory) noexcept;
 
         // These return an `errno` value.
-        [[nodiscard]] int send(ibv_ah& route, std::uint32_t queue_number,
+        [[nodiscard]] int send(const std::shared_ptr<ibv_ah>& route, std::uint32_t queue_number,
                                const Handshake& handshake) noexcept;
         int await() noexcept;
 
@@ -49,7 +53,7 @@ private:
     private:
         DatagramQueue& queue_;
         std::byte* data_;
-        std::uint32_t size_;
+        std::shared_ptr<ibv_ah> route_;  ///< while it is being sent
         std::uint32_t local_key_;
         bool receives_ = false;
     };
@@ -58,6 +62,9 @@ private:
     int enable_sending() noexcept;
 
     HandshakeListener& listener_;
+    /// A datagram that overflowed its buffer would stop the queue pair, so all spill into this.
+    FreeList<PinnedBlock> overflow_memory_;
+    const PinnedBlock& overflow_;
     FreeList<Datagram> datagrams_;
     Handle<ibv_qp> pair_;
 };

@@ -31,6 +31,8 @@ struct Request : NonMovable {
 class Outgoing {
 public:
     virtual void finish(const Failure& failure) noexcept = 0;
+    /// The adapter has done with a write's source, though the write isn't finished.
+    virtual void finish_locally() noexcept {}
 
 protected:
     ~Outgoing() = default;
@@ -99,7 +101,7 @@ public:
     Request as_ring_write;
 };
 
-/// A frame of the transport's own: credits, or the offer of a ring.
+/// A frame of the transport's own: credits, the offer of a ring, or a FIN.
 class ControlFragment final : public FreeListItem, public Pooled<ControlFragment> {
     OBJ_CLASS(ControlFragment, FreeListItem);
 
@@ -117,34 +119,46 @@ public:
     Request request;
 };
 
-/// A put (user send) or a get (user receive), on the caller's memory.
+/// A put or a get, on the caller's memory. A put's payload has room for the longest inline data.
 template <ibv_wr_opcode Opcode>
-class UserFragment final : public FreeListItem, public Pooled<UserFragment<Opcode>> {
-    OBJ_CLASS(UserFragment, FreeListItem);
+class TransferFragment final : public FreeListItem, public Pooled<TransferFragment<Opcode>> {
+    OBJ_CLASS(TransferFragment, FreeListItem);
 
 public:
-    explicit UserFragment(const Payload& memory) noexcept : Pooled<UserFragment>(memory) {}
+    explicit TransferFragment(const Payload& memory) noexcept
+        : Pooled<TransferFragment>(memory),
+          copy_(memory.data),
+          copys_key_(memory.data ? registration_of(memory).lkey : 0) {}
 
     void prepare(LocalSpan local, RemoteAddress remote, Completion& done) noexcept {
         request.entry = {address_of(local.start), static_cast<std::uint32_t>(local.size),
-                         static_cast<const Region*>(local.region)->local_key()};
+                         local.region ? static_cast<const Region*>(local.region)->local_key() : 0};
         request.aim(static_cast<const RemoteKey*>(remote.key)->span, remote.offset);
         done_ = &done;
+    }
+    /// Frees a short source that the library won't copy during the call.
+    void copy(LocalSpan source) noexcept {
+        std::memcpy(copy_, source.start, source.size);
+        request.entry.addr = address_of(copy_);
+        request.entry.lkey = copys_key_;
     }
 
     void finish(const Failure& failure) noexcept override {
         this->recycle();
         done_->complete(failure);
     }
+    void finish_locally() noexcept override { done_->complete_locally(); }
 
     Request request{Opcode, nullptr, 0, 0};
 
 private:
+    std::byte* copy_;
+    std::uint32_t copys_key_;
     Completion* done_ = nullptr;
 };
 
-using UserSendFragment = UserFragment<IBV_WR_RDMA_WRITE>;
-using UserReceiveFragment = UserFragment<IBV_WR_RDMA_READ>;
+using PutFragment = TransferFragment<IBV_WR_RDMA_WRITE>;
+using GetFragment = TransferFragment<IBV_WR_RDMA_READ>;
 
 /// An atomic operation, with a registered word for the earlier value.
 class AtomicFragment final : public FreeListItem, public Pooled<AtomicFragment> {

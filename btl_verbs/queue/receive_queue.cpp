@@ -7,14 +7,13 @@ namespace farside::btl::verbs {
 namespace {
 
 /// Control frames take no credit. One that returns credits returns at least half of some window,
-/// so at most two for each window are on their way; and a ring is offered once.
-constexpr std::size_t max_control_frames = 2 * std::tuple_size_v<Credits> + 1;
+/// so at most two for each window are on their way; a ring is offered once; and there is one FIN.
+constexpr std::size_t max_control_frames = 2 * std::tuple_size_v<Credits> + 2;
 
 std::size_t buffers_per_peer(const Device& device, std::size_t size_class) noexcept {
-    const Credits& window = device.settings().window;
-    if (device.address().one_queue_pair != 0 && size_class + 1 == size_classes)
-        return std::accumulate(window.begin(), window.begin() + size_classes, max_control_frames);
-    return window[size_class] + (size_class == small_class ? max_control_frames : 0);
+    return ReceiveQueue::buffers_per_connection(
+        device.settings(), size_class,
+        device.address().one_queue_pair != 0 && size_class + 1 == size_classes);
 }
 
 }  // namespace
@@ -49,10 +48,9 @@ ReceiveQueue::ReceiveQueue(const Device& device, ibv_pd& domain, PayloadSource& 
     : domain_(domain),
       listener_(listener),
       size_class_(size_class),
-      buffers_per_peer_(buffers_per_peer(device, size_class)),
       max_buffers_(max_buffers(device, size_class)),
       fragments_({.payload_size = frame_overhead + device.settings().capacity(size_class),
-                  .chunk_items = buffers_per_peer_,
+                  .chunk_items = buffers_per_peer(device, size_class),
                   .max_items = max_buffers_,
                   .source = &memory,
                   .owner = this}) {}
@@ -63,19 +61,32 @@ std::size_t ReceiveQueue::max_buffers(const Device& device, std::size_t size_cla
                                  device.limits().max_srq_wr);
 }
 
-ibv_srq& ReceiveQueue::admit_peer() {
+std::size_t ReceiveQueue::buffers_per_connection(const Settings& settings, std::size_t size_class,
+                                                 bool one_queue_pair) noexcept {
+    const Credits& window = settings.window;
+    if (!one_queue_pair)
+        return window[size_class] + (size_class == small_class ? max_control_frames : 0);
+    if (size_class + 1 != size_classes) return 0;
+    return std::accumulate(window.begin(), window.begin() + size_classes, max_control_frames);
+}
+
+ibv_srq& ReceiveQueue::get() {
     if (!queue_) {
         ibv_srq_init_attr attributes{};
         attributes.attr.max_wr = static_cast<std::uint32_t>(max_buffers_);
         attributes.attr.max_sge = 1;
         queue_ = own(ibv_create_srq(&domain_, &attributes), "create a shared receive queue");
     }
-    for (std::size_t added = 0; added < buffers_per_peer_; ++added) {
+    return *queue_;
+}
+
+void ReceiveQueue::reserve(std::size_t buffers) {
+    while (fragments_.in_use() < reserved_ + buffers) {
         ReceiveFragment* fragment = fragments_.get();
         if (!fragment) break;
         check(fragment->post(), "post a receive buffer");
     }
-    return *queue_;
+    reserved_ += buffers;
 }
 
 }  // namespace farside::btl::verbs

@@ -43,9 +43,17 @@ public:
     /// The most buffers that such a queue ever posts.
     static std::size_t max_buffers(const Device& device, std::size_t size_class) noexcept;
 
-    /// Posts buffers for all that one more peer may send, unless the queue is at its limit. From
-    /// there on, the adapter holds back a sender that finds no buffer.
-    ibv_srq& admit_peer();
+    /// How many buffers of a size class one connection may fill.
+    static std::size_t buffers_per_connection(const Settings& settings, std::size_t size_class,
+                                              bool one_queue_pair) noexcept;
+
+    /// Creates the queue at the first call.
+    ibv_srq& get();
+    /// Makes sure of that many more buffers, unless the queue is at its limit. From there on, the
+    /// adapter holds back a sender that finds no buffer.
+    void reserve(std::size_t buffers);
+    /// The buffers stay posted, for the next connection.
+    void unreserve(std::size_t buffers) noexcept { reserved_ -= buffers; }
 
 private:
     friend ReceiveFragment;
@@ -53,8 +61,8 @@ private:
     ibv_pd& domain_;
     FrameListener& listener_;
     std::size_t size_class_;
-    std::size_t buffers_per_peer_;
     std::size_t max_buffers_;
+    std::size_t reserved_ = 0;
     FreeList<ReceiveFragment> fragments_;
     Handle<ibv_srq> queue_;
 };
