@@ -23,6 +23,21 @@ inline constexpr Text host{
                     : "give auto, component or pmpi";
      }}};
 
-inline constexpr std::array<const Parameter*, 2> all{&component_path, &host};
+inline constexpr Text registration_cache{
+    {"farside_registration_cache", "auto",
+     "Whether large buffers of the program's stay registered: false; auto, where the kernel "
+     "reports "
+     "every change to their pages; or true, also where it leaves out MADV_GUARD_INSTALL",
+     [](const Parameter& /*self*/, std::string_view text) -> std::string {
+         return lower_case(text) == "auto" || parse_flag(text) ? "" : "give auto, true or false";
+     }}};
+
+inline constexpr Number registration_cache_size{
+    {"farside_registration_cache_size", "0",
+     "Most bytes that the registration cache pins on each device; 0 for 256 MiB, or a quarter of "
+     "the locked-memory limit if that is less"}};
+
+inline constexpr std::array<const Parameter*, 4> all{&component_path, &host, &registration_cache,
+                                                     &registration_cache_size};
 
 }  // namespace farside::mca::parameters

@@ -73,6 +73,7 @@ void Port::schedule(Peer& peer) noexcept {
 void Port::abandon(Peer& peer, const Failure& failure) noexcept {
     if (peer.failure_) return;
     peer.failure_ = failure ? failure : Failure{Status::peer_failed, 0, "the peer was abandoned"};
+    peer.max_inline_ = 0;
     schedule(peer);
     untried_work_ = true;
     if (peer.unfinished_transfers_ != 0) {
@@ -161,12 +162,17 @@ unsigned Port::restart_spills(Peer& peer) noexcept {
 }
 
 unsigned Port::restart_transfers(Peer& peer) noexcept {
+    if (peer.transfers_.empty()) return 0;
     unsigned count = 0;
+    begin_batch();
     for (; Transfer* transfer = peer.transfers_.front(); ++count) {
-        if (!transfer->advance()) break;
+        const bool may_leave = transfer->advance();
+        transfer->report_free_source();
+        if (!may_leave) break;
         peer.transfers_.pop();
         transfer->leave_backlog();
     }
+    end_batch();
     return count;
 }
 
@@ -199,9 +205,11 @@ bool Port::busy() const noexcept {
 }
 
 Sleep Port::prepare_to_sleep() noexcept {
+    end_batch();
     if (untried_work_ || !finished_.empty()) return Sleep::not_now;
     Sleep sleep = awaits_unsignalled_ ? Sleep::briefly : Sleep::until_woken;
     for (const auto& rail : rails_) {
+        rail->cache().drop_stale();
         const Sleep answer = rail->context().prepare_to_sleep();
         if (answer == Sleep::not_now) return answer;
         if (answer == Sleep::briefly) sleep = answer;

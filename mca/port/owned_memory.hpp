@@ -1,8 +1,8 @@
 #pragma once
 
-// Memory that keeps its pages until its owner says otherwise, as MPI_Alloc_mem's shared memory
-// does. A port may therefore register it once, which for any other could leave the adapter with
-// pages that the process has since unmapped. Thread-safe.
+// Memory that Farside allocates and frees itself, as it does MPI_Alloc_mem's shared memory. Its
+// pages stay until it is removed here, so a port may keep it registered without asking the kernel,
+// which doesn't vouch for shared memory. Thread-safe.
 
 #include <cstddef>
 #include <memory>

@@ -41,6 +41,7 @@ public:
     Peer* next = nullptr;  ///< for the port's IntrusiveQueue
 
 private:
+    friend class InlinePut;
     friend class Port;
     friend class Rail;
     friend class Transfer;
@@ -66,8 +67,9 @@ private:
         transfer_ends_;  ///< of each path that has been given a key
     std::size_t bounce_bytes_ = 0;
 
-    std::shared_ptr<RailProbe> probe_;  ///< null if there is only one way
+    std::shared_ptr<RailProbe> probe_;  ///< null if there is only one path
     std::vector<std::size_t> lanes_;    ///< the data paths to use, by index; empty until known
+    std::size_t max_inline_ = 0;        ///< of the first of those, or 0 once the peer has failed
     std::uint32_t top_speed_ = 0;       ///< of those, or 0 unless all are known
 
     std::uint64_t name_ = 0;

@@ -4,23 +4,26 @@
 
 #include <algorithm>
 
+#include "mca/port/device_order.hpp"
 #include "mca/port/rail_probe.hpp"
 #include "mca/port/route.hpp"
 #include "mca/port/transfer.hpp"
 #include "opal/log.hpp"
+#include "opal/topology.hpp"
 
 namespace farside::btl {
 
 Port::Port(Component& component, const Query& query, std::uint64_t name, PortListener& listener)
-    : name_(name), listener_(listener), pools_(std::make_unique<TransferPools>()) {
-    std::vector<Ref<Device>> devices = component.discover(query);
-    order_by_distance(devices);
-
+    : name_(name),
+      local_rank_(static_cast<std::uint32_t>(query.local_rank)),
+      listener_(listener),
+      pools_(std::make_unique<TransferPools>()) {
     std::string reasons;
     Status status = Status::unreachable;
-    for (const Ref<Device>& device : devices) {
+    for (const auto& [device, tier] : rank_devices(component.discover(query), device_distance)) {
         try {
             rails_.push_back(std::make_unique<Rail>(device, name, *this, listener));
+            rails_.back()->tier = tier;
             explain(Topic::btl, "opened ", device->name, " as rail ", rails_.size() - 1);
             reasons += concat("\n", device->name, " has only put and get");
         } catch (const Error& error) {
@@ -29,7 +32,7 @@ Port::Port(Component& component, const Query& query, std::uint64_t name, PortLis
             status = error.status();
         }
     }
-    assign_roles(rails_);
+    assign_roles(rails_, local_rank_);
 
     const Route best = best_route(rails_);
     if (!best.messages) fail(status, "no device can carry messages:", reasons);
@@ -53,21 +56,26 @@ Port::~Port() {
 Bytes Port::address() const {
     std::vector<Bytes> addresses;
     addresses.reserve(rails_.size());
-    RailList list{.number = name_, .parts = {}};
+    RailList list{.number = name_, .parts = {}, .local_rank = local_rank_};
     for (const auto& rail : rails_) {
         list.parts.push_back({rail->roles, addresses.emplace_back(rail->context().address())});
     }
     return encode(list);
 }
 
+/// Both ends must prefer the same rail, or the pair would need two connections.
+Route Port::route_to(const RailList& address) const {
+    return choose_route(rails_, address, name_ < address.number ? local_rank_ : address.local_rank);
+}
+
 bool Port::reaches(ByteView address) const {
     const std::optional<RailList> list = decode_rail_list(address);
-    return list && choose_route(rails_, *list).messages;
+    return list && route_to(*list).messages;
 }
 
 std::string Port::devices(ByteView address) const {
     const std::optional<RailList> list = decode_rail_list(address);
-    return list ? device_names(choose_route(rails_, *list)) : std::string();
+    return list ? device_names(route_to(*list)) : std::string();
 }
 
 Peer& Port::connect(ByteView address) {
@@ -84,7 +92,7 @@ Peer& Port::connect(ByteView address) {
         return known->second;
     }
 
-    Route route = choose_route(rails_, *list);
+    Route route = route_to(*list);
     if (!route.messages) {
         fail(Status::unreachable, "no message can reach peer ", list->number, " from ",
              device_names(best_route(rails_)));
@@ -119,10 +127,12 @@ Peer& Port::connect(ByteView address) {
 void Port::follow_probe(Peer& peer) noexcept {
     using Finding = RailProbe::Trial::Finding;
     const bool needs_lanes = peer.lanes_.empty() && !peer.transfers_.empty();
-    if (peer.failure_ || (!peer.undecided_ && !needs_lanes)) return;
+    const bool needs_atomics = peer.route_.atomics && !peer.transfers_.empty() &&
+                               peer.probe_->finding(*peer.route_.atomics) == Finding::none;
+    if (peer.failure_ || (!peer.undecided_ && !needs_lanes && !needs_atomics)) return;
     awaits_unsignalled_ = true;
     RailProbe& probe = *peer.probe_;
-    probe.advance(needs_lanes);
+    probe.advance(needs_lanes || needs_atomics);
 
     const RailProbe::Trial* best = probe.best();
     if (!best) return abandon(peer, probe.last_failure());
@@ -130,6 +140,9 @@ void Port::follow_probe(Peer& peer) noexcept {
         peer.context_ = &best->path.rail->context();
         peer.endpoint_ = best->endpoint;
         peer.undecided_ = false;
+    }
+    if (peer.route_.atomics && probe.finding(*peer.route_.atomics) == Finding::dead) {
+        peer.capabilities_.atomics = Rdma::none;
     }
     const auto unknown = [&](const Path& path) { return probe.finding(path) == Finding::none; };
     if (!needs_lanes || std::ranges::any_of(peer.route_.data, unknown)) return;
@@ -148,12 +161,16 @@ void Port::choose_lanes(Peer& peer) noexcept {
         peer.top_speed_ = std::max(peer.top_speed_, path.rail->capabilities().speed);
     }
     if (least_speed == 0) peer.top_speed_ = 0;
+    if (!peer.lanes_.empty() && peer.capabilities_.put != Rdma::none) {
+        peer.max_inline_ = peer.route_.data[peer.lanes_.front()].rail->capabilities().max_inline;
+    }
 }
 
 std::vector<RailTraffic> Port::traffic() const {
     std::vector<RailTraffic> all;
     all.reserve(rails_.size());
-    for (const auto& rail : rails_) all.push_back({rail->name(), rail->bytes_carried});
+    for (const auto& rail : rails_)
+        all.push_back({rail->name(), rail->bytes_carried, rail->bytes_copied});
     return all;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@
 namespace farside::btl {
 
 class LocalRegions;
+struct RailList;
 struct TransferPools;
 
 /// Memory that is open to peers on every rail, until this object goes.
@@ -22,7 +24,11 @@ class FARSIDE_API Exposure : public Object {
 public:
     ~Exposure() override;
 
-    Bytes key;  ///< for a peer's Port::import()
+    static constexpr std::size_t max_key_size = 512;
+    /// For Port::import() in any peer, which needs exactly these bytes, however they get there and
+    /// wherever they lie. They are 16, and for each rail 8 and its transport's key: 48 in all for
+    /// one rail of verbs.
+    Bytes key;
 
 private:
     friend class Port;
@@ -54,6 +60,12 @@ class FARSIDE_API RemoteMemory : public Object {
     Lane atomics_;
 };
 
+/// In which order an adapter may store separate puts to an exposure.
+enum class Ordering : std::uint8_t {
+    strict,   ///< as they arrive: for words that a CPU polls, such as locks
+    relaxed,  ///< in any order, where that is faster. Completion still means that all is there
+};
+
 class PortListener {
 public:
     /// As Receiver::on_message.
@@ -72,6 +84,7 @@ inline constexpr std::uint8_t first_reserved_tag = 0xF8;
 struct RailTraffic {
     std::string device;
     std::uint64_t bytes;
+    std::uint64_t copied;  ///< those of them that went through a bounce buffer
 };
 
 /// What every user of a BTL needs, written once: a context on each of a component's devices (its
@@ -79,7 +92,7 @@ struct RailTraffic {
 /// The BTL contract's rules on threads, order and callbacks hold for a port as for a context.
 class FARSIDE_API Port : NonMovable {
 public:
-    /// Opens the component's devices, nearest first. Throws, with the cause, if none carries
+    /// Opens the component's devices, best first. Throws, with the cause, if none carries
     /// messages.
     Port(Component& component, const Query& query, std::uint64_t name, PortListener& listener);
     ~Port();
@@ -91,7 +104,9 @@ public:
     Peer& connect(ByteView address);
 
     /// What the rails to `peer` offer together. Put, get and atomics are `none` unless they work
-    /// on memory given to expose(). `max_message` is the same for every peer.
+    /// on memory given to expose(). `max_message` is the same for every peer. `atomics` turns to
+    /// `none` if the one rail for them proves to lead nowhere; those that were posted then complete
+    /// with Status::unsupported, having done nothing, and the peer has not failed.
     [[nodiscard]] const Capabilities& capabilities(const Peer& peer) const noexcept {
         return peer.capabilities_;
     }
@@ -132,20 +147,38 @@ public:
         return peer.first_message_ || peer.first_spill_ || !peer.transfers_.empty();
     }
 
-    /// Throws, naming the limit that was met.
-    Ref<Exposure> expose(std::byte* start, std::size_t size);
+    /// Registers on every rail, and throws, naming the limit that was met. The cost hardly depends
+    /// on the number of offsets that peers use, so expose one block in place of many small things.
+    Ref<Exposure> expose(std::byte* start, std::size_t size, Ordering ordering = Ordering::strict);
+    /// Contacts nobody.
     Ref<RemoteMemory> import(Peer& peer, ByteView key);
 
-    // Transfers of any size above 0, from and to any memory. Unless the call throws, `done` runs
-    // exactly once, from progress(), when the whole has completed remotely or has failed.
-    // `memory` and the local buffer must live until then.
-    void put(Peer& peer, const std::byte* from, std::size_t size, const RemoteMemory& memory,
+    // Transfers of any size above 0, from and to any memory. Unless the call throws,
+    // `done.complete()` runs exactly once, from progress(), when the whole has completed remotely
+    // or has failed. `memory` must live until then, and so must the local buffer, but for a put's.
+
+    /// Returns true if `from` may be reused already, having been inlined or copied. If not, it may
+    /// be from `done.complete_locally()` on, which runs at most once, from progress(); or from
+    /// `done.complete()`, if that comes without it.
+    bool put(Peer& peer, const std::byte* from, std::size_t size, const RemoteMemory& memory,
              std::uint64_t offset, Completion& done);
     void get(Peer& peer, std::byte* to, std::size_t size, const RemoteMemory& memory,
              std::uint64_t offset, Completion& done);
     /// All ports' atomics on one word go through one device of its owner.
     void atomic(Peer& peer, const Atomic& operation, const RemoteMemory& memory,
                 std::uint64_t offset, std::uint64_t& result, Completion& done);
+    /// An atomic, and then a get into `to`, on the same device, which reads the peer's memory only
+    /// after the atomic has changed it. `done` is for both. That takes one round trip with
+    /// `gets_follow_atomics`, and otherwise two. It ends a batch.
+    void atomic_then_get(Peer& peer, const Atomic& operation, const RemoteMemory& memory,
+                         std::uint64_t offset, std::uint64_t& result, std::span<std::byte> to,
+                         std::uint64_t get_offset, Completion& done);
+
+    /// The transfers that follow may be held back, and then go behind one doorbell for each peer,
+    /// until end_batch(), progress() or prepare_to_sleep(). Any of those ends the batch. Either
+    /// call may be repeated, and neither changes what a transfer promises.
+    void begin_batch() noexcept;
+    void end_batch() noexcept;
 
     /// Gives up on a peer: what is still in the backlog fails, as does every later operation, and
     /// the listener hears of it. A transfer that a transport holds is recalled, and ends only when
@@ -179,6 +212,10 @@ private:
     void hold_back(Peer& peer, Fragment& fragment, Posted posted) noexcept;
     bool reserve_sent() noexcept;
     void schedule(Peer& peer) noexcept;
+    [[nodiscard]] Route route_to(const RailList& address) const;
+    bool put_in_pieces(Peer& peer, const std::byte* from, std::size_t size,
+                       const RemoteMemory& memory, std::uint64_t offset, Completion& done,
+                       Posted tried_inline);
     Transfer& new_transfer(Peer& peer, const RemoteMemory& memory, std::uint64_t offset,
                            std::size_t size, Rdma support, const char* operation, Completion& done);
     unsigned progress_the_rest() noexcept;
@@ -203,6 +240,7 @@ private:
     std::chrono::steady_clock::time_point last_send_;  ///< kept only once `lost_a_peer_`
 
     std::uint64_t name_;
+    std::uint32_t local_rank_;
     PortListener& listener_;
     Capabilities capabilities_;
     std::vector<std::unique_ptr<Rail>> rails_;

@@ -12,13 +12,23 @@ Rail::Rail(Ref<Device> device, std::uint64_t name, Port& port, PortListener& lis
       port_(port),
       device_(std::move(device)),
       context_(device_->open({.name = name, .receiver = this})),
-      small_buffers_({.payload_size = BounceBuffer::small, .chunk_items = 4, .source = this}),
+      cache_(*context_),
+      small_buffers_({.payload_size = BounceBuffer::small,
+                      .chunk_items = 4,
+                      .max_items = BounceBuffer::most_small,
+                      .source = this}),
       large_buffers_({.payload_size = BounceBuffer::large,
                       .chunk_items = BounceBuffer::large_per_peer,
                       .max_items = 4 * BounceBuffer::large_per_peer,
                       .source = this}) {}
 
-BounceBuffer* Rail::take_bounce_buffer(bool large) {
+LocalExtent Rail::find_local(std::byte* start, std::size_t size) {
+    Ref<Region> region = local_regions->find(*context_, start);
+    if (!region) return cache_.find(start, size);
+    return {region->start + region->size, region.get(), region};
+}
+
+BounceBuffer* Rail::take_bounce_buffer(bool large, bool peer_has_none) {
     try {
         BounceBuffer* buffer = large && !large_buffers_refused_ ? large_buffers_.get() : nullptr;
         if (buffer) return buffer;
@@ -26,7 +36,8 @@ BounceBuffer* Rail::take_bounce_buffer(bool large) {
         large_buffers_refused_ = true;
         explain(Topic::btl, name(), " copies transfers in small pieces: ", error.what());
     }
-    return small_buffers_.get();
+    const bool may_take = peer_has_none || small_buffers_.in_use() < BounceBuffer::most_small / 2;
+    return may_take ? small_buffers_.get() : nullptr;
 }
 
 void Rail::on_message(std::uint64_t source, std::uint8_t tag, ByteView payload) noexcept {

@@ -7,6 +7,15 @@
 #include "opal/log.hpp"
 
 namespace farside::btl {
+namespace {
+
+/// Paths are tried only during calls, so a longer gap between two says nothing against them.
+constexpr std::chrono::milliseconds longest_counted_gap{100};
+constexpr std::chrono::milliseconds least_patience{2};
+/// A handshake takes a few calls, however long this process was kept from making them.
+constexpr unsigned least_calls = 16;
+
+}  // namespace
 
 using Finding = RailProbe::Trial::Finding;
 
@@ -17,27 +26,42 @@ RailProbe::RailProbe(const std::vector<Path>& paths, ByteView address, Peer& pee
 
 void RailProbe::advance(bool all) noexcept {
     const Clock::time_point now = Clock::now();
-    if (!first_tried_) first_tried_ = now;
-    if (!all_tried_ &&
-        (all || trials_.front().finding == Finding::dead || now - *first_tried_ > patience))
-        all_tried_ = now;
+    elapsed_ += std::min<Clock::duration>(now - last_call_.value_or(now), longest_counted_gap);
+    last_call_ = now;
+    const Trial& first = trials_.front();
+    if (!all_tried_ && (all || first.finding == Finding::dead || first.path.rail->leads_nowhere ||
+                        elapsed_ > patience))
+        all_tried_ = elapsed_;
 
     for (Trial& trial : std::span(trials_).first(all_tried_ ? trials_.size() : 1)) {
-        if (trial.finding == Finding::none) probe(trial);
-        if (trial.finding == Finding::open && !first_open_) first_open_ = now;
+        if (trial.finding != Finding::none) continue;
+        probe(trial);
+        if (trial.finding != Finding::open) continue;
+        trial.path.rail->leads_nowhere = false;
+        if (!first_open_) first_open_ = elapsed_;
     }
     if (!first_open_ || !all_tried_) return;
-    const bool time_is_up = now - std::max(*first_open_, *all_tried_) > patience;
+    ++calls_waited_;
+
+    const Clock::duration waited = elapsed_ - std::max(*first_open_, *all_tried_);
+    // A rail that failed the last peer gets only as long again as the other took. Should it answer
+    // in that time, the fault was that peer's.
+    const Clock::duration short_patience =
+        std::clamp<Clock::duration>(*first_open_, least_patience, patience);
     for (Trial& trial : trials_) {
-        if (trial.finding == Finding::none && time_is_up) trial.finding = Finding::dead;
-        if (trial.finding != Finding::dead ||
-            std::exchange(trial.path.rail->warned_of_dead_end, true))
+        Rail& rail = *trial.path.rail;
+        const bool is_late = waited > patience || (rail.leads_nowhere && waited > short_patience &&
+                                                   calls_waited_ > least_calls);
+        if (trial.finding == Finding::none && is_late) {
+            trial.finding = Finding::dead;
+            rail.leads_nowhere = true;
+        }
+        if (trial.finding != Finding::dead || std::exchange(rail.warned_of_dead_end, true))
             continue;
         attempt([&] {
-            warn(concat(
-                trial.path.rail->name(), " does not lead to a peer that another device reaches, ",
-                "which costs seconds at each first contact.\nLeave it out: btl_tcp_if_include, ",
-                "btl_verbs_if_include and btl_uct_devices choose devices."));
+            warn(concat(rail.name(), " does not lead to a peer that another device reaches, ",
+                        "which costs seconds to find out.\nLeave it out: btl_tcp_if_include, ",
+                        "btl_verbs_if_include and btl_uct_devices choose devices."));
         });
     }
 }

@@ -44,9 +44,11 @@ private:
 
     Peer& peer_;
     std::vector<Trial> trials_;
-    std::optional<Clock::time_point> first_tried_;
-    std::optional<Clock::time_point> all_tried_;
-    std::optional<Clock::time_point> first_open_;
+    std::optional<Clock::time_point> last_call_;
+    Clock::duration elapsed_{};  ///< while paths were being tried; the next two are its readings
+    std::optional<Clock::duration> all_tried_;
+    std::optional<Clock::duration> first_open_;
+    unsigned calls_waited_ = 0;  ///< since both of those
     Failure last_failure_;
 };
 

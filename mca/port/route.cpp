@@ -1,24 +1,30 @@
 #include "mca/port/route.hpp"
 
 #include <algorithm>
-#include <tuple>
 
-#include "opal/log.hpp"
-#include "opal/topology.hpp"
+#include "mca/port/device_order.hpp"
 
 namespace farside::btl {
 namespace {
 
-/// Devices of one class are about as fast as each other, so they may share a transfer.
-auto class_of(const Capabilities& can) { return std::tuple(can.put, can.get, can.node_local); }
+std::vector<std::size_t> order_of(Rails rails, std::size_t local_rank) {
+    std::vector<unsigned> tiers;
+    for (const auto& rail : rails) tiers.push_back(rail->tier);
+    return order_for_rank(tiers, local_rank);
+}
+
+bool has_atomics(const Rail& rail) {
+    return rail.capabilities().registers_memory && rail.capabilities().atomics != Rdma::none;
+}
 
 int merit(const Capabilities& can) { return static_cast<int>(can.put) + static_cast<int>(can.get); }
 
 /// `find(index, role, taken)` pairs rail `index` with a far rail that has `role` and is not taken.
 template <class Find>
-Route route_by(Rails rails, const Find& find) {
+Route route_by(Rails rails, std::size_t local_rank, const Find& find) {
+    const std::vector<std::size_t> order = order_of(rails, local_rank);
     const auto first_path = [&](Role far_role, const auto& suits) -> std::optional<Path> {
-        for (std::size_t index = 0; index < rails.size(); ++index) {
+        for (const std::size_t index : order) {
             if (!suits(*rails[index])) continue;
             if (auto path = find(index, far_role, {})) return path;
         }
@@ -28,17 +34,20 @@ Route route_by(Rails rails, const Find& find) {
     Route route;
     route.messages = first_path(
         carries_messages, [](const Rail& rail) { return (rail.roles & carries_messages) != 0; });
-    for (std::size_t index = 0; index < rails.size(); ++index) {
+    for (const std::size_t index : order) {
         const Rail& rail = *rails[index];
         if ((rail.roles & carries_messages) == 0 || rail.capabilities().node_local) continue;
         if (auto path = find(index, carries_messages, route.candidates))
             route.candidates.push_back(*path);
     }
-    route.atomics = first_path(serves_atomics, [](const Rail& rail) {
-        return rail.capabilities().registers_memory && rail.capabilities().atomics != Rdma::none;
-    });
+    route.atomics = first_path(serves_atomics, has_atomics);
+    // A candidate will have been probed, and connected already.
+    for (const Path& path : route.candidates) {
+        if (route.atomics && path.far_rail == route.atomics->far_rail && has_atomics(*path.rail))
+            route.atomics = path;
+    }
 
-    for (std::size_t index = 0; index < rails.size(); ++index) {
+    for (const std::size_t index : order) {
         if ((rails[index]->roles & carries_data) == 0) continue;
         const Capabilities& can = rails[index]->capabilities();
         const Capabilities* best =
@@ -64,28 +73,10 @@ std::string names_of(std::span<const Path> paths) {
 
 }  // namespace
 
-void order_by_distance(std::vector<Ref<Device>>& devices) {
-    for (auto first = devices.begin(); first != devices.end();) {
-        const auto last = std::find_if(first + 1, devices.end(), [&](const Ref<Device>& device) {
-            return class_of(device->capabilities) != class_of((*first)->capabilities) ||
-                   device->hardware.empty() || (*first)->hardware.empty();
-        });
-        if (last - first > 1) {
-            std::multimap<unsigned, Ref<Device>> by_distance;  // keeps equals in their order
-            for (const Ref<Device>& device : std::span(first, last)) {
-                const unsigned distance = device_distance(device->hardware);
-                explain(Topic::btl, device->name, " is at distance ", distance);
-                by_distance.emplace(distance, device);
-            }
-            for (const auto& [distance, device] : by_distance) *first++ = device;
-        }
-        first = last;
-    }
-}
-
-void assign_roles(Rails rails) {
+void assign_roles(Rails rails, std::size_t local_rank) {
     bool atomics_served = false;
-    for (const auto& rail : rails) {
+    for (const std::size_t index : order_of(rails, local_rank)) {
+        const auto& rail = rails[index];
         const Capabilities& can = rail->capabilities();
         if (can.max_message > 0) rail->roles |= carries_messages;
         if (!can.registers_memory) continue;
@@ -96,24 +87,25 @@ void assign_roles(Rails rails) {
     }
 }
 
-Route choose_route(Rails rails, const RailList& address) {
-    return route_by(rails, [&](std::size_t index, Role role, std::span<const Path> taken) {
-        // The far rail of the same rank comes first: nearest with nearest.
-        for (std::size_t step = 0; step < address.parts.size(); ++step) {
-            const std::size_t far = (index + step) % address.parts.size();
-            const auto uses_it = [&](const Path& path) { return path.far_rail == far; };
-            if ((address.parts[far].roles & role) != 0 &&
-                std::none_of(taken.begin(), taken.end(), uses_it) &&
-                rails[index]->context().reaches(address.parts[far].bytes)) {
-                return std::optional(Path{rails[index].get(), far});
+Route choose_route(Rails rails, const RailList& address, std::size_t local_rank) {
+    return route_by(
+        rails, local_rank, [&](std::size_t index, Role role, std::span<const Path> taken) {
+            // The far rail of the same rank comes first: nearest with nearest.
+            for (std::size_t step = 0; step < address.parts.size(); ++step) {
+                const std::size_t far = (index + step) % address.parts.size();
+                const auto uses_it = [&](const Path& path) { return path.far_rail == far; };
+                if ((address.parts[far].roles & role) != 0 &&
+                    std::none_of(taken.begin(), taken.end(), uses_it) &&
+                    rails[index]->context().reaches(address.parts[far].bytes)) {
+                    return std::optional(Path{rails[index].get(), far});
+                }
             }
-        }
-        return std::optional<Path>();
-    });
+            return std::optional<Path>();
+        });
 }
 
 Route best_route(Rails rails) {
-    return route_by(rails, [&](std::size_t index, Role, std::span<const Path>) {
+    return route_by(rails, 0, [&](std::size_t index, Role, std::span<const Path>) {
         return std::optional(Path{rails[index].get(), index});
     });
 }
@@ -132,8 +124,12 @@ Capabilities capabilities_of(const Route& route, Rails rails) {
         offer.max_transfer = SIZE_MAX;
         offer.rdma_threshold = can.rdma_threshold;
         offer.threshold_varies = can.threshold_varies;
+        offer.max_inline = can.max_inline;
     }
-    if (route.atomics) offer.atomics = route.atomics->rail->capabilities().atomics;
+    if (route.atomics) {
+        offer.atomics = route.atomics->rail->capabilities().atomics;
+        offer.gets_follow_atomics = route.atomics->rail->capabilities().gets_follow_atomics;
+    }
     offer.registers_memory = !route.data.empty() || route.atomics;
     return offer;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which rails a port opens, and which of them serve a peer.
+// Which of a port's rails serve a peer.
 
 #include <memory>
 #include <span>
@@ -12,14 +12,11 @@ namespace farside::btl {
 
 using Rails = std::span<const std::unique_ptr<Rail>>;
 
-/// Puts the nearest first among devices that are alike. The component's order decides the rest: a
-/// near Ethernet port doesn't beat a far InfiniBand one.
-void order_by_distance(std::vector<Ref<Device>>& devices);
+void assign_roles(Rails rails, std::size_t local_rank);
 
-void assign_roles(Rails rails);
-
-/// The route to the port with this address. Contacts nobody.
-Route choose_route(Rails rails, const RailList& address);
+/// The route to the port with this address, for two ports that go by that `local_rank`'s order of
+/// rails. Contacts nobody.
+Route choose_route(Rails rails, const RailList& address, std::size_t local_rank);
 /// The route to a peer that every rail reaches.
 Route best_route(Rails rails);
 

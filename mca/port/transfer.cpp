@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "mca/port/rail_probe.hpp"
+
 namespace farside::btl {
 namespace {
 
@@ -19,11 +21,25 @@ constexpr std::size_t bounce_bytes_per_peer = BounceBuffer::large_per_peer * Bou
 constexpr Failure no_buffer{Status::no_memory, 0,
                             "no memory for a transfer, or none that can be registered; raise the "
                             "locked-memory limit (ulimit -l)"};
+constexpr Failure no_rail_for_atomics{Status::unsupported, 0,
+                                      "the device for atomics does not lead to the peer"};
 
 }  // namespace
 
 void Piece::complete(const Failure& failure) noexcept {
     transfer->on_piece_complete(*this, failure);
+}
+
+void Piece::complete_locally() noexcept {
+    transfer->release_source(*this);
+    transfer->report_free_source();
+}
+
+void InlinePut::complete(const Failure& failure) noexcept {
+    --peer_->unfinished_transfers_;
+    if (!failure) rail_->bytes_carried += size_;
+    pool_.put(*this);
+    done_->complete(failure);
 }
 
 void Transfer::aim(Port& port, Peer& peer, const RemoteMemory& memory, std::uint64_t offset,
@@ -36,22 +52,37 @@ void Transfer::aim(Port& port, Peer& peer, const RemoteMemory& memory, std::uint
     size_ = size;
 }
 
-void Transfer::put(const std::byte* from) noexcept {
+bool Transfer::put(const std::byte* from) noexcept {
     start(Kind::put, const_cast<std::byte*>(from));  // LocalSpan serves both directions
+    owes_local_completion_ = !is_source_free();
+    return !owes_local_completion_;
+}
+
+void Transfer::end_inline_put(Posted posted) noexcept {
+    const RemoteMemory::Lane& over = memory_->data_[peer_->lanes_.front()];
+    failure_ = posted == Posted::failed ? over.context->last_failure() : Failure{};
+    if (!failure_) over.rail->bytes_carried += size_;
+    ++peer_->unfinished_transfers_;
+    finish_if_over();
 }
 
 void Transfer::get(std::byte* to) noexcept { start(Kind::get, to); }
 
-void Transfer::atomic(const Atomic& operation, std::uint64_t& result) noexcept {
+void Transfer::atomic(const Atomic& operation, std::uint64_t& result, std::span<std::byte> to,
+                      std::uint64_t get_offset) noexcept {
     operation_ = operation;
     result_ = &result;
-    start(Kind::atomic, nullptr);
+    word_offset_ = std::exchange(offset_, get_offset);
+    size_ = to.size();
+    start(Kind::atomic, to.data());
 }
 
 void Transfer::start(Kind kind, std::byte* local) noexcept {
     kind_ = kind;
     local_ = local;
     lanes_ = next_lane_ = cut_ = 0;
+    owes_atomic_ = kind == Kind::atomic;
+    owes_local_completion_ = false;
     failure_ = {};
     ++peer_->unfinished_transfers_;
 
@@ -63,9 +94,19 @@ void Transfer::start(Kind kind, std::byte* local) noexcept {
     }
 }
 
+/// False until the probe has found what the transfer needs.
+bool Transfer::has_path() noexcept {
+    using Finding = RailProbe::Trial::Finding;
+    if (kind_ != Kind::atomic) return !peer_->lanes_.empty();
+    const std::optional<Path>& path = peer_->route_.atomics;
+    const Finding finding = peer_->probe_ && path ? peer_->probe_->finding(*path) : Finding::open;
+    if (finding == Finding::dead) failure_ = no_rail_for_atomics;
+    return finding != Finding::none;
+}
+
 /// Cuts the transfer so that the lanes finish together: `piece_size_` is the fastest one's.
 void Transfer::plan() noexcept {
-    lanes_ = size_ < stripe_from ? 1 : peer_->lanes_.size();
+    lanes_ = size_ < stripe_from || kind_ == Kind::atomic ? 1 : peer_->lanes_.size();
     piece_size_ = size_;
     if (lanes_ == 1) return;
     std::size_t shares = 0;
@@ -85,13 +126,16 @@ std::size_t Transfer::share_of(std::size_t lane_index, std::size_t size) const n
 }
 
 bool Transfer::advance() noexcept {
-    if (!failure_ && peer_->failure_ && (refused_ || cut_ < size_)) failure_ = peer_->failure_;
+    if (!failure_ && peer_->failure_ && (refused_ || has_more())) failure_ = peer_->failure_;
     if (lanes_ == 0 && !failure_) {
-        if (kind_ != Kind::atomic && peer_->lanes_.empty()) return false;  // a probe will tell
+        if (!has_path()) return false;
         plan();
     }
     while (!failure_ && in_flight_ < lanes_ * pieces_in_flight_per_lane) {
-        if (!refused_ && cut_ == size_) break;
+        if (!refused_ && !has_more()) break;
+        if (kind_ == Kind::atomic && in_flight_ > 0 &&
+            !lane(0).rail->capabilities().gets_follow_atomics)
+            break;
         Piece* piece = refused_ ? std::exchange(refused_, nullptr) : cut_piece();
         if (!piece) return static_cast<bool>(failure_);
         switch (post(*piece)) {
@@ -118,16 +162,16 @@ Piece* Transfer::cut_piece() noexcept {
         piece->transfer = this;
         piece->lane = next_lane_;
         piece->start = cut_;
-        piece->size =
-            std::min(size_ - cut_, lanes_ == 1 ? size_ : share_of(next_lane_, piece_size_));
+        piece->is_atomic = std::exchange(owes_atomic_, false);
+        if (piece->is_atomic) return piece;
 
-        bool ready = true;
-        if (kind_ != Kind::atomic) {
-            Rail& rail = *lane(next_lane_).rail;
-            piece->size = std::min(piece->size, rail.capabilities().max_transfer);
-            ready = !rail.capabilities().needs_local_region || give_region(*piece, rail);
-        }
-        if (ready) {
+        Rail& rail = *lane(next_lane_).rail;
+        piece->size =
+            std::min({size_ - cut_, lanes_ == 1 ? size_ : share_of(next_lane_, piece_size_),
+                      rail.capabilities().max_transfer});
+        if (!rail.capabilities().needs_local_region || give_region(*piece, rail)) {
+            piece->holds_source = kind_ == Kind::put && !piece->bounce;
+            source_holders_ += piece->holds_source ? 1 : 0;
             cut_ += piece->size;
             if (++next_lane_ == lanes_) next_lane_ = 0;
             return piece;
@@ -139,21 +183,24 @@ Piece* Transfer::cut_piece() noexcept {
     return nullptr;
 }
 
-/// Memory of unknown lifetime is copied: no registration of it could be trusted a second time, and
-/// making one costs more than the copy.
 bool Transfer::give_region(Piece& piece, Rail& rail) {
     std::byte* const start = local_ + piece.start;
-    const bool is_large = piece.size > BounceBuffer::small;
-    if (is_large) piece.region = rail.local_regions->find(rail.context(), start);
-    if (piece.region) {
-        piece.size =
-            std::min<std::size_t>(piece.size, piece.region->start + piece.region->size - start);
-        return true;
+    if (size_ >= RegistrationCache::shortest) {
+        extents_.resize(lanes_);
+        LocalExtent& extent = extents_[piece.lane];
+        if (!extent.end || start >= extent.end)
+            extent = rail.find_local(start, size_ - piece.start);
+        piece.size = std::min<std::size_t>(piece.size, extent.end - start);
+        if (extent.region) {
+            piece.in_place = extent;
+            return true;
+        }
     }
 
+    const bool is_large = piece.size > BounceBuffer::small;
     const std::size_t wanted = is_large ? BounceBuffer::large : BounceBuffer::small;
     if (peer_->bounce_bytes_ + wanted > bounce_bytes_per_peer) return false;
-    piece.bounce = rail.take_bounce_buffer(is_large);
+    piece.bounce = rail.take_bounce_buffer(is_large, peer_->bounce_bytes_ == 0);
     if (!piece.bounce) return false;
     peer_->bounce_bytes_ += piece.bounce->capacity;
     piece.size = std::min(piece.size, piece.bounce->capacity);
@@ -163,13 +210,15 @@ bool Transfer::give_region(Piece& piece, Rail& rail) {
 
 Posted Transfer::post(Piece& piece) noexcept {
     const RemoteMemory::Lane& over = lane(piece.lane);
-    const RemoteAddress remote{over.key.get(), offset_ + piece.start};
-    if (kind_ == Kind::atomic) {
-        return over.context->atomic(*over.endpoint, operation_, remote, *result_, piece);
+    if (piece.is_atomic) {
+        return over.context->atomic(*over.endpoint, operation_, {over.key.get(), word_offset_},
+                                    *result_, piece);
     }
+    const RemoteAddress remote{over.key.get(), offset_ + piece.start};
     const LocalSpan local = piece.bounce
                                 ? LocalSpan{piece.bounce->data, piece.size, piece.bounce->region}
-                                : LocalSpan{local_ + piece.start, piece.size, piece.region.get()};
+                                : LocalSpan{local_ + piece.start, piece.size, piece.in_place.region,
+                                            piece.holds_source};
     return kind_ == Kind::put ? over.context->put(*over.endpoint, local, remote, piece)
                               : over.context->get(*over.endpoint, local, remote, piece);
 }
@@ -177,21 +226,35 @@ Posted Transfer::post(Piece& piece) noexcept {
 void Transfer::retire(Piece& piece, const Failure& failure) noexcept {
     Rail& rail = *lane(piece.lane).rail;
     if (!failure_) failure_ = failure;
-    if (!failure && kind_ != Kind::atomic) rail.bytes_carried += piece.size;
+    if (!failure && !piece.is_atomic) rail.bytes_carried += piece.size;
     if (BounceBuffer* bounce = std::exchange(piece.bounce, nullptr)) {
-        if (!failure && kind_ == Kind::get) {
+        if (!failure && kind_ != Kind::put) {
             std::memcpy(local_ + piece.start, bounce->data, piece.size);
         }
+        if (!failure) rail.bytes_copied += piece.size;
         peer_->bounce_bytes_ -= bounce->capacity;
         rail.give_back(*bounce);
     }
-    piece.region = {};
+    piece.in_place = {};
+    release_source(piece);
     port_->pools_->pieces.put(piece);
+}
+
+void Transfer::release_source(Piece& piece) noexcept {
+    if (std::exchange(piece.holds_source, false)) --source_holders_;
+}
+
+void Transfer::report_free_source() noexcept {
+    const bool ends_now = in_flight_ == 0 && !refused_;
+    if (!owes_local_completion_ || !is_source_free() || failure_ || ends_now) return;
+    owes_local_completion_ = false;
+    done_->complete_locally();
 }
 
 void Transfer::on_piece_complete(Piece& piece, const Failure& failure) noexcept {
     --in_flight_;
     retire(piece, failure);
+    report_free_source();
     if (in_backlog_) return;
     if (has_more()) {
         enter_backlog();  // which this progress() has yet to restart
@@ -221,6 +284,7 @@ void Transfer::conclude() noexcept {
     Completion& done = *done_;
     const Failure failure = failure_;
     --peer_->unfinished_transfers_;
+    extents_.clear();
     port_->pools_->transfers.put(*this);
     done.complete(failure);
 }

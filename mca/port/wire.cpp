@@ -5,7 +5,8 @@ namespace {
 
 struct ListHeader {
     std::uint64_t number;
-    std::uint64_t parts;
+    std::uint32_t parts;
+    std::uint32_t local_rank;
 };
 
 /// Parts are padded, so that each is as well aligned as the whole.
@@ -25,7 +26,8 @@ void extend(Bytes& bytes, ByteView more) {
 
 Bytes encode(const RailList& list) {
     Bytes bytes;
-    extend(bytes, bytes_of(ListHeader{list.number, list.parts.size()}));
+    extend(bytes, bytes_of(ListHeader{list.number, static_cast<std::uint32_t>(list.parts.size()),
+                                      list.local_rank}));
     for (const RailList::Part& part : list.parts) {
         extend(bytes,
                bytes_of(PartHeader{static_cast<std::uint32_t>(part.bytes.size()), part.roles}));
@@ -39,7 +41,7 @@ std::optional<RailList> decode_rail_list(ByteView bytes) {
     const auto header = load<ListHeader>(bytes.data());
     bytes = bytes.subspan(sizeof header);
 
-    RailList list{.number = header.number, .parts = {}};
+    RailList list{.number = header.number, .parts = {}, .local_rank = header.local_rank};
     while (list.parts.size() < header.parts) {
         if (bytes.size() < sizeof(PartHeader)) return std::nullopt;
         const auto part = load<PartHeader>(bytes.data());

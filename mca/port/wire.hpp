@@ -25,6 +25,7 @@ struct RailList {
 
     std::uint64_t number = 0;  ///< of an address, the port's name; of a key, the memory's size
     std::vector<Part> parts;
+    std::uint32_t local_rank = 0;  ///< of an address: the port's Query::local_rank
 };
 
 Bytes encode(const RailList& list);

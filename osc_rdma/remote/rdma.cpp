@@ -34,7 +34,8 @@ bool Rdma::try_transfer(const Operation& operation, Request* request) {
         std::byte* local = displaced(static_cast<std::byte*>(buffer.address), *local_start);
         const std::uint64_t remote = offset - lease->bounds.low;
         is_put
-            ? link.port().put(link.peer(), local, operation.size, *lease->memory, remote, flight)
+            ? void(link.port().put(link.peer(), local, operation.size, *lease->memory, remote,
+                                   flight))
             : link.port().get(link.peer(), local, operation.size, *lease->memory, remote, flight);
     };
     if (!channel_.link().is_local()) {

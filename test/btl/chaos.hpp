@@ -29,6 +29,13 @@ inline constexpr Capabilities hardware_rdma{.max_message = 4096,
                                             .registers_memory = true,
                                             .needs_local_region = true};
 
+/// As that, and a short put needs no region.
+inline constexpr Capabilities inline_rdma = [] {
+    Capabilities can = hardware_rdma;
+    can.max_inline = 100;
+    return can;
+}();
+
 struct Options {
     std::uint64_t seed = 1;
     /// No handshakes, delays, reordering or arbitrary refusals. Back-pressure remains.
@@ -37,6 +44,7 @@ struct Options {
     std::vector<Capabilities> devices{messages_only};
     /// Costs a file descriptor for each context. Without it, sleepers are told `briefly`.
     bool wait_descriptor = false;
+    bool interchangeable = false;     ///< the devices are one Device::group
     std::size_t max_fragments = 256;  ///< of one context
     std::size_t max_unread = 32;      ///< messages from one context to another
 };
@@ -64,6 +72,7 @@ struct Counts {
     std::uint64_t puts = 0;
     std::uint64_t gets = 0;
     std::uint64_t atomics = 0;
+    std::uint64_t relaxed_registrations = 0;
     std::uint64_t regions = 0;  ///< registered now
     /// Operations that broke the contract, and so failed: a dead or foreign key, an address out of
     /// bounds, a missing local region, an oversized message.
@@ -89,6 +98,8 @@ public:
 
     /// Silences the open contexts called `name`: nothing more gets in or out, and nobody is told.
     void cut_off(std::uint64_t name);
+    /// The same for one of them, by the order in which they were opened.
+    void cut_off(std::uint64_t name, std::size_t rail);
     /// Delivers these bytes to the open context called `target`, as a message from `source`.
     void inject(std::uint64_t source, std::uint64_t target, std::uint8_t tag, ByteView payload);
 

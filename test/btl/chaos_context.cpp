@@ -156,6 +156,11 @@ public:
         return new_region({start, size}, access);
     }
 
+    Ref<Region> register_relaxed(std::byte* start, std::size_t size) override {
+        network_->count(&Counts::relaxed_registrations);
+        return Context::register_relaxed(start, size);
+    }
+
     Ref<Region> allocate_region(std::size_t size) override {
         Bytes storage(size, poison);
         Ref<ChaosRegion> region = new_region(storage, Access::remote);
@@ -311,11 +316,12 @@ private:
         const auto& key = static_cast<const ChaosKey&>(*remote.key);
         if (support_for(kind) == Rdma::none) return refuse(violation("the device can't do that"));
         if (&key.peer != &peer) return refuse(violation("the key is another endpoint's"));
+        const bool is_inline = kind == Kind::put && local.size <= can_.max_inline;
         if (kind != Kind::atomic) {
             if (local.size == 0 || local.size > can_.max_transfer) {
                 return refuse(violation("the size is not from 1 to max_transfer"));
             }
-            if (can_.needs_local_region && !covers(local, kind)) {
+            if (can_.needs_local_region && !is_inline && !covers(local, kind)) {
                 return refuse(violation("no region allows this use of the local memory"));
             }
         }
@@ -340,6 +346,10 @@ private:
         if (!packet.failure && goes_directly(packet) && at_once()) {
             const Failure failure = execute(*endpoint.channel->target, packet, packet.local);
             return failure ? refuse(failure) : Posted::done;
+        }
+        if (is_inline) {
+            packet.data.assign(local.start, local.start + local.size);
+            packet.local = nullptr;
         }
         endpoint.unfinished.insert(&done);
         return enqueue(std::move(packet));
@@ -384,8 +394,12 @@ private:
         if (static_cast<ChaosEndpoint*>(packet.endpoint)->recalled) return 0;
         if (packet.failure) return finish_transfer(packet, packet.failure);
         if (goes_directly(packet))
-            return finish_transfer(packet, execute(target, packet, packet.local));
-        if (packet.kind == Kind::put) packet.data.assign(packet.local, packet.local + packet.size);
+            return finish_transfer(
+                packet, execute(target, packet, packet.local ? packet.local : packet.data.data()));
+        if (packet.kind == Kind::put && packet.local) {
+            packet.data.assign(packet.local, packet.local + packet.size);
+            if (at_once()) packet.done->complete_locally();
+        }
         emit(target, std::move(packet));
         return 0;
     }

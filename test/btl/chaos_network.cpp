@@ -15,6 +15,10 @@ public:
         : network_(std::move(network)) {
         name = concat("chaos", index);
         capabilities = network_->options.devices[index];
+        if (network_->options.interchangeable) {
+            hardware = name;
+            group = 1;
+        }
     }
 
     Ref<Context> open(const ContextConfig& config) override {
@@ -161,7 +165,8 @@ Counts Network::counts() {
     Counts copy;
     for (const auto total :
          {&Counts::connections, &Counts::messages, &Counts::message_bytes, &Counts::puts,
-          &Counts::gets, &Counts::atomics, &Counts::regions, &Counts::violations}) {
+          &Counts::gets, &Counts::atomics, &Counts::relaxed_registrations, &Counts::regions,
+          &Counts::violations}) {
         copy.*total = __atomic_load_n(&(counts_.*total), __ATOMIC_RELAXED);
     }
     return copy;
@@ -188,6 +193,10 @@ void Component::cut_off(std::uint64_t name) {
     const auto adapters = network_->named(name);
     if (adapters.empty()) fail(Status::bad_argument, "no open context is called ", name);
     for (const auto& adapter : adapters) adapter->cut = true;
+}
+
+void Component::cut_off(std::uint64_t name, std::size_t rail) {
+    network_->named(name).at(rail)->cut = true;
 }
 
 void Component::inject(std::uint64_t source, std::uint64_t target, std::uint8_t tag,

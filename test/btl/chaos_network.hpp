@@ -40,7 +40,7 @@ struct Packet {
     Failure failure;
 
     // Only the origin follows these.
-    std::byte* local = nullptr;
+    std::byte* local = nullptr;  ///< null for a put whose source is in `data`
     Completion* done = nullptr;
     Fragment* fragment = nullptr;
     Endpoint* endpoint = nullptr;

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -72,6 +73,13 @@ public:
         finish(result);
     }
 
+    void complete_locally() noexcept override {
+        EXPECT_NE(polling, nullptr) << "a local completion ran outside progress()";
+        EXPECT_FALSE(finished || finished_locally) << "a local completion came late, or twice";
+        finished_locally = true;
+        if (then_locally) then_locally();
+    }
+
     void finish(const Failure& result = {}) {
         EXPECT_TRUE(may_fail || !result) << result.text << " (" << result.code << ")";
         finished = true;
@@ -81,8 +89,10 @@ public:
 
     bool may_fail = false;
     bool finished = false;
+    bool finished_locally = false;
     Failure failure;
     std::function<void()> then;
+    std::function<void()> then_locally;
 };
 
 /// Makes a name that GoogleTest accepts.

@@ -269,6 +269,31 @@ TEST_P(Transfers, MemoryMappedAgainAtOneAddressIsNotStale) {
     munmap(place, 2 * size);
 }
 
+TEST_P(Transfers, AnInlinePutNeedsNoRegionAndFreesItsSourceAtOnce) {
+    ONLY_IF(can.max_inline > 0);
+    const Target memory = target(can.max_inline * can.max_inline);
+    Bytes expected(memory.memory(), memory.memory() + can.max_inline * can.max_inline);
+    std::vector<Done> done(can.max_inline);
+    Bytes source;
+    for (std::size_t size = 1; size <= can.max_inline; ++size) {
+        if (size % 16 == 8) origin()->begin_batch();
+        if (size % 16 == 0) origin()->end_batch();
+        const std::size_t offset = (size - 1) * can.max_inline;
+        source = pattern(size, size);
+        fill(&expected[offset], source);
+        const auto put = [&] {
+            return origin()->put(peer(), {source.data(), size}, memory.at(offset), done[size - 1]);
+        };
+        const Posted posted = put();
+        if (posted == Posted::done) done[size - 1].finish();
+        if (posted == Posted::try_again || posted == Posted::failed)
+            post(origin(), done[size - 1], put);
+        std::ranges::fill(source, std::byte{0});
+    }
+    for (const Done& each : done) wait(each);
+    EXPECT_TRUE(holds(memory.memory(), expected));
+}
+
 TEST_P(Transfers, AStubOfAKeyIsRefused) {
     const Target memory = target(8);
     ONLY_IF(memory.region->key.size() > 3);

@@ -3,24 +3,10 @@
 #include <deque>
 #include <optional>
 
-#include "mca/parameter.hpp"
 #include "test/btl/harness.hpp"
+#include "test/btl/setting.hpp"
 
 namespace farside::btl::test {
-
-/// Sets an MCA parameter for as long as it lives.
-class Setting {
-public:
-    Setting(std::string_view name, std::string_view value) : name_(name) {
-        mca::set_parameter(name, value);
-    }
-    Setting(const Setting&) = delete;
-    Setting& operator=(const Setting&) = delete;
-    ~Setting() { mca::set_parameter(name_, std::nullopt); }
-
-private:
-    std::string name_;
-};
 
 struct Outcome final : Completion {
     void complete(const Failure& result) noexcept override {

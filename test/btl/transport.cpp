@@ -19,7 +19,8 @@ TRANSPORT is a BTL's name. A KEY is an MCA parameter, or one of:
   secret_at=N      The secret starts at byte N of an address: check that a wrong one is dropped.
 
 The transport `chaos` is built in. Its keys are seed=N, calm=1, wait_descriptor=1, and
-rails=KIND,... where a KIND is messages, software, hardware, or data (hardware without messages).
+rails=KIND,... where a KIND is messages, software, hardware, inline (hardware with inline puts), or
+data (hardware without messages).
 
 Example: btl-contract ofi:btl_ofi_provider_include=shm:expect=messages,put,get
 )";
@@ -48,6 +49,7 @@ chaos::Options chaos_options(const std::map<std::string, std::string>& settings)
     const std::map<std::string, Capabilities> kinds{{"messages", chaos::messages_only},
                                                     {"software", chaos::software_rdma},
                                                     {"hardware", chaos::hardware_rdma},
+                                                    {"inline", chaos::inline_rdma},
                                                     {"data", data}};
     chaos::Options options;
     for (const auto& [key, value] : settings) {

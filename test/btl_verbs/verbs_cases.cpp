@@ -8,26 +8,16 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <fstream>
 #include <thread>
 
 #include "btl_verbs/connection/eager_slot.hpp"
 #include "opal/system.hpp"
-#include "test/btl/contexts.hpp"
+#include "test/btl_verbs/fixture.hpp"
 
 namespace farside::btl::test {
 namespace {
 
-using Tuning = std::map<std::string, std::string>;
-
-std::size_t pinned_kibibytes() {
-    std::ifstream status("/proc/self/status");
-    std::size_t size = 0;
-    for (std::string word; status >> word && word != "VmPin:";) {
-    }
-    EXPECT_TRUE(status >> size);
-    return size;
-}
+using Verbs = VerbsContexts;
 
 /// Makes the locked-memory limit apply to this thread, root's too, for good.
 void give_up_unlimited_locking() {
@@ -37,102 +27,6 @@ void give_up_unlimited_locking() {
     capabilities[0].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
     ASSERT_EQ(syscall(SYS_capset, &header, capabilities.data()), 0);
 }
-
-/// A context that records the failures that it is told of.
-struct Observer final : Receiver {
-    explicit Observer(Device& device) : context(device.open({.name = 1, .receiver = this})) {}
-
-    void on_message(std::uint64_t, std::uint8_t, ByteView) noexcept override {}
-    void on_failure(Endpoint&, const Failure& failure) noexcept override {
-        failures.push_back(failure);
-    }
-
-    Posted try_send(Endpoint& peer) const {
-        Fragment& fragment = *context->allocate(8);
-        fragment.length = 8;
-        const Posted posted = context->send(peer, fragment);
-        if (posted == Posted::try_again || posted == Posted::failed) context->release(fragment);
-        return posted;
-    }
-
-    std::vector<Failure> failures;
-    Ref<Context> context;
-};
-
-class Verbs : public Contexts {
-protected:
-    void TearDown() override {
-        observer.reset();
-        Contexts::TearDown();
-    }
-
-    /// The device under test, found anew with these `btl_verbs_` parameters.
-    Ref<Device> tuned(Tuning tuning) {
-        tuning.try_emplace("if_include", GetParam().device->name);
-        for (const auto& [name, value] : tuning) mca::set_parameter("btl_verbs_" + name, value);
-        const std::shared_ptr<void> restore(nullptr, [&](void*) {
-            for (const auto& entry : tuning) mca::set_parameter("btl_verbs_" + entry.first, {});
-        });
-        return transport.component->discover(transport.query).at(0);
-    }
-
-    Node& open_on(Device& device) { return nodes.emplace_back(device, nodes.size()); }
-
-    void watch_until(const char* what, const std::function<bool()>& condition) {
-        repeat_until(what, condition, [&] {
-            polling = this;
-            const bool worked = observer->context->progress() > 0;
-            return poll_all() || worked;
-        });
-    }
-
-    /// Connects the observer, and sends one message.
-    Endpoint& connect_and_send(ByteView address) {
-        Endpoint& peer = observer->context->connect(address);
-        watch_until("a connection", [&] { return observer->try_send(peer) != Posted::try_again; });
-        watch_until("an acknowledgement", [&] { return !observer->context->busy(); });
-        return peer;
-    }
-
-    void expect_one_report_and_refusals(Endpoint& peer, Status status) {
-        EXPECT_EQ(observer->try_send(peer), Posted::failed);
-        EXPECT_EQ(observer->context->last_failure().status, status);
-        watch_until("the report", [&] { return !observer->context->busy(); });
-        EXPECT_EQ(observer->try_send(peer), Posted::failed);
-        observer->context->progress();
-        ASSERT_EQ(observer->failures.size(), 1U);
-        EXPECT_EQ(observer->failures[0].status, status);
-    }
-
-    /// busy() doesn't count credits on their way, and Soft-RoCE needs a core to deliver them.
-    void await_credits() {
-        for (int silences = 0; silences < 20; silences = poll_all() ? 0 : silences + 1) {
-            std::this_thread::sleep_for(std::chrono::milliseconds(1));
-        }
-    }
-
-    /// How many messages of one size `from` can send while `to` stands still.
-    std::size_t window(Node& from, Node& to, std::size_t size) {
-        await_credits();
-        const std::size_t before = to.inbox.size();
-        std::size_t sent = 0;
-        to.paused = true;
-        for (; from.try_send(from.to(to), 0, pattern(size, sent)); ++sent) settle();
-        to.paused = false;
-        receive(to, before + sent);
-        await_credits();
-        return sent;
-    }
-
-    void exchange_one(Node& from, Node& to) {
-        const std::size_t before = to.inbox.size();
-        send(from, from.to(to), 0, pattern(40, before));
-        receive(to, before + 1);
-        EXPECT_EQ(to.inbox.back().payload, pattern(40, before));
-    }
-
-    std::optional<Observer> observer;
-};
 
 void expect_error(const std::function<void()>& action, std::string_view words) {
     try {
@@ -153,12 +47,12 @@ TEST_P(Verbs, ChoicesThatFindNothingSayWhy) {
 }
 
 TEST_P(Verbs, AnEndWithOneQueuePairTalksToOneWithFour) {
-    Node& one_queue_pair = open_on(*tuned({{"queue_pairs", "1"}, {"pkey", "0x7fff"}}));
+    Node& narrow = open_on(*tuned({{"queue_pairs", "1"}, {"pkey", "0x7fff"}}));
     Node& ordinary = open();
-    exchange_one(one_queue_pair, ordinary);
-    exchange_one(ordinary, one_queue_pair);
-    EXPECT_GT(window(ordinary, one_queue_pair, can.max_message), 0U);
-    EXPECT_GT(window(one_queue_pair, ordinary, can.max_message), 0U);
+    exchange_one(narrow, ordinary);
+    exchange_one(ordinary, narrow);
+    EXPECT_GT(window(ordinary, narrow, can.max_message), 0U);
+    EXPECT_GT(window(narrow, ordinary, can.max_message), 0U);
 }
 
 TEST_P(Verbs, EachSizeClassHasItsCredits) {
@@ -278,8 +172,8 @@ TEST_P(Verbs, BadTransfersAreRefusedAndARevokedKeyFails) {
     const Node& owner = open();
     Context& origin = *observer.emplace(*GetParam().device).context;
     Endpoint& peer = connect_and_send(owner->address());
-    Bytes theirs(64);
-    Bytes mine = pattern(64, 1);
+    Bytes theirs(1024);
+    Bytes mine = pattern(theirs.size(), 1);
     Ref<Region> exposed = owner->register_memory(theirs.data(), theirs.size(), Access::remote);
     const Ref<Region> local = origin.register_memory(mine.data(), mine.size(), Access::local_read);
     const Ref<RemoteKey> key = origin.import_key(peer, exposed->key);
@@ -290,7 +184,8 @@ TEST_P(Verbs, BadTransfersAreRefusedAndARevokedKeyFails) {
     EXPECT_EQ(origin.put(peer, all, {key.get(), 1}, done[0]), Posted::failed);
     EXPECT_EQ(origin.last_failure().status, Status::out_of_range);
     EXPECT_EQ(origin.get(peer, all, {key.get(), UINT64_MAX}, done[0]), Posted::failed);
-    EXPECT_EQ(origin.put(peer, {mine.data(), 8}, {key.get(), 0}, done[0]), Posted::failed);
+    EXPECT_EQ(origin.put(peer, {mine.data(), mine.size()}, {key.get(), 0}, done[0]),
+              Posted::failed);
     EXPECT_EQ(origin.atomic(peer, {}, {key.get(), 4}, word, done[0]), Posted::failed);
     EXPECT_TRUE(observer->failures.empty());
 
@@ -304,7 +199,7 @@ TEST_P(Verbs, BadTransfersAreRefusedAndARevokedKeyFails) {
         EXPECT_EQ(each.failure.code, IBV_WC_REM_ACCESS_ERR);
         EXPECT_STREQ(each.failure.text, "remote access error");
     }
-    EXPECT_EQ(theirs, Bytes(64));
+    EXPECT_EQ(theirs, Bytes(mine.size()));
     expect_one_report_and_refusals(peer, Status::transport_failed);
 }
 
@@ -358,15 +253,7 @@ TEST_P(Verbs, ASilentPeerFailsAfterTheConnectTimeout) {
     expect_one_report_and_refusals(peer, Status::unreachable);
 }
 
-std::vector<DeviceChoice> verbs_devices() {
-    std::vector<DeviceChoice> choices = all_devices();
-    std::erase_if(choices, [](const auto& choice) { return choice.transport->name != "verbs"; });
-    return choices;
-}
-
-GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Verbs);
-INSTANTIATE_TEST_SUITE_P(, Verbs, testing::ValuesIn(verbs_devices()),
-                         [](const auto& choice) { return choice.param.label; });
+ON_VERBS_DEVICES(Verbs);
 
 }  // namespace
 }  // namespace farside::btl::test

@@ -9,55 +9,6 @@
 namespace farside::btl::test {
 namespace {
 
-/// Two ports, `a` the origin and `b` the target.
-class Pair : public TestPorts {
-protected:
-    void open_pair(Component& component, const Query& query = {}) {
-        a = &open(component, query);
-        b = &open(component, query);
-        peer = &a->to(*b);
-        can = a->port.capabilities(*peer);
-    }
-
-    void check_put(const Window& window, std::size_t offset, ByteView data) {
-        Bytes expected = window.bytes;
-        fill(&expected[offset], data);
-        Done done;
-        done.then = [&] { EXPECT_TRUE(window.bytes == expected) << data.size() << " bytes"; };
-        a->asleep = false;
-        a->port.put(*peer, data.data(), data.size(), *window.remote, offset, done);
-        EXPECT_TRUE(a->port.busy());
-        wait(done);
-    }
-
-    void check_get(Window& window, std::size_t offset, ByteView data) {
-        fill(&window.bytes[offset], data);
-        Bytes got(data.size() + 2);
-        Bytes expected = got;
-        fill(&expected[1], data);
-        Done done;
-        done.then = [&] { EXPECT_TRUE(got == expected) << data.size() << " bytes"; };
-        a->asleep = false;
-        a->port.get(*peer, &got[1], data.size(), *window.remote, offset, done);
-        wait(done);
-    }
-
-    void check_both(Window& window, std::size_t offset, std::size_t size) {
-        if (can.put != Rdma::none) check_put(window, offset, pattern(size, ++seed_));
-        if (can.get != Rdma::none) check_get(window, offset, pattern(size, ++seed_));
-    }
-
-    [[nodiscard]] bool transfers() const { return can.put != Rdma::none || can.get != Rdma::none; }
-
-    TestPort* a = nullptr;
-    TestPort* b = nullptr;
-    Peer* peer = nullptr;
-    Capabilities can;
-
-private:
-    std::uint64_t seed_ = 0;
-};
-
 class Ports : public OnTransport, public Pair {
 protected:
     void SetUp() override {
@@ -212,6 +163,94 @@ TEST_P(Ports, AtomicsFromEveryPortMeetOnOneDevice) {
     EXPECT_EQ(load<std::uint64_t>(window.bytes.data()), tickets.size());
 }
 
+TEST_P(Ports, APutsSourceMayBeReusedAsSoonAsThePortSaysSo) {
+    ONLY_IF(can.put != Rdma::none);
+    for (const std::size_t size : {1, 64, 1000, 16384, 200000, 2500003}) {
+        const Window window(a->port, b->port, size);
+        Bytes exposed(size);
+        Bytes plain(size);
+        const Ref<Exposure> exposure = a->port.expose(exposed.data(), size);
+        for (Bytes* source : {&plain, &exposed}) {
+            const Bytes data = pattern(size, size + (source == &plain ? 1 : 0));
+            fill(source->data(), data);
+            Done done;
+            done.then_locally = [&] { std::ranges::fill(*source, std::byte{0xEE}); };
+            const bool is_free = a->port.put(*peer, source->data(), size, *window.remote, 0, done);
+            if (is_free) done.then_locally();
+            wait(done);
+            EXPECT_FALSE(is_free && done.finished_locally);
+            EXPECT_TRUE(window.bytes == data) << size << " bytes";
+        }
+    }
+}
+
+TEST_P(Ports, ABatchEndsByItselfAndChangesNoResult) {
+    ONLY_IF(can.put != Rdma::none && can.get != Rdma::none);
+    const std::size_t size = 40;
+    for (const std::size_t count : {1, 16, 700}) {
+        Window window(a->port, b->port, 2 * count * size);
+        const Bytes data = pattern(count * size, count);
+        fill(&window.bytes[data.size()], data);
+        Bytes got(data.size());
+        std::vector<Done> done(2 * count);
+        a->port.begin_batch();
+        for (std::size_t at = 0; at < data.size(); at += size) {
+            a->port.get(*peer, &got[at], size, *window.remote, data.size() + at,
+                        done[count + at / size]);
+            a->port.put(*peer, &data[at], size, *window.remote, at, done[at / size]);
+        }
+        if (count == 16) a->port.end_batch();
+        for (const Done& each : done) wait(each);
+        EXPECT_TRUE(got == data && holds(window.bytes.data(), data));
+    }
+}
+
+TEST_P(Ports, AGetAfterAnAtomicSeesItsResult) {
+    ONLY_IF(can.atomics != Rdma::none && can.get != Rdma::none);
+    Window window(a->port, b->port, 16);
+    store<std::uint64_t>(&window.bytes[8], 77);
+    std::array<std::uint64_t, 2> words{};
+    std::uint64_t earlier = 0;
+    const std::span<std::byte> to = std::as_writable_bytes(std::span(words));
+    for (std::uint64_t round = 0; round < 100; ++round) {
+        Done done;
+        a->port.atomic_then_get(*peer, {Atomic::Kind::fetch_add, 1}, *window.remote, 0, earlier, to,
+                                0, done);
+        wait(done);
+        ASSERT_EQ(earlier, round);
+        ASSERT_EQ(words, (std::array<std::uint64_t, 2>{round + 1, 77}));
+    }
+    Done never;
+    EXPECT_THROW(a->port.atomic_then_get(*peer, {Atomic::Kind::fetch_add, 1}, *window.remote, 0,
+                                         earlier, to, 1, never),
+                 Error);
+    linger();
+    EXPECT_EQ(load<std::uint64_t>(window.bytes.data()), 100U);
+}
+
+TEST_P(Ports, AKeyThatIsReadFromTheTargetWorksWithoutItsHelp) {
+    ONLY_IF(can.put == Rdma::hardware && can.get == Rdma::hardware);
+    Window table(a->port, b->port, Exposure::max_key_size + 3);
+    check_both(table, 0, 8);
+    until("busy() to end", [&] { return !a->port.busy() && !b->port.busy(); });
+    Bytes memory(5000);
+    const Ref<Exposure> exposure = b->port.expose(memory.data(), memory.size(), Ordering::relaxed);
+    const std::size_t size = exposure->key.size();
+    ASSERT_LE(size, Exposure::max_key_size);
+    fill(&table.bytes[3], exposure->key);
+
+    b->paused = true;
+    Bytes copy(size + 1);
+    std::array<Done, 2> done;
+    a->port.get(*peer, &copy[1], size, *table.remote, 3, done[0]);
+    wait(done[0]);
+    const Ref<RemoteMemory> remote = a->port.import(*peer, ByteView(copy).subspan(1));
+    const Bytes data = pattern(memory.size(), 1);
+    a->port.put(*peer, data.data(), data.size(), *remote, 0, done[1]);
+    wait(done[1]);
+    EXPECT_TRUE(memory == data);
+}
+
 TEST_P(Ports, EverythingFailsOnAnAbandonedPeer) {
     const Window window(a->port, b->port, 8);
     a->may_fail = true;
@@ -253,6 +292,20 @@ protected:
         expect_nothing_left_behind();
     }
 
+    /// Ports on interchangeable rails, of which `b` is yet to be opened.
+    void start_on_rails(std::size_t rails, std::size_t local_rank = 0) {
+        network = std::make_unique<chaos::Component>(chaos::Options{
+            .devices = std::vector(rails, chaos::hardware_rdma), .interchangeable = true});
+        a = &open(*network, {.local_rank = local_rank});
+    }
+
+    void add_peer(std::size_t local_rank = 0) {
+        b = &open(*network, {.local_rank = local_rank});
+        peer = &a->to(*b);
+        can = a->port.capabilities(*peer);
+    }
+
+    const Setting copies{"farside_registration_cache", "false"};  // which has cases of its own
     std::unique_ptr<chaos::Component> network;
 };
 
@@ -314,6 +367,146 @@ TEST_F(PortFaults, LargeTransfersRegisterOnceWhateverTheirMemory) {
         owned_memory::remove(owned.data());
     }
     EXPECT_EQ(registrations_for(heap), 1U) << "the buffers that it is copied through";
+}
+
+TEST_F(PortFaults, ACopiedOrInlinePutIsFreeAtOnceAndOneInPlaceBeforeItArrives) {
+    Capabilities slow = chaos::inline_rdma;
+    slow.put = Rdma::software;
+    network = std::make_unique<chaos::Component>(chaos::Options{.calm = true, .devices = {slow}});
+    open_pair(*network);
+    Bytes exposed = pattern(100000, 1);
+    const Ref<Exposure> exposure = a->port.expose(exposed.data(), exposed.size());
+    const Bytes plain = pattern(exposed.size(), 1);
+    const Window window(a->port, b->port, exposed.size());
+    check_put(window, 0, ByteView(plain).first(slow.max_inline + 1));
+    const std::uint64_t copied = a->port.traffic()[0].copied;
+    check_put(window, 0, ByteView(plain).first(slow.max_inline));
+    EXPECT_EQ(a->port.traffic()[0].copied, copied);
+
+    b->paused = true;
+    std::array<Done, 3> done;
+    EXPECT_TRUE(a->port.put(*peer, plain.data(), 8, *window.remote, 0, done[0]));
+    EXPECT_TRUE(a->port.put(*peer, plain.data(), plain.size(), *window.remote, 0, done[1]));
+    EXPECT_FALSE(a->port.put(*peer, exposed.data(), exposed.size(), *window.remote, 0, done[2]));
+    until("a local completion", [&] { return done[2].finished_locally; });
+    EXPECT_TRUE(std::ranges::none_of(done, &Done::finished));
+    b->paused = false;
+    for (const Done& each : done) wait(each);
+}
+
+TEST_F(PortFaults, AnInlinePutThatFailsCompletesOnceWithItsError) {
+    for (const auto step : {chaos::Step::transfer_post, chaos::Step::transfer_completion}) {
+        network = std::make_unique<chaos::Component>(
+            chaos::Options{.calm = true, .devices = {chaos::inline_rdma}});
+        open_pair(*network);
+        Window window(a->port, b->port, 8);
+        check_both(window, 0, 8);
+        network->fail_at(step, 1);
+        Done done;
+        done.may_fail = true;
+        EXPECT_TRUE(a->port.put(*peer, pattern(8, 1).data(), 8, *window.remote, 0, done));
+        wait(done);
+        linger();
+        EXPECT_EQ(done.failure.code, chaos::injected.code);
+        EXPECT_FALSE(a->port.busy());
+    }
+}
+
+TEST_F(PortFaults, OnlyARelaxedExposureIsRegisteredSo) {
+    start({chaos::hardware_rdma});
+    Bytes memory(8);
+    b->port.expose(memory.data(), memory.size());
+    EXPECT_EQ(network->counts().relaxed_registrations, 0U);
+    b->port.expose(memory.data(), memory.size(), Ordering::relaxed);
+    EXPECT_EQ(network->counts().relaxed_registrations, 1U);
+}
+
+TEST_F(PortFaults, BounceBuffersAreBoundedHoweverManyPeersStall) {
+    Capabilities slow = chaos::hardware_rdma;
+    slow.get = Rdma::software;
+    start({slow});
+    std::deque<Window> windows;
+    std::deque<Done> done;
+    Bytes got(8);
+    const auto stall = [&](std::size_t peers) {
+        for (; peers > 0; --peers) {
+            TestPort& stalled = open(*network);
+            Window& window = windows.emplace_back(a->port, stalled.port, got.size());
+            for (int count = 0; count < 130; ++count) {
+                a->port.get(a->to(stalled), got.data(), got.size(), *window.remote, 0,
+                            done.emplace_back());
+                if (count != 0) continue;
+                wait(done.back());
+                stalled.paused = true;
+            }
+        }
+        linger();
+    };
+    stall(100);
+    EXPECT_LE(network->counts().regions, windows.size() + 1024 / 4) << "four to a registration";
+    Window window(a->port, b->port, 8);
+    check_both(window, 0, 8);
+    for (TestPort& each : ports) each.paused = false;
+    for (const Done& each : done) wait(each);
+}
+
+TEST_F(PortFaults, RanksSpreadOverRailsAndBothEndsOfAPairAgree) {
+    for (std::size_t rank = 0; rank < 4; ++rank) {
+        ports.clear();
+        start_on_rails(3, rank);
+        add_peer(rank + 1);
+        const std::string devices = a->port.devices(b->port.address());
+        EXPECT_TRUE(devices.starts_with(concat("chaos", rank % 3))) << devices;
+        EXPECT_EQ(b->port.devices(a->port.address()), devices);
+        Window window(a->port, b->port, 300000);
+        check_both(window, 0, 300000);
+    }
+}
+
+TEST_F(PortFaults, ADeadRailIsFoundOnceAndPassedOverForLaterPeers) {
+    using Clock = std::chrono::steady_clock;
+    start_on_rails(2);
+    network->cut_off(a->name, 0);
+    testing::internal::CaptureStderr();
+    Clock::time_point first_done;
+    for (int peers = 0; peers < 30; ++peers) {
+        add_peer();
+        send(*a, *peer, {});
+        Window window(a->port, b->port, 100000);
+        check_both(window, 0, 100000);
+        until("a message", [&] { return b->inbox.size() == 1; });
+        if (peers == 0) first_done = Clock::now();
+    }
+    EXPECT_LT(Clock::now() - first_done, std::chrono::seconds(20)) << "2 s for each would be 58";
+    EXPECT_NE(testing::internal::GetCapturedStderr().find("chaos0 does not lead"),
+              std::string::npos);
+    EXPECT_EQ(a->port.traffic()[0].bytes, 0U);
+
+    // That rail was the one for atomics.
+    EXPECT_EQ(a->port.capabilities(*peer).atomics, Rdma::none);
+    add_peer();
+    Window window(a->port, b->port, 8);
+    std::uint64_t earlier = 0;
+    Done done;
+    done.may_fail = true;
+    a->port.atomic(*peer, {Atomic::Kind::fetch_add, 1}, *window.remote, 0, earlier, done);
+    wait(done);
+    EXPECT_EQ(done.failure.status, Status::unsupported);
+    check_both(window, 0, 8);
+}
+
+TEST_F(PortFaults, ARailThatOnlyOnePeerLacksServesTheNext) {
+    start_on_rails(2);
+    testing::internal::CaptureStderr();
+    for (const bool is_cut : {true, false}) {
+        add_peer();
+        if (is_cut) network->cut_off(b->name, 1);
+        Window window(a->port, b->port, 100000);
+        check_both(window, 0, 100000);
+        EXPECT_EQ(a->port.traffic()[1].bytes == 0, is_cut);
+    }
+    EXPECT_NE(testing::internal::GetCapturedStderr().find("chaos1 does not lead"),
+              std::string::npos);
 }
 
 TEST_F(PortFaults, RailsShareATransferByTheirSpeeds) {

@@ -6,6 +6,7 @@
 
 #include "mca/port/port.hpp"
 #include "test/btl/harness.hpp"
+#include "test/btl/setting.hpp"
 
 namespace farside::btl::test {
 
@@ -108,6 +109,55 @@ protected:
     }
 
     std::deque<TestPort> ports;
+};
+
+/// Two ports, `a` the origin and `b` the target.
+class Pair : public TestPorts {
+protected:
+    void open_pair(Component& component, const Query& query = {}) {
+        a = &open(component, query);
+        b = &open(component, query);
+        peer = &a->to(*b);
+        can = a->port.capabilities(*peer);
+    }
+
+    void check_put(const Window& window, std::size_t offset, ByteView data) {
+        Bytes expected = window.bytes;
+        fill(&expected[offset], data);
+        Done done;
+        done.then = [&] { EXPECT_TRUE(window.bytes == expected) << data.size() << " bytes"; };
+        a->asleep = false;
+        a->port.put(*peer, data.data(), data.size(), *window.remote, offset, done);
+        EXPECT_TRUE(a->port.busy());
+        wait(done);
+    }
+
+    void check_get(Window& window, std::size_t offset, ByteView data) {
+        fill(&window.bytes[offset], data);
+        Bytes got(data.size() + 2);
+        Bytes expected = got;
+        fill(&expected[1], data);
+        Done done;
+        done.then = [&] { EXPECT_TRUE(got == expected) << data.size() << " bytes"; };
+        a->asleep = false;
+        a->port.get(*peer, &got[1], data.size(), *window.remote, offset, done);
+        wait(done);
+    }
+
+    void check_both(Window& window, std::size_t offset, std::size_t size) {
+        if (can.put != Rdma::none) check_put(window, offset, pattern(size, ++seed_));
+        if (can.get != Rdma::none) check_get(window, offset, pattern(size, ++seed_));
+    }
+
+    [[nodiscard]] bool transfers() const { return can.put != Rdma::none || can.get != Rdma::none; }
+
+    TestPort* a = nullptr;
+    TestPort* b = nullptr;
+    Peer* peer = nullptr;
+    Capabilities can;
+
+private:
+    std::uint64_t seed_ = 0;
 };
 
 struct TransportChoice {
