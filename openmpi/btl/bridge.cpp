@@ -27,7 +27,11 @@ std::string describe(std::uint64_t process, std::string_view node) {
 
 Bridge::Bridge(const farside_btl_settings& settings)
     : settings_(settings),
-      query_{.single_node = settings.single_node, .ranks = settings.ranks},
+      query_{.single_node = settings.single_node,
+             .ranks = settings.ranks,
+             .ranks_on_node = settings.ranks_on_node,
+             .local_rank = settings.local_rank,
+             .another_port_follows = true},
       component_(btl::load_component(settings.name)),
       completions_(component_, query_, settings.process, transfers_ended_, this),
       address_(port_.address()),
@@ -94,6 +98,7 @@ int Bridge::progress() noexcept {
     const std::unique_lock lock(lock_, std::try_to_lock);
     if (!lock || in_progress_) return 0;
     in_progress_ = true;
+    if (!early_messages_.empty() && !is_checking_) deliver_early_messages();
     unsigned events = completions_.progress();
     for (; transfers_ended_.size() != 0; ++events) finish_transfer(*transfers_ended_.pop());
     in_progress_ = false;
@@ -107,7 +112,7 @@ void Bridge::on_peer_failed(std::uint64_t process, const btl::Failure& failure) 
 
 /// ob1 can't fail a single request, so a lost message ends the job.
 void Bridge::give_up(std::uint64_t process, const btl::Failure& failure) noexcept {
-    if (closing_ || farside_btl_job_is_ending()) return;
+    if (closing_ || is_checking_ || farside_btl_job_is_ending()) return;
     attempt([&] {
         const auto peer = peers_.find(process);
         warn(concat(describe(settings_.process, host_name()), " has lost ",

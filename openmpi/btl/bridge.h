@@ -21,6 +21,8 @@ struct farside_btl_settings {
     const char* name;
     uint64_t process;  ///< its job in the upper half, its rank in the lower
     size_t ranks;
+    size_t ranks_on_node;
+    size_t local_rank;
     bool single_node;
     bool threaded;
     bool speaks_for_node;  ///< so that a node complains once, not once for each rank
@@ -59,17 +61,23 @@ struct farside_btl_transfer {
     const void* note;
 };
 
-// The C++ half. All but the first five are thread-safe, and may be called from callbacks.
+// The C++ half. All but the first nine are thread-safe, and may be called from callbacks.
 
 void farside_btl_register_parameters(const char* name);
 bool farside_btl_is_named(const char* name);
+/// Whether the list also names a network BTL that ranks lower.
+bool farside_btl_has_fallback(const char* name);
 void farside_btl_warn_unused(const char* name, const char* pml);
-/// Returns false, having said why, if the BTL can't be used.
+/// Returns false, having said why, if the BTL can't be used. `offer` then has only its priority.
 bool farside_btl_start(const struct farside_btl_settings* settings,
                        struct farside_btl_offer* offer);
 void farside_btl_stop(void);
+/// Names a neighbour in the connectivity check's tree: first each child, and then the parent.
+void farside_btl_check_with(const void* address, size_t size, bool is_parent);
+bool farside_btl_has_all_reports(void);
+void farside_btl_end_check(bool works);
 
-/// Null if the process is out of reach.
+/// Null if the process is out of reach, or the bridge isn't running.
 struct farside_btl_peer* farside_btl_connect(const struct farside_btl_process* process);
 struct farside_btl_message farside_btl_allocate(struct farside_btl_peer* peer, size_t size);
 void farside_btl_release(void* id);

@@ -61,6 +61,11 @@ public:
     BridgePeer* connect(const farside_btl_process& process);
     int progress() noexcept;
 
+    // connectivity_reports.cpp
+    void check_with(ByteView address, bool is_parent);
+    [[nodiscard]] bool has_all_reports() const noexcept { return missing_reports_ == 0; }
+    void end_check(bool works);
+
     // messages.cpp
     farside_btl_message allocate(BridgePeer& peer, std::size_t size);
     void release(Message& message) noexcept;
@@ -73,6 +78,9 @@ public:
     void transfer(BridgePeer& peer, const farside_btl_transfer& request);
 
 private:
+    /// None of Open MPI's own.
+    static constexpr std::uint8_t check_tag = 0;
+
     /// A mutex that costs nothing in a program whose threads take turns in MPI.
     class Lock {
     public:
@@ -102,6 +110,9 @@ private:
     void on_peer_failed(std::uint64_t process, const btl::Failure& failure) noexcept override;
     void give_up(std::uint64_t process, const btl::Failure& failure) noexcept;
     void report_unreachable(const farside_btl_process& process);
+    void tell_parent(bool is_report);
+    void on_report(ByteView payload) noexcept;
+    void deliver_early_messages() noexcept;
     void finish_transfer(const btl::Entry& entry) noexcept;
     void recycle(Message& message) noexcept;
 
@@ -118,6 +129,12 @@ private:
     FreeList<Message> messages_;
     FreeList<BridgeTransfer> transfers_;
     std::unordered_map<void*, std::pair<Bytes, Ref<btl::Exposure>>> exposures_;  ///< by handle
+
+    bool is_checking_ = false;
+    btl::Peer* parent_ = nullptr;
+    std::size_t missing_reports_ = 0;
+    /// From ranks that left the check sooner, by tag. ob1 can't take them yet.
+    std::vector<std::pair<std::uint8_t, Bytes>> early_messages_;
 
     bool in_progress_ = false;
     bool closing_ = false;

@@ -18,8 +18,7 @@ static const size_t eager_limit = 64 << 10;
 
 static bool awaiting_pml;
 static bool has_been_asked;
-
-static const char* name(void) { return farside_btl_component->btl_version.mca_component_name; }
+static bool owes_check;
 
 static uint64_t process_of(opal_process_name_t process) {
     return (uint64_t)process.jobid << 32 | process.vpid;
@@ -41,6 +40,8 @@ static bool is_last_resort(void) {
 }
 
 static struct farside_btl_peer* connect_to(opal_proc_t* process) {
+    const opal_jobid_t job = process->proc_name.jobid;
+    if (job != OPAL_PROC_MY_NAME.jobid && !farside_btl_works_in_job(job)) return NULL;
     int status = OPAL_SUCCESS;
     void* address = NULL;
     size_t size = 0;
@@ -60,6 +61,11 @@ static int add_procs(mca_btl_base_module_t* module, size_t count, opal_proc_t** 
                      struct mca_btl_base_endpoint_t** endpoints, opal_bitmap_t* reachable) {
     (void)module;
     has_been_asked = true;
+    // Every rank is first asked from MPI_Init, unless its PML has no use for BTLs.
+    if (owes_check && ompi_mpi_state == OMPI_MPI_STATE_INIT_STARTED) {
+        owes_check = false;
+        if (!farside_btl_check_connectivity()) farside_btl_stop();
+    }
     for (size_t i = 0; i < count; ++i) {
         endpoints[i] = is_taken(processes[i]) ? NULL : (void*)connect_to(processes[i]);
         if (endpoints[i] && reachable) opal_bitmap_set_bit(reachable, (int)i);
@@ -105,26 +111,33 @@ mca_btl_base_module_t** farside_btl_component_init(int* count, bool progress_thr
                                                    bool mpi_threads) {
     (void)progress_threads;  // always set, though Open MPI starts none
     *count = 0;
-    if (!farside_btl_is_named(name())) return NULL;
+    if (!farside_btl_is_named(farside_btl_name())) return NULL;
 
     const struct farside_btl_settings settings = {
-        .name = name(),
+        .name = farside_btl_name(),
         .process = process_of(OPAL_PROC_MY_NAME),
         .ranks = ompi_process_info.num_procs,
+        .ranks_on_node = (size_t)opal_process_info.num_local_peers + 1,
+        .local_rank = (size_t)opal_process_info.my_local_rank,
         .single_node = (size_t)opal_process_info.num_local_peers + 1 == ompi_process_info.num_procs,
         .threaded = mpi_threads || opal_using_threads(),
         .speaks_for_node = opal_process_info.my_local_rank == 0,
         .note_size = farside_btl_note_size};
-    struct farside_btl_offer offer;
-    if (!farside_btl_start(&settings, &offer)) return NULL;
+    struct farside_btl_offer offer = {.max_message = eager_limit};
+    const bool has_started = farside_btl_start(&settings, &offer);
+    // A module that reaches nobody still takes part in the check.
+    owes_check = farside_btl_has_fallback(farside_btl_name()) && farside_btl_can_check();
+    if (!has_started && !owes_check) return NULL;
     describe_module(&farside_btl_module, &offer);
 
     int status = OPAL_SUCCESS;
-    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &farside_btl_component->btl_version, offer.address,
-                    offer.address_size);
+    if (has_started) {
+        OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &farside_btl_component->btl_version,
+                        offer.address, offer.address_size);
+    }
     mca_btl_base_module_t** modules = malloc(sizeof(mca_btl_base_module_t*));
     if (status != OPAL_SUCCESS || !modules) {
-        opal_output(0, "farside: cannot publish the address of %s: %s", name(),
+        opal_output(0, "farside: cannot publish the address of %s: %s", farside_btl_name(),
                     opal_strerror(modules ? status : OPAL_ERR_OUT_OF_RESOURCE));
         free(modules);
         farside_btl_stop();
@@ -142,20 +155,20 @@ static int check_pml(void) {
     }
     opal_progress_unregister(check_pml);
     if (!has_been_asked) {
-        farside_btl_warn_unused(name(),
+        farside_btl_warn_unused(farside_btl_name(),
                                 mca_pml_base_selected_component.pmlm_version.mca_component_name);
     }
     return 0;
 }
 
 int farside_btl_component_register(void) {
-    farside_btl_register_parameters(name());
+    farside_btl_register_parameters(farside_btl_name());
     return OPAL_SUCCESS;
 }
 
 int farside_btl_component_open(void) {
     awaiting_pml = ompi_mpi_state == OMPI_MPI_STATE_INIT_STARTED && OPAL_PROC_MY_NAME.vpid == 0 &&
-                   farside_btl_is_named(name());
+                   farside_btl_is_named(farside_btl_name());
     return awaiting_pml ? opal_progress_register(check_pml) : OPAL_SUCCESS;
 }
 

@@ -1,5 +1,7 @@
 // The C half's way into the bridge. No exception passes.
 
+#include <algorithm>
+
 #include "mca/selection.hpp"
 #include "mpi/parameters.hpp"
 #include "opal/log.hpp"
@@ -39,6 +41,16 @@ bool farside_btl_is_named(const char* name) {
     return guarded([&] { return mca::ComponentList(btl_list()).names(name); });
 }
 
+bool farside_btl_has_fallback(const char* name) {
+    return guarded([&] {
+        constexpr std::array<std::string_view, 4> networks{"verbs", "uct", "ofi", "tcp"};
+        const mca::ComponentList list(btl_list());
+        return std::any_of(
+            std::ranges::find(networks, name), networks.end(),
+            [&](std::string_view other) { return other != name && list.names(other); });
+    });
+}
+
 void farside_btl_warn_unused(const char* name, const char* pml) {
     attempt([&] {
         warn(concat("\"--mca btl ", btl_list(), "\" names ", name,
@@ -54,6 +66,7 @@ bool farside_btl_start(const farside_btl_settings* settings, farside_btl_offer* 
         register_parameters(mca::parameters::all);
         openmpi::warn_of_unknown_parameters(concat("btl_", name, "_"), parameters_of(name));
         try {
+            offer->priority = btl::load_component(name).priority();
             bridge = new Bridge(*settings);
         } catch (const Error& error) {
             if (settings->speaks_for_node) {
@@ -69,7 +82,21 @@ bool farside_btl_start(const farside_btl_settings* settings, farside_btl_offer* 
 
 void farside_btl_stop() { delete std::exchange(bridge, nullptr); }
 
+void farside_btl_check_with(const void* address, size_t size, bool is_parent) {
+    if (bridge)
+        attempt([&] {
+            bridge->check_with({static_cast<const std::byte*>(address), size}, is_parent);
+        });
+}
+
+bool farside_btl_has_all_reports() { return !bridge || bridge->has_all_reports(); }
+
+void farside_btl_end_check(bool works) {
+    if (bridge) attempt([&] { bridge->end_check(works); });
+}
+
 farside_btl_peer* farside_btl_connect(const farside_btl_process* process) {
+    if (!bridge) return nullptr;
     return guarded([&] { return reinterpret_cast<farside_btl_peer*>(bridge->connect(*process)); });
 }
 

@@ -56,7 +56,17 @@ void Bridge::finish(Message& message, const btl::Failure& failure) noexcept {
 }
 
 void Bridge::on_message(std::uint64_t /*source*/, std::uint8_t tag, ByteView payload) noexcept {
+    if (tag == check_tag) return on_report(payload);
+    if (is_checking_) {
+        early_messages_.emplace_back(tag, Bytes(payload.begin(), payload.end()));
+        return;
+    }
     call_up([&] { farside_btl_on_message(tag, payload.data(), payload.size()); });
+}
+
+void Bridge::deliver_early_messages() noexcept {
+    for (const auto& [tag, payload] : std::exchange(early_messages_, {}))
+        on_message(0, tag, payload);
 }
 
 }  // namespace farside::openmpi

@@ -18,6 +18,17 @@ int farside_btl_component_close(void);
 mca_btl_base_module_t** farside_btl_component_init(int* count, bool progress_threads,
                                                    bool mpi_threads);
 
+static inline const char* farside_btl_name(void) {
+    return farside_btl_component->btl_version.mca_component_name;
+}
+
+// From connectivity.c.
+bool farside_btl_can_check(void);
+/// For all ranks together, even those in which the bridge didn't start. All get the same answer.
+bool farside_btl_check_connectivity(void);
+/// False if that job's check is known to have failed.
+bool farside_btl_works_in_job(uint32_t job);
+
 /// Has the entries of the data path; the component fills in the rest.
 extern mca_btl_base_module_t farside_btl_module;
 extern const size_t farside_btl_note_size;
