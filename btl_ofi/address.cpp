@@ -31,7 +31,7 @@ Bytes Address::encode() const {
 }
 
 bool Address::reaches(const Address& peer, bool node_local) const {
-    if (peer.identity.dialect != identity.dialect) return false;
+    if (peer.identity.protocol != identity.protocol) return false;
     const bool same_node = peer.identity.node == identity.node;
     if (networks.empty() || peer.networks.empty()) return same_node || !node_local;
     return should_pair({networks, identity.network_index},

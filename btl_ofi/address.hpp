@@ -14,7 +14,7 @@ struct Address {
     struct Identity {
         std::uint64_t secret;
         std::uint64_t node;
-        std::uint64_t dialect;  ///< equal where provider and message size are
+        std::uint64_t protocol;  ///< equal where provider and message size are
         std::int32_t process;
         std::uint16_t network_index;
         std::uint16_t network_count;

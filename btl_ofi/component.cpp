@@ -12,7 +12,7 @@
 namespace farside::btl::ofi {
 namespace {
 
-using Medium = Provider::Medium;
+using Kind = Provider::Kind;
 using Endpoints = std::vector<Handle<fi_info>>;
 using Devices = std::vector<Ref<btl::Device>>;
 
@@ -40,8 +40,7 @@ std::vector<std::string> providers_to_try(const Query& query) {
         names.insert(names.end(), {"net", "tcp"});
     }
     if (query.fabric_only) {
-        std::erase_if(names,
-                      [](const auto& name) { return Provider(name).medium == Medium::sockets; });
+        std::erase_if(names, [](const auto& name) { return Provider(name).kind == Kind::sockets; });
     }
     return names;
 }
@@ -66,7 +65,7 @@ const fi_info* endpoint_on(const Network& network, const Endpoints& endpoints) {
 Devices devices_by_interface(const Endpoints& endpoints, const Provider& provider,
                              const Query& query) {
     std::vector<Interface> interfaces = system_interfaces();
-    if (provider.medium == Medium::sockets) {
+    if (provider.kind == Kind::sockets) {
         interfaces = choose_interfaces(interfaces, interface_rules(provider, query));
     }
 
@@ -76,7 +75,7 @@ Devices devices_by_interface(const Endpoints& endpoints, const Provider& provide
         const fi_info* info = endpoint_on(interface.network, endpoints);
         if (info == nullptr) continue;
         const std::string hardware =
-            provider.medium == Medium::sockets ? interface.name : info->domain_attr->name;
+            provider.kind == Kind::sockets ? interface.name : info->domain_attr->name;
         const auto taken = [&](const Ref<Device>& device) { return device->hardware == hardware; };
         if (std::any_of(devices.begin(), devices.end(), taken)) continue;
         devices.push_back(make<Device>(*info, hardware));
@@ -92,11 +91,11 @@ Devices find_devices(const std::string& provider_name, const Query& query) {
     if (endpoints.empty()) return {};
     const fi_info& best = *endpoints.front();
     const Provider provider(best.fabric_attr->prov_name);
-    switch (provider.medium) {
-        case Medium::sockets:
-        case Medium::verbs: return devices_by_interface(endpoints, provider, query);
-        case Medium::shared_memory: return {make<Device>(best, "")};
-        case Medium::other: break;
+    switch (provider.kind) {
+        case Kind::sockets:
+        case Kind::verbs: return devices_by_interface(endpoints, provider, query);
+        case Kind::shared_memory: return {make<Device>(best, "")};
+        case Kind::other: break;
     }
     // Nothing tells us which of an unknown provider's adapters are joined, so take only one.
     return {make<Device>(best, best.domain_attr->name)};

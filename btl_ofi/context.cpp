@@ -16,18 +16,18 @@ std::size_t longest_message(const Device& device) {
     return sizeof(Envelope) + device.capabilities.max_message;
 }
 
-Address address_of(const Device& device, const Channel& channel) {
-    const fi_info& info = channel.info();
-    const std::string dialect = concat(info.fabric_attr->prov_name, " ", info.ep_attr->protocol,
-                                       " ", device.capabilities.max_message);
+Address address_of(const Device& device, const LocalEndpoint& local) {
+    const fi_info& info = local.info();
+    const std::string protocol = concat(info.fabric_attr->prov_name, " ", info.ep_attr->protocol,
+                                        " ", device.capabilities.max_message);
     const Address::Identity identity{
         .secret = random_word(),
         .node = node_id(),
-        .dialect = std::hash<std::string>{}(dialect),
+        .protocol = std::hash<std::string>{}(protocol),
         .process = getpid(),
         .network_index = static_cast<std::uint16_t>(device.network_index),
         .network_count = static_cast<std::uint16_t>(device.networks.size())};
-    return {identity, device.networks, channel.name()};
+    return {identity, device.networks, local.name()};
 }
 
 /// Spells the file in a shm name "/NAME", which the provider doesn't know for its own.
@@ -47,35 +47,35 @@ Context::Context(Device& device, const ContextConfig& config)
       receiver_(*config.receiver),
       name_(config.name),
       reconnect_timeout_(parameters::reconnect_timeout.get()),
-      channel_(*device.info, provider_, longest_message(device)),
-      inject_size_(channel_.info().tx_attr->inject_size),
-      address_(address_of(device, channel_)),
-      registrar_(*channel_.info().domain_attr, channel_.domain(), channel_.endpoint()),
-      inbox_(channel_, provider_, registrar_, longest_message(device), address_.identity.secret,
-             receiver_),
+      local_(*device.info, provider_, longest_message(device)),
+      inject_size_(local_.info().tx_attr->inject_size),
+      address_(address_of(device, local_)),
+      registry_(*local_.info().domain_attr, local_.domain(), local_.endpoint()),
+      receives_(local_, provider_, registry_, longest_message(device), address_.identity.secret,
+                receiver_),
       short_fragments_({.payload_size = sizeof(Envelope) + short_capacity,
                         .chunk_items = 32,
                         .max_items = parameters::max_fragments.get(),
-                        .source = &registrar_,
+                        .source = &registry_,
                         .owner = static_cast<BasicFreeList*>(&short_fragments_)}),
       long_fragments_({.payload_size = longest_message(device),
                        .chunk_items = 8,
                        .max_items = parameters::max_fragments.get(),
-                       .source = &registrar_,
+                       .source = &registry_,
                        .owner = static_cast<BasicFreeList*>(&long_fragments_)}),
-      operations_({.payload_size = sizeof(Operation::Words),
-                   .source = &registrar_,
+      operations_({.payload_size = sizeof(Operation::Scratch),
+                   .source = &registry_,
                    .owner = &every_operation_}) {
     try {
-        inbox_.post_buffers();
+        receives_.post_buffers();
     } catch (...) {
-        channel_.stop();
+        local_.stop();
         throw;
     }
 }
 
 Context::~Context() {
-    if (!stopped_) channel_.stop();
+    if (!stopped_) local_.stop();
 }
 
 bool Context::reaches(ByteView address) const {
@@ -88,18 +88,18 @@ Endpoint& Context::connect(ByteView address) {
     if (const auto known = peers_.find(key); known != peers_.end()) return *known->second;
 
     const auto decoded = Address::decode(address);
-    if (!decoded || decoded->identity.dialect != address_.identity.dialect) {
+    if (!decoded || decoded->identity.protocol != address_.identity.protocol) {
         fail(Status::unreachable, device_->name, " can't connect to a peer that has another ",
              "transport, provider or btl_ofi_max_message; give all ranks the same");
     }
     if (stopped_)
         fail(Status::transport_failed, device_->name, " was closed when a peer fell silent");
-    const bool short_cut = provider_.medium == Provider::Medium::shared_memory &&
+    const bool short_cut = provider_.kind == Provider::Kind::shared_memory &&
                            decoded->identity.process == address_.identity.process &&
                            shm_short_cut_is_broken();
     const fi_addr_t destination =
-        channel_.insert(short_cut ? without_short_cut(decoded->name) : decoded->name);
-    auto peer = make<Peer>(*decoded, destination, provider_.medium);
+        local_.insert(short_cut ? without_short_cut(decoded->name) : decoded->name);
+    auto peer = make<Peer>(*decoded, destination, provider_.kind);
     return *peers_.emplace(std::move(key), std::move(peer)).first->second;
 }
 
@@ -120,11 +120,11 @@ void Context::release(btl::Fragment& fragment) noexcept {
 Ref<btl::Region> Context::register_memory(std::byte* start, std::size_t size, Access access) {
     if (stopped_)
         fail(Status::transport_failed, device_->name, " was closed when a peer fell silent");
-    return registrar_.register_memory(start, size, access);
+    return registry_.register_memory(start, size, access);
 }
 
 Ref<btl::RemoteKey> Context::import_key(Endpoint& /*peer*/, ByteView key) {
-    return registrar_.import_key(key);
+    return registry_.import_key(key);
 }
 
 }  // namespace farside::btl::ofi

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "btl_ofi/address.hpp"
-#include "btl_ofi/channel.hpp"
 #include "btl_ofi/device.hpp"
-#include "btl_ofi/inbox.hpp"
+#include "btl_ofi/local_endpoint.hpp"
 #include "btl_ofi/memory.hpp"
 #include "btl_ofi/operation.hpp"
 #include "btl_ofi/peer.hpp"
+#include "btl_ofi/receive_queue.hpp"
 
 namespace farside::btl::ofi {
 
@@ -50,9 +50,7 @@ public:
         return in_flight_ != 0 || !unreported_.empty();
     }
     [[nodiscard]] Sleep prepare_to_sleep() noexcept override;
-    [[nodiscard]] int wait_descriptor() const noexcept override {
-        return channel_.wait_descriptor();
-    }
+    [[nodiscard]] int wait_descriptor() const noexcept override { return local_.wait_descriptor(); }
 
 private:
     /// Takes an Operation, lets `start` give it to the library, and keeps the books.
@@ -81,11 +79,11 @@ private:
     std::uint64_t name_;
     Clock::duration reconnect_timeout_;
 
-    Channel channel_;
+    LocalEndpoint local_;
     std::size_t inject_size_;
     Address address_;
-    Registrar registrar_;
-    Inbox inbox_;
+    MemoryRegistry registry_;
+    ReceiveQueue receives_;
     FreeList<Fragment> short_fragments_;
     FreeList<Fragment> long_fragments_;
     std::vector<Operation*> every_operation_;

@@ -29,7 +29,7 @@ using Handle = std::unique_ptr<T, Release>;
 
 /// What an operation's context points to: room that a provider may demand (FI_CONTEXT2), and the
 /// way back to whoever posted it.
-struct Ticket {
+struct RequestContext {
     fi_context2 for_provider{};
     class Operation* operation = nullptr;
     class ReceiveBuffer* buffer = nullptr;

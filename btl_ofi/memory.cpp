@@ -35,19 +35,21 @@ RemoteKey::~RemoteKey() {
     if (mapped_in != nullptr) fi_mr_unmap_key(mapped_in, key);
 }
 
-Registrar::Registrar(const fi_domain_attr& attributes, fid_domain* domain, fid_ep* endpoint)
+MemoryRegistry::MemoryRegistry(const fi_domain_attr& attributes, fid_domain* domain,
+                               fid_ep* endpoint)
     : domain_(domain),
       endpoint_(endpoint),
       modes_(attributes.mr_mode),
       key_size_(attributes.mr_key_size) {}
 
-Ref<Region> Registrar::register_memory(std::byte* start, std::size_t size, Access access) {
-    Ref<Region> region = enrol(start, size, rights_for(access));
+Ref<Region> MemoryRegistry::register_memory(std::byte* start, std::size_t size, Access access) {
+    Ref<Region> region = register_range(start, size, rights_for(access));
     if (access == Access::remote) region->key = pack_key(*region);
     return region;
 }
 
-Ref<Region> Registrar::enrol(std::byte* start, std::size_t size, std::uint64_t rights) {
+Ref<Region> MemoryRegistry::register_range(std::byte* start, std::size_t size,
+                                           std::uint64_t rights) {
     auto region = make<Region>();
     region->start = start;
     region->size = size;
@@ -74,7 +76,7 @@ Ref<Region> Registrar::enrol(std::byte* start, std::size_t size, std::uint64_t r
     return region;
 }
 
-Bytes Registrar::pack_key(const Region& region) const {
+Bytes MemoryRegistry::pack_key(const Region& region) const {
     Extent extent{demands(FI_MR_VIRT_ADDR) ? reinterpret_cast<std::uintptr_t>(region.start) : 0,
                   region.size};
     Bytes packed(sizeof extent + std::max(key_size_, sizeof(std::uint64_t)));
@@ -92,7 +94,7 @@ Bytes Registrar::pack_key(const Region& region) const {
     return packed;
 }
 
-Ref<RemoteKey> Registrar::import_key(ByteView packed) {
+Ref<RemoteKey> MemoryRegistry::import_key(ByteView packed) {
     if (packed.size() < sizeof(Extent) + (demands(FI_MR_RAW) ? 1 : sizeof(std::uint64_t))) {
         fail(Status::bad_argument, "a peer's key of ", packed.size(), " bytes is not one of ofi's");
     }
@@ -113,7 +115,7 @@ Ref<RemoteKey> Registrar::import_key(ByteView packed) {
     return imported;
 }
 
-PayloadSource::Chunk Registrar::acquire(std::size_t size) {
+PayloadSource::Chunk MemoryRegistry::acquire(std::size_t size) {
     // Mapped afresh, so that the part of a buffer that short messages never reach costs nothing.
     void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) {
@@ -121,14 +123,15 @@ PayloadSource::Chunk Registrar::acquire(std::size_t size) {
     }
     auto* data = static_cast<std::byte*>(pages);
     try {
-        return {data, size, enrol(data, size, FI_SEND | FI_RECV | FI_READ | FI_WRITE).detach()};
+        return {data, size,
+                register_range(data, size, FI_SEND | FI_RECV | FI_READ | FI_WRITE).detach()};
     } catch (...) {
         munmap(pages, size);
         throw;
     }
 }
 
-void Registrar::release(const Chunk& chunk) noexcept {
+void MemoryRegistry::release(const Chunk& chunk) noexcept {
     static_cast<Region*>(chunk.registration)->release();
     munmap(chunk.data, chunk.size);
 }

@@ -34,9 +34,9 @@ public:
 
 /// Registers memory with one domain. As a PayloadSource it supplies our own buffers, and a chunk's
 /// `registration` is a Region.
-class Registrar final : public PayloadSource {
+class MemoryRegistry final : public PayloadSource {
 public:
-    Registrar(const fi_domain_attr& attributes, fid_domain* domain, fid_ep* endpoint);
+    MemoryRegistry(const fi_domain_attr& attributes, fid_domain* domain, fid_ep* endpoint);
 
     Ref<Region> register_memory(std::byte* start, std::size_t size, Access access);
     Ref<RemoteKey> import_key(ByteView packed);
@@ -46,7 +46,7 @@ public:
 
 private:
     [[nodiscard]] bool demands(int mode) const noexcept { return (modes_ & mode) != 0; }
-    Ref<Region> enrol(std::byte* start, std::size_t size, std::uint64_t rights);
+    Ref<Region> register_range(std::byte* start, std::size_t size, std::uint64_t rights);
     [[nodiscard]] Bytes pack_key(const Region& region) const;
 
     fid_domain* domain_;

@@ -11,7 +11,7 @@
 
 namespace farside::btl::ofi {
 
-/// A message behind room for its envelope. Sending sets only a length, a peer and a ticket.
+/// A message behind room for its envelope. Sending sets only a length, a peer and a context.
 class Fragment final : public btl::Fragment {
     OBJ_CLASS(Fragment, btl::Fragment);
 
@@ -37,7 +37,7 @@ class Operation final : public FreeListItem, public FifoItem {
 
 public:
     /// Registered words, for an atomic and for the read that confirms a put.
-    struct Words {
+    struct Scratch {
         std::uint64_t operand;
         std::uint64_t expected;
         std::uint64_t fetched;
@@ -45,12 +45,12 @@ public:
 
     /// Enters itself in the vector that owns its pool.
     explicit Operation(const Payload& memory)
-        : words(*new (memory.data) Words),
+        : scratch(*new (memory.data) Scratch),
           descriptor(static_cast<Region*>(memory.registration)->descriptor) {
         static_cast<std::vector<Operation*>*>(memory.owner)->push_back(this);
     }
 
-    Ticket ticket{.operation = this};
+    RequestContext context{.operation = this};
     Peer* peer = nullptr;  ///< null while it is in the pool
     Completion* completion = nullptr;
     Fragment* fragment = nullptr;
@@ -58,9 +58,9 @@ public:
     unsigned steps_left = 0;          ///< entries still to come
     Failure failure;
 
-    Words& words;
+    Scratch& scratch;
     void* descriptor;
-    Ticket confirmation{.operation = this};
+    RequestContext confirmation{.operation = this};
     fi_rma_iov last_byte{};
 };
 

@@ -20,37 +20,37 @@ using namespace std::chrono_literals;
 constexpr Clock::duration shortest_pause = 200ms;
 constexpr Clock::duration longest_pause = 30s;
 
-int verdict_of(int error) {
+int fatal_error(int error) {
     return error == ECONNREFUSED || error == EHOSTUNREACH || error == ENETUNREACH ? error : 0;
 }
 
 }  // namespace
 
-Vigil::Vigil(const Address& peer, Provider::Medium medium)
-    : medium_(medium), process_(peer.identity.process), name_(peer.name) {}
+PeerMonitor::PeerMonitor(const Address& peer, Provider::Kind kind)
+    : kind_(kind), process_(peer.identity.process), name_(peer.name) {}
 
-int Vigil::keep(Clock::time_point now) noexcept {
+int PeerMonitor::check(Clock::time_point now) noexcept {
     if (!since_) {
         since_ = now;
         next_check_ = now + shortest_pause;
     }
-    if (knocking_) return hear_answer();
+    if (probe_) return check_probe();
     if (now < next_check_) return 0;
     next_check_ = now + std::clamp(waited(now) / 2, shortest_pause, longest_pause);
-    switch (medium_) {
-        case Provider::Medium::sockets: return knock();
-        case Provider::Medium::shared_memory: return look_for_process();
+    switch (kind_) {
+        case Provider::Kind::sockets: return start_probe();
+        case Provider::Kind::shared_memory: return look_for_process();
         default: return 0;
     }
 }
 
-void Vigil::reset() noexcept {
+void PeerMonitor::reset() noexcept {
     since_.reset();
-    knocking_ = {};
+    probe_ = {};
 }
 
 /// Connects to the peer's port. Its kernel accepts for as long as its context lives.
-int Vigil::knock() noexcept {
+int PeerMonitor::start_probe() noexcept {
     sockaddr_storage address{};
     const std::size_t size = std::min(name_.size(), sizeof address);
     std::memcpy(&address, name_.data(), size);
@@ -60,23 +60,23 @@ int Vigil::knock() noexcept {
     const linger at_once{.l_onoff = 1, .l_linger = 0};
     setsockopt(caller.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     if (connect(caller.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0) return 0;
-    if (errno != EINPROGRESS) return verdict_of(errno);
-    knocking_ = std::move(caller);
-    return hear_answer();
+    if (errno != EINPROGRESS) return fatal_error(errno);
+    probe_ = std::move(caller);
+    return check_probe();
 }
 
-int Vigil::hear_answer() noexcept {
-    pollfd answer{.fd = knocking_.get(), .events = POLLOUT, .revents = 0};
+int PeerMonitor::check_probe() noexcept {
+    pollfd answer{.fd = probe_.get(), .events = POLLOUT, .revents = 0};
     if (poll(&answer, 1, 0) <= 0) return 0;
     int error = 0;
     socklen_t size = sizeof error;
-    getsockopt(knocking_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-    knocking_ = {};
-    return verdict_of(error);
+    getsockopt(probe_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+    probe_ = {};
+    return fatal_error(error);
 }
 
 /// A closed endpoint takes its file away; a killed process leaves it behind.
-int Vigil::look_for_process() const noexcept {
+int PeerMonitor::look_for_process() const noexcept {
     if (kill(process_, 0) != 0 && errno == ESRCH) return FI_ECONNRESET;
     const std::string_view name(reinterpret_cast<const char*>(name_.data()), name_.size());
     const std::size_t scheme = name.find("://");

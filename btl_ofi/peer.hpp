@@ -14,42 +14,42 @@ using Clock = std::chrono::steady_clock;
 
 /// Tells a dead peer from a slow one. The library doesn't: to a peer that is gone it tries to
 /// connect for ever, and asks us to try again, just as for one that is busy computing.
-class Vigil {
+class PeerMonitor {
 public:
-    Vigil(const Address& peer, Provider::Medium medium);
+    PeerMonitor(const Address& peer, Provider::Kind kind);
 
     /// Ends a wait: the peer has answered.
-    void stand_down() noexcept {
+    void end_wait() noexcept {
         if (since_) [[unlikely]]
             reset();
     }
     /// Starts or continues a wait, and never blocks. Returns the library's code for why the peer
     /// is certainly gone, or 0.
-    [[nodiscard]] int keep(Clock::time_point now) noexcept;
+    [[nodiscard]] int check(Clock::time_point now) noexcept;
     [[nodiscard]] Clock::duration waited(Clock::time_point now) const noexcept {
         return now - since_.value_or(now);
     }
 
 private:
     void reset() noexcept;
-    int knock() noexcept;
-    int hear_answer() noexcept;
+    int start_probe() noexcept;
+    int check_probe() noexcept;
     [[nodiscard]] int look_for_process() const noexcept;
 
-    Provider::Medium medium_;
+    Provider::Kind kind_;
     std::int32_t process_;
     Bytes name_;
     std::optional<Clock::time_point> since_;
     Clock::time_point next_check_;
-    Descriptor knocking_;
+    Descriptor probe_;
 };
 
 class Peer final : public Endpoint, public FifoItem {
     OBJ_CLASS(Peer, Endpoint);
 
 public:
-    Peer(const Address& address, fi_addr_t inserted, Provider::Medium medium)
-        : destination(inserted), secret(address.identity.secret), vigil(address, medium) {}
+    Peer(const Address& address, fi_addr_t inserted, Provider::Kind kind)
+        : destination(inserted), secret(address.identity.secret), monitor(address, kind) {}
 
     fi_addr_t destination;
     std::uint64_t secret;
@@ -57,7 +57,7 @@ public:
     std::uint32_t fragments = 0;   ///< that those hold
     bool connected = false;        ///< a post has been accepted
     Failure failure;
-    Vigil vigil;
+    PeerMonitor monitor;
 };
 
 }  // namespace farside::btl::ofi

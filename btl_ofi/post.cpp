@@ -16,8 +16,8 @@ constexpr std::uint32_t fragments_per_peer = 32;
 using Transfer = ssize_t (*)(fid_ep*, const fi_msg_rma*, std::uint64_t);
 
 ssize_t transfer(Transfer call, fid_ep* endpoint, const Peer& peer, iovec local, void* descriptor,
-                 const fi_rma_iov& remote, Ticket& ticket, std::uint64_t flags) {
-    const fi_msg_rma request{&local, &descriptor, 1, peer.destination, &remote, 1, &ticket, 0};
+                 const fi_rma_iov& remote, RequestContext& context, std::uint64_t flags) {
+    const fi_msg_rma request{&local, &descriptor, 1, peer.destination, &remote, 1, &context, 0};
     return call(endpoint, &request, FI_COMPLETION | flags);
 }
 
@@ -48,7 +48,7 @@ Posted Context::post(Peer& peer, Completion* completion, Start start) noexcept {
         return refused(peer, static_cast<int>(-result));
     }
     ++in_flight_;
-    if (peer.operations++ == 0) peer.vigil.stand_down();
+    if (peer.operations++ == 0) peer.monitor.end_wait();
     peer.connected = true;
     return Posted::in_flight;
 }
@@ -78,18 +78,18 @@ Posted Context::refused(Peer& peer, int code) noexcept {
     // With nothing in flight to fill a queue, a provider that has connected refuses only while it
     // connects again, and what we last sent may be lost.
     const auto now = Clock::now();
-    int verdict = peer.vigil.keep(now);
+    int error = peer.monitor.check(now);
     if (peer.connected && provider_.native_sockets() && peer.operations == 0) {
-        verdict = FI_ECONNRESET;
+        error = FI_ECONNRESET;
     } else if (peer.connected && provider_.over_rxm && in_flight_ == 0 &&
-               peer.vigil.waited(now) > reconnect_timeout_) {
-        verdict = FI_ETIMEDOUT;
+               peer.monitor.waited(now) > reconnect_timeout_) {
+        error = FI_ETIMEDOUT;
     }
-    if (verdict == 0) {
+    if (error == 0) {
         library_refused_ = true;
         return Posted::try_again;
     }
-    give_up_on(peer, failure_of(verdict));
+    give_up_on(peer, failure_of(error));
     return refuse(peer.failure);
 }
 
@@ -113,8 +113,8 @@ Posted Context::send(Endpoint& endpoint, btl::Fragment& message) noexcept {
     const Posted posted =
         post(peer, inject ? nullptr : fragment.completion, [&](Operation& operation) {
             if (!inject) operation.fragment = &fragment;
-            fragment.request.context = &operation.ticket;
-            return fi_sendmsg(channel_.endpoint(), &fragment.request,
+            fragment.request.context = &operation.context;
+            return fi_sendmsg(local_.endpoint(), &fragment.request,
                               FI_COMPLETION | FI_INJECT_COMPLETE | (inject ? FI_INJECT : 0));
         });
     if (posted != Posted::in_flight) return posted;
@@ -128,12 +128,12 @@ Posted Context::send(Endpoint& endpoint, btl::Fragment& message) noexcept {
 
 Posted Context::put(Endpoint& peer, LocalSpan from, RemoteAddress to, Completion& done) noexcept {
     return post_remote(peer, to, from.size, done, [&](Operation& operation, fi_rma_iov target) {
-        const ssize_t result = transfer(fi_writemsg, channel_.endpoint(), *operation.peer,
+        const ssize_t result = transfer(fi_writemsg, local_.endpoint(), *operation.peer,
                                         {from.start, from.size}, Region::descriptor_of(from.region),
-                                        target, operation.ticket, FI_DELIVERY_COMPLETE);
+                                        target, operation.context, FI_DELIVERY_COMPLETE);
         // Whatever the flag asks, verbs completes a write once the target's adapter has it.
         // A read behind it waits until it is in memory.
-        if (result == 0 && provider_.medium == Provider::Medium::verbs) {
+        if (result == 0 && provider_.kind == Provider::Kind::verbs) {
             operation.last_byte = {target.addr + target.len - 1, 1, target.key};
             ++operation.steps_left;
             confirm(operation);
@@ -144,7 +144,7 @@ Posted Context::put(Endpoint& peer, LocalSpan from, RemoteAddress to, Completion
 
 void Context::confirm(Operation& put) noexcept {
     const ssize_t result =
-        transfer(fi_readmsg, channel_.endpoint(), *put.peer, {&put.words.fetched, 1},
+        transfer(fi_readmsg, local_.endpoint(), *put.peer, {&put.scratch.fetched, 1},
                  put.descriptor, put.last_byte, put.confirmation, 0);
     if (result == 0) return;
     std::ignore = refused(*put.peer, static_cast<int>(-result));
@@ -154,8 +154,8 @@ void Context::confirm(Operation& put) noexcept {
 
 Posted Context::get(Endpoint& peer, LocalSpan to, RemoteAddress from, Completion& done) noexcept {
     return post_remote(peer, from, to.size, done, [&](Operation& operation, fi_rma_iov target) {
-        return transfer(fi_readmsg, channel_.endpoint(), *operation.peer, {to.start, to.size},
-                        Region::descriptor_of(to.region), target, operation.ticket, 0);
+        return transfer(fi_readmsg, local_.endpoint(), *operation.peer, {to.start, to.size},
+                        Region::descriptor_of(to.region), target, operation.context, 0);
     });
 }
 
@@ -165,20 +165,20 @@ Posted Context::atomic(Endpoint& peer, const Atomic& atomic, RemoteAddress word,
         return btl::Context::atomic(peer, atomic, word, result, done);
     }
     const auto start = [&](Operation& operation, fi_rma_iov target) {
-        Operation::Words& words = operation.words;
-        words = {atomic.operand, atomic.expected, 0};
+        Operation::Scratch& scratch = operation.scratch;
+        scratch = {atomic.operand, atomic.expected, 0};
         operation.result = &result;
         void* const descriptor = operation.descriptor;
         const fi_addr_t destination = operation.peer->destination;
         if (atomic.kind == Atomic::Kind::fetch_add) {
-            return fi_fetch_atomic(channel_.endpoint(), &words.operand, 1, descriptor,
-                                   &words.fetched, descriptor, destination, target.addr, target.key,
-                                   FI_UINT64, FI_SUM, &operation.ticket);
+            return fi_fetch_atomic(local_.endpoint(), &scratch.operand, 1, descriptor,
+                                   &scratch.fetched, descriptor, destination, target.addr,
+                                   target.key, FI_UINT64, FI_SUM, &operation.context);
         }
-        return fi_compare_atomic(channel_.endpoint(), &words.operand, 1, descriptor,
-                                 &words.expected, descriptor, &words.fetched, descriptor,
+        return fi_compare_atomic(local_.endpoint(), &scratch.operand, 1, descriptor,
+                                 &scratch.expected, descriptor, &scratch.fetched, descriptor,
                                  destination, target.addr, target.key, FI_UINT64, FI_CSWAP,
-                                 &operation.ticket);
+                                 &operation.context);
     };
     const Posted posted = post_remote(peer, word, sizeof result, done, start);
     if (posted == Posted::in_flight) ++atomics_in_flight_;

@@ -20,7 +20,7 @@ unsigned Context::progress() noexcept {
     if (stopped_) [[unlikely]]
         return report_failures();
     unsigned events = read_queue();
-    if (inbox_.wants_buffers()) inbox_.replenish();
+    if (receives_.wants_buffers()) receives_.replenish();
     if (!unconfirmed_.empty()) events += retry_confirmations();
     // Native sockets fail by themselves whatever is in flight to a dead peer.
     if (events == 0 && in_flight_ != 0 && !provider_.native_sockets()) watch_peers();
@@ -43,7 +43,7 @@ unsigned Context::enforce_recall() noexcept {
         return operation->peer && operation->peer->failure && operation->completion &&
                !operation->fragment;
     };
-    if (std::ranges::none_of(every_operation_, is_stuck) || !channel_.stop()) return 0;
+    if (std::ranges::none_of(every_operation_, is_stuck) || !local_.stop()) return 0;
     stopped_ = true;
     while (unconfirmed_.pop()) continue;
     for (const auto& [address, peer] : peers_) give_up_on(*peer, failure_of(FI_ECANCELED));
@@ -59,15 +59,15 @@ unsigned Context::enforce_recall() noexcept {
 /// Reads once only: on sockets each read is a system call.
 unsigned Context::read_queue() noexcept {
     std::array<fi_cq_data_entry, entries_per_read> entries;  // NOLINT(*-member-init): output
-    const ssize_t count = fi_cq_read(channel_.queue(), entries.data(), entries.size());
+    const ssize_t count = fi_cq_read(local_.queue(), entries.data(), entries.size());
     if (count <= 0) return count == -FI_EAVAIL ? read_error() : 0;
     for (const fi_cq_data_entry& entry : std::span(entries).first(count)) {
-        const auto* ticket = static_cast<const Ticket*>(entry.op_context);
-        if (ticket == nullptr) continue;  // a write with remote data, which we never send
-        if (ticket->buffer != nullptr) {
-            inbox_.on_received(*ticket->buffer, entry);
+        const auto* context = static_cast<const RequestContext*>(entry.op_context);
+        if (context == nullptr) continue;  // a write with remote data, which we never send
+        if (context->buffer != nullptr) {
+            receives_.on_received(*context->buffer, entry);
         } else {
-            finish_step(*ticket->operation);
+            finish_step(*context->operation);
         }
     }
     return static_cast<unsigned>(count);
@@ -75,20 +75,20 @@ unsigned Context::read_queue() noexcept {
 
 unsigned Context::read_error() noexcept {
     fi_cq_err_entry entry{};
-    if (fi_cq_readerr(channel_.queue(), &entry, 0) <= 0) return 0;
+    if (fi_cq_readerr(local_.queue(), &entry, 0) <= 0) return 0;
     const int code = entry.err < 0 ? -entry.err : entry.err;  // some providers forget the sign
     const Failure failure = failure_of(code != 0 ? code : FI_EOTHER);
     entry.err = failure.code;
     explain(Topic::btl, device_->name, ": libfabric reports: ", failure.text, " (provider's code ",
             entry.prov_errno, ")");
 
-    const auto* ticket = static_cast<const Ticket*>(entry.op_context);
-    if (ticket == nullptr) return 1;  // about an access by a peer, which hears of it too
-    if (ticket->buffer != nullptr) {
-        inbox_.on_error(*ticket->buffer, entry);
+    const auto* context = static_cast<const RequestContext*>(entry.op_context);
+    if (context == nullptr) return 1;  // about an access by a peer, which hears of it too
+    if (context->buffer != nullptr) {
+        receives_.on_error(*context->buffer, entry);
         return 1;
     }
-    Operation& operation = *ticket->operation;
+    Operation& operation = *context->operation;
     if (operation.peer == nullptr) return 1;  // a broken connection can report a read twice
     if (!operation.failure) operation.failure = failure;
     // Any error breaks the connection, and with it messages that had completed locally.
@@ -102,14 +102,14 @@ void Context::finish_step(Operation& operation) noexcept {
     Peer& peer = *std::exchange(operation.peer, nullptr);
     --in_flight_;
     --peer.operations;
-    peer.vigil.stand_down();
+    peer.monitor.end_wait();
     if (operation.fragment != nullptr) {
         --peer.fragments;
         release(*operation.fragment);
     }
     if (operation.result != nullptr) {
         --atomics_in_flight_;
-        if (!operation.failure) *operation.result = operation.words.fetched;
+        if (!operation.failure) *operation.result = operation.scratch.fetched;
     }
 
     // A callback may post, and take this very operation from the pool.
@@ -142,7 +142,7 @@ void Context::watch_peers() noexcept {
     next_watch_ = now + watch_interval;
     for (const auto& [address, peer] : peers_) {
         if (peer->operations == 0 || peer->failure) continue;
-        if (const int verdict = peer->vigil.keep(now)) give_up_on(*peer, failure_of(verdict));
+        if (const int error = peer->monitor.check(now)) give_up_on(*peer, failure_of(error));
     }
 }
 
@@ -155,7 +155,7 @@ void Context::give_up_on(Peer& peer, const Failure& failure) noexcept {
 unsigned Context::report_failures() noexcept {
     // The library never ends what waits for a dead peer's software to answer: ofi_rxm's atomics,
     // and everything on shm. Nor will it touch the caller's memory for them, so we can.
-    const bool all_stranded = provider_.medium == Provider::Medium::shared_memory;
+    const bool all_stranded = provider_.kind == Provider::Kind::shared_memory;
     unsigned reported = 0;
     while (Peer* peer = unreported_.pop()) {
         // NOLINTNEXTLINE(modernize-loop-convert): callbacks may add to the vector
@@ -174,11 +174,11 @@ unsigned Context::report_failures() noexcept {
 Sleep Context::prepare_to_sleep() noexcept {
     if (!unreported_.empty()) return Sleep::not_now;
     if (stopped_) return Sleep::until_woken;
-    const Sleep sleep = channel_.prepare_to_sleep();
+    const Sleep sleep = local_.prepare_to_sleep();
     if (sleep == Sleep::not_now) return sleep;
     // The library signals neither the end of a handshake nor the death of a peer.
     const bool unsignalled = std::exchange(library_refused_, false) || atomics_in_flight_ != 0 ||
-                             !unconfirmed_.empty() || inbox_.wants_buffers() || recall_deadline_;
+                             !unconfirmed_.empty() || receives_.wants_buffers() || recall_deadline_;
     return unsignalled ? Sleep::briefly : sleep;
 }
 

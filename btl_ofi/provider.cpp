@@ -36,7 +36,7 @@ Handle<fi_info> ask(const Request& request) {
     hints->domain_attr->mr_mode = request.registration_modes;
     hints->fabric_attr->prov_name = strdup(request.provider.c_str());
     if (hints->fabric_attr->prov_name == nullptr) throw std::bad_alloc();
-    if (Provider(request.provider).medium == Provider::Medium::verbs) {
+    if (Provider(request.provider).kind == Provider::Kind::verbs) {
         hints->tx_attr->msg_order = FI_ORDER_RMA_RAW;  // a read confirms each write
     } else {
         hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
@@ -73,9 +73,9 @@ bool has_word_atomics(fi_info& info) {
 
 Provider::Provider(std::string_view name)
     : core(name.substr(0, name.find(';'))), over_rxm(name.ends_with(";ofi_rxm")) {
-    if (core == "tcp" || core == "net") medium = Medium::sockets;
-    if (core == "verbs") medium = Medium::verbs;
-    if (core == "shm") medium = Medium::shared_memory;
+    if (core == "tcp" || core == "net") kind = Kind::sockets;
+    if (core == "verbs") kind = Kind::verbs;
+    if (core == "shm") kind = Kind::shared_memory;
 }
 
 std::vector<Handle<fi_info>> find_endpoints(std::string_view provider_name) {
@@ -98,8 +98,8 @@ std::vector<Handle<fi_info>> find_endpoints(std::string_view provider_name) {
     const Provider provider(request.provider);
     // Given the chance, providers in software choose guessable keys, or skip their checks of them.
     // An adapter needs the modes that it names, though it may answer a request without them.
-    const bool in_software = provider.medium == Provider::Medium::sockets ||
-                             provider.medium == Provider::Medium::shared_memory;
+    const bool in_software =
+        provider.kind == Provider::Kind::sockets || provider.kind == Provider::Kind::shared_memory;
     if (in_software && entries.front()->domain_attr->mr_mode != 0) improve(0, 0);
     const bool native_sockets = provider.native_sockets();
     if (native_sockets ? sockets_multi_receive() : !provider.over_rxm || rxm_multi_receive())
@@ -132,14 +132,14 @@ Capabilities capabilities_of(fi_info& info) {
         std::min(std::max(chosen(parameters::max_message, one_send), 4 * kib),
                  longest - sizeof(Envelope)) /
         8 * 8;
-    capabilities.put = provider.medium == Provider::Medium::verbs ? Rdma::hardware : Rdma::software;
+    capabilities.put = provider.kind == Provider::Kind::verbs ? Rdma::hardware : Rdma::software;
     capabilities.get = capabilities.put;
     capabilities.atomics = has_word_atomics(info) ? Rdma::software : Rdma::none;
     capabilities.max_transfer = longest;
     capabilities.rdma_threshold = chosen(parameters::rdma_threshold, one_send);
     capabilities.registers_memory = true;
     capabilities.needs_local_region = (info.domain_attr->mr_mode & FI_MR_LOCAL) != 0;
-    capabilities.node_local = provider.medium == Provider::Medium::shared_memory;
+    capabilities.node_local = provider.kind == Provider::Kind::shared_memory;
     return capabilities;
 }
 

@@ -11,16 +11,16 @@ namespace farside::btl::ofi {
 
 /// What we know of a provider beyond what it says of itself.
 struct Provider {
-    enum class Medium : std::uint8_t { sockets, verbs, shared_memory, other };
+    enum class Kind : std::uint8_t { sockets, verbs, shared_memory, other };
 
     /// `name` is as the library or a user writes it: "tcp", "verbs;ofi_rxm".
     explicit Provider(std::string_view name);
 
     /// `net`, which became `tcp` in 1.18. It refuses a post only for want of a connection.
-    [[nodiscard]] bool native_sockets() const { return medium == Medium::sockets && !over_rxm; }
+    [[nodiscard]] bool native_sockets() const { return kind == Kind::sockets && !over_rxm; }
 
     std::string core;  ///< the name without utility providers
-    Medium medium = Medium::other;
+    Kind kind = Kind::other;
     bool over_rxm = false;
 };
 

@@ -8,7 +8,7 @@
 namespace farside::btl::uct {
 
 /// Where one UCT interface is.
-struct Location {
+struct InterfaceAddress {
     ByteView device;
     ByteView interface;
 };
@@ -23,8 +23,8 @@ struct Address {
     };
 
     Identity identity;
-    Location main;
-    Location auxiliary;  ///< empty unless the transport needs a handshake
+    InterfaceAddress main;
+    InterfaceAddress auxiliary;  ///< empty unless the transport needs a handshake
 
     [[nodiscard]] Bytes pack() const;
     /// Nothing if `packed` is malformed.

@@ -116,9 +116,9 @@ Names domains_of(uct_component_h component) {
 }
 
 /// One pass over the transports, which remembers why it passed things over.
-class Search {
+class DeviceSelector {
 public:
-    explicit Search(const Query& query) : policy_(query) {
+    explicit DeviceSelector(const Query& query) : policy_(query) {
         for (const Transport& transport : transports) {
             if (policy_.allows(transport)) add(transport);
         }
@@ -229,7 +229,7 @@ public:
         const std::scoped_lock lock(mutex_);
         const SignalGuard guard;
         require_own_ucx();
-        return Search(query).result();
+        return DeviceSelector(query).result();
     }
 
     [[nodiscard]] std::string advice(const Query& query) const override {

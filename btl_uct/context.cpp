@@ -2,8 +2,8 @@
 
 #include <sys/eventfd.h>
 
+#include "btl_uct/log_filter.hpp"
 #include "btl_uct/parameters.hpp"
-#include "btl_uct/quiet.hpp"
 #include "opal/topology.hpp"
 
 namespace farside::btl::uct {
@@ -23,14 +23,14 @@ Context::Context(Device& device, const ContextConfig& config)
                        .max_items = parameters::max_fragments.get(),
                        .source = &domain_,
                        .owner = &finished_}),
-      user_fragments_({.owner = &finished_}),
+      rdma_operations_({.owner = &finished_}),
       interface_(domain_, *device.resource().transport, device.resource().device, this),
       wait_descriptor_(interface_.descriptor()) {
-    Address own{identity(), interface_.location(), {}};
+    Address own{identity(), interface_.address(), {}};
     if (!interface_.offers(UCT_IFACE_FLAG_CONNECT_TO_IFACE)) {
         handshake_.emplace(domain_, device.resource().device, interface_, endpoints_, address_,
                            secret_);
-        own.auxiliary = handshake_->location();
+        own.auxiliary = handshake_->address();
         wait_descriptor_ = handshake_->wait_descriptor();
     } else if (family() == Family::cross_memory) {
         // Nothing ever comes to it from outside, so it need not keep a sleeper awake.
@@ -42,7 +42,7 @@ Context::Context(Device& device, const ContextConfig& config)
 
 Context::~Context() {
     // UCX warns of each operation that is dropped.
-    const Quiet quiet;
+    const LogFilter filter;
     endpoints_.close();
 }
 
@@ -93,15 +93,15 @@ void Context::recall(btl::Endpoint& endpoint) noexcept {
 }
 
 unsigned Context::progress() noexcept {
-    Inbox& inbox = interface_.inbox();
-    // What prepare_to_sleep() found comes first, so that the inbox holds one poll's worth.
-    if (inbox.empty()) interface_.poll();
+    ReceiveQueue& receives = interface_.receives();
+    // What prepare_to_sleep() found comes first, so that the queue holds one poll's worth.
+    if (receives.empty()) interface_.poll();
     if (stalled_count_ > 0) resume_stalled();
 
     unsigned events = handshake_ ? handshake_->progress() : 0;
-    if (!inbox.empty()) {
-        events += inbox.deliver(secret_, *config_.receiver);
-        if (inbox.take_overflow()) endpoints_.fail_all(UCS_ERR_NO_MEMORY);
+    if (!receives.empty()) {
+        events += receives.deliver(secret_, *config_.receiver);
+        if (receives.take_overflow()) endpoints_.fail_all(UCS_ERR_NO_MEMORY);
     }
     if (!finished_.empty()) events += complete_finished();
     if (endpoints_.have_failures()) events += endpoints_.report_failures(*config_.receiver);
@@ -111,13 +111,13 @@ unsigned Context::progress() noexcept {
 unsigned Context::complete_finished() noexcept {
     unsigned count = 0;
     for (; count < completions_per_progress; ++count) {
-        const Pending* pending = finished_.pop();
-        if (!pending) break;
-        Endpoint& peer = *pending->peer;
-        Completion* done = pending->done;
-        const Failure failure = failure_of(pending->status);
-        if (failure) endpoints_.fail(peer, pending->status);
-        pending->pool->put(pending->item);
+        const CompletionState* state = finished_.pop();
+        if (!state) break;
+        Endpoint& peer = *state->peer;
+        Completion* done = state->done;
+        const Failure failure = failure_of(state->status);
+        if (failure) endpoints_.fail(peer, state->status);
+        state->pool->put(state->item);
         --peer.in_flight;
         --in_flight_;
         Endpoints::retire(peer);
@@ -133,7 +133,7 @@ bool Context::busy() const noexcept {
 }
 
 Sleep Context::prepare_to_sleep() noexcept {
-    if (!interface_.inbox().empty() || !finished_.empty() || endpoints_.have_failures()) {
+    if (!interface_.receives().empty() || !finished_.empty() || endpoints_.have_failures()) {
         return Sleep::not_now;
     }
     const Sleep sleep = arm();

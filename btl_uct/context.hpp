@@ -3,12 +3,12 @@
 #include <optional>
 
 #include "btl_uct/device.hpp"
-#include "btl_uct/fragment.hpp"
 #include "btl_uct/handshake.hpp"
+#include "btl_uct/operation.hpp"
 
 namespace farside::btl::uct {
 
-class Context final : public btl::Context, Interface::Observer {
+class Context final : public btl::Context, Interface::EventHandler {
     OBJ_CLASS(Context, btl::Context);
 
 public:
@@ -38,7 +38,7 @@ public:
                Completion& done) noexcept override;
     Posted get(btl::Endpoint& peer, LocalSpan to, RemoteAddress from,
                Completion& done) noexcept override;
-    Posted atomic(btl::Endpoint& endpoint, const Atomic& operation, RemoteAddress word,
+    Posted atomic(btl::Endpoint& endpoint, const Atomic& atomic, RemoteAddress word,
                   std::uint64_t& result, Completion& done) noexcept override;
 
 private:
@@ -57,25 +57,25 @@ private:
     void establish(Endpoint& peer) noexcept;
     /// The result of a post that UCT turned down with `code`.
     Posted refusal(Endpoint& peer, ucs_status_t code = UCS_ERR_NO_RESOURCE) noexcept;
-    Posted launched(Endpoint& peer) noexcept {
+    Posted count_in_flight(Endpoint& peer) noexcept {
         ++peer.in_flight;
         ++in_flight_;
         return Posted::in_flight;
     }
     unsigned complete_finished() noexcept;
     [[nodiscard]] Sleep arm() noexcept;
-    void on_broken(uct_ep_h endpoint, ucs_status_t code) noexcept override {
+    void on_endpoint_error(uct_ep_h endpoint, ucs_status_t code) noexcept override {
         endpoints_.fail(endpoint, code);
     }
 
     ucs_status_t post(Endpoint& peer, SendFragment& fragment) noexcept;
 
     Posted prepare(Endpoint& peer, RemoteAddress remote, std::size_t size, Completion& done,
-                   UserFragment*& fragment) noexcept;
-    Posted transfer(Endpoint& peer, UserFragment::Step direction, LocalSpan local,
+                   RdmaOperation*& operation) noexcept;
+    Posted transfer(Endpoint& peer, RdmaOperation::Step direction, LocalSpan local,
                     RemoteAddress remote, Completion& done) noexcept;
-    ucs_status_t step(UserFragment& fragment) noexcept;
-    void advance(UserFragment& fragment) noexcept;
+    ucs_status_t step(RdmaOperation& operation) noexcept;
+    void advance(RdmaOperation& operation) noexcept;
     void resume_stalled() noexcept;
 
     Ref<Device> device_;
@@ -85,9 +85,9 @@ private:
 
     // UCT refers to all of these until its interface has closed.
     Domain domain_;
-    Fifo<Pending> finished_;
+    Fifo<CompletionState> finished_;
     FreeList<SendFragment> send_fragments_;
-    FreeList<UserFragment> user_fragments_;
+    FreeList<RdmaOperation> rdma_operations_;
     Endpoints endpoints_;
 
     Interface interface_;
@@ -95,7 +95,7 @@ private:
     Descriptor never_signalled_;
     int wait_descriptor_ = -1;
 
-    Fifo<Pending> stalled_;  ///< user fragments that found no room for their next step
+    Fifo<CompletionState> stalled_;  ///< RDMA operations that found no room for their next step
     unsigned stalled_count_ = 0;
     unsigned in_flight_ = 0;
     mutable bool unflushed_ = false;  ///< UCT may hold messages that it has reported as sent

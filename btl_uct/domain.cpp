@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-#include "btl_uct/quiet.hpp"
+#include "btl_uct/log_filter.hpp"
 
 namespace farside::btl::uct {
 namespace {
@@ -82,7 +82,8 @@ Ref<Region> Domain::register_memory(std::byte* start, std::size_t size, Access a
     region->start = start;
     region->size = size;
     if (size > 0 && (remote ? compat::needs_handles(attributes_) : needs_local_handles())) {
-        const ucs_status_t code = pin(start, size, access_flags(access), region->handle_);
+        const ucs_status_t code =
+            register_range(start, size, access_flags(access), region->handle_);
         // UCX asks the kernel for write access whatever we say, which constants don't allow.
         // Without a handle, a put copies them through UCX's own buffers.
         if (code != UCS_OK && access != Access::local_read) fail_to_register(name_, size, code);
@@ -140,7 +141,7 @@ PayloadSource::Chunk Domain::acquire(std::size_t size) {
     Chunk chunk{static_cast<std::byte*>(operator new(size, chunk_alignment)), size, nullptr};
     if (needs_local_handles()) {
         const ucs_status_t code =
-            pin(chunk.data, size, access_flags(Access::local_read), chunk.registration);
+            register_range(chunk.data, size, access_flags(Access::local_read), chunk.registration);
         if (code != UCS_OK) {
             release(chunk);
             fail_to_register(name_, size, code);
@@ -154,9 +155,9 @@ void Domain::release(const Chunk& chunk) noexcept {
     operator delete(chunk.data, chunk_alignment);
 }
 
-ucs_status_t Domain::pin(std::byte* start, std::size_t size, unsigned access,
-                         uct_mem_h& handle) const {
-    const Quiet quiet;
+ucs_status_t Domain::register_range(std::byte* start, std::size_t size, unsigned access,
+                                    uct_mem_h& handle) const {
+    const LogFilter filter;
     uct_mem_h registered = UCT_MEM_HANDLE_NULL;
     const ucs_status_t code = uct_md_mem_reg(get(), start, size, access, &registered);
     if (code == UCS_OK) handle = registered;

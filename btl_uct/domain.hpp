@@ -83,7 +83,8 @@ public:
     void release(const Chunk& chunk) noexcept override;
 
 private:
-    ucs_status_t pin(std::byte* start, std::size_t size, unsigned access, uct_mem_h& handle) const;
+    ucs_status_t register_range(std::byte* start, std::size_t size, unsigned access,
+                                uct_mem_h& handle) const;
     void pack_key(Region& region) const;
 
     uct_component_h component_;

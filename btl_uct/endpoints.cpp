@@ -41,9 +41,9 @@ void Endpoints::fail(Endpoint& peer, ucs_status_t code) noexcept {
 
 void Endpoints::fail(uct_ep_h handle, ucs_status_t code) noexcept {
     for (const auto& [address, peer] : by_address_) {
-        // The channel is of no more account once the handshake is over.
-        const bool is_channel = !peer->ready && peer->handshake.channel.get() == handle;
-        if (peer->handle.get() == handle || is_channel) return fail(*peer, code);
+        // The auxiliary endpoint is of no more account once the handshake is over.
+        const bool is_auxiliary = !peer->ready && peer->handshake.auxiliary.get() == handle;
+        if (peer->handle.get() == handle || is_auxiliary) return fail(*peer, code);
     }
 }
 
@@ -63,7 +63,7 @@ unsigned Endpoints::report_failures(Receiver& receiver) noexcept {
 void Endpoints::close() noexcept {
     for (const auto& [address, peer] : by_address_) {
         peer->handle.reset();
-        peer->handshake.channel.reset();
+        peer->handshake.auxiliary.reset();
     }
 }
 

@@ -27,9 +27,9 @@ public:
     Failure failure;
 
     struct {
-        EndpointHandle channel;  ///< on the auxiliary transport
-        bool connected = false;  ///< `handle` knows the peer's endpoint
-        bool offer_due = false;
+        EndpointHandle auxiliary;  ///< on the auxiliary transport
+        bool connected = false;    ///< `handle` knows the peer's endpoint
+        bool request_due = false;
     } handshake;
 };
 

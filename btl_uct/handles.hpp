@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "btl_uct/compat.hpp"
+#include "btl_uct/compatibility.hpp"
 #include "mca/btl.hpp"
 
 namespace farside::btl::uct {

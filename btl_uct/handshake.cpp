@@ -37,22 +37,22 @@ Handshake::Handshake(const Domain& domain, const std::string& device, const Inte
 }
 
 void Handshake::start(Endpoint& peer) noexcept try {
-    if (!passes(peer, main_.create_endpoint(nullptr, peer.handle))) return;
+    if (!succeeds(peer, main_.create_endpoint(nullptr, peer.handle))) return;
     if (peer.packed_address == own_) return accept(peer, endpoint_address(peer), true);
 
-    const Location& channel_end = peer.address.auxiliary;
-    if (!passes(peer, auxiliary_.create_endpoint(&channel_end, peer.handshake.channel))) return;
-    peer.handshake.offer_due = true;
+    const InterfaceAddress& other_end = peer.address.auxiliary;
+    if (!succeeds(peer, auxiliary_.create_endpoint(&other_end, peer.handshake.auxiliary))) return;
+    peer.handshake.request_due = true;
     unfinished_.push_back(&peer);
 } catch (const std::exception&) {
     endpoints_.fail(peer, UCS_ERR_NO_MEMORY);
 }
 
-void Handshake::on_message(std::uint64_t /*source*/, std::uint8_t tag, ByteView offer) noexcept {
-    const std::optional<ByteView> endpoint = take_field(offer);
-    if (!endpoint || endpoint->empty() || !Address::parse(offer)) return;
+void Handshake::on_message(std::uint64_t /*source*/, std::uint8_t tag, ByteView request) noexcept {
+    const std::optional<ByteView> endpoint = take_field(request);
+    if (!endpoint || endpoint->empty() || !Address::parse(request)) return;
     try {
-        Endpoint& peer = endpoints_.find(offer);
+        Endpoint& peer = endpoints_.find(request);
         if (!peer.handle && !peer.failure) start(peer);
         if (!peer.failure) accept(peer, *endpoint, tag == connected);
     } catch (const std::exception&) {
@@ -64,16 +64,16 @@ void Handshake::accept(Endpoint& peer, ByteView endpoint_address, bool peer_conn
     auto& state = peer.handshake;
     if (!state.connected) {
         const auto* other_end = reinterpret_cast<const uct_ep_addr_t*>(endpoint_address.data());
-        if (!passes(peer, uct_ep_connect_to_ep(peer.handle.get(), device_address(peer.address.main),
-                                               other_end))) {
+        if (!succeeds(peer, uct_ep_connect_to_ep(peer.handle.get(),
+                                                 device_address(peer.address.main), other_end))) {
             return;
         }
-        state.connected = state.offer_due = true;
+        state.connected = state.request_due = true;
     }
     if (peer_connected) peer.ready = true;
 }
 
-void Handshake::send_offer(Endpoint& peer) {
+void Handshake::send_request(Endpoint& peer) {
     Bytes message(sizeof(Envelope));
     append_field(message, endpoint_address(peer));
     message.insert(message.end(), own_.begin(), own_.end());
@@ -82,9 +82,9 @@ void Handshake::send_offer(Endpoint& peer) {
                                    peer.handshake.connected ? connected : unconnected});
 
     ByteView whole = message;
-    const ucs_status_t code = status_of(
-        uct_ep_am_bcopy(peer.handshake.channel.get(), Inbox::message_id, pack_view, &whole, 0));
-    if (code != UCS_ERR_NO_RESOURCE && passes(peer, code)) peer.handshake.offer_due = false;
+    const ucs_status_t code = status_of(uct_ep_am_bcopy(
+        peer.handshake.auxiliary.get(), ReceiveQueue::message_id, pack_view, &whole, 0));
+    if (code != UCS_ERR_NO_RESOURCE && succeeds(peer, code)) peer.handshake.request_due = false;
 }
 
 unsigned Handshake::advance() noexcept {
@@ -92,20 +92,20 @@ unsigned Handshake::advance() noexcept {
     if (signalled_.exchange(false) && !auxiliary_.arm(UCT_EVENT_RECV)) signalled_ = true;
     if (auxiliary_.poll() > 0) signalled_ = true;
 
-    const unsigned offers = auxiliary_.inbox().deliver(secret_, *this);
-    if (auxiliary_.inbox().take_overflow()) endpoints_.fail_all(UCS_ERR_NO_MEMORY);
+    const unsigned requests = auxiliary_.receives().deliver(secret_, *this);
+    if (auxiliary_.receives().take_overflow()) endpoints_.fail_all(UCS_ERR_NO_MEMORY);
 
     for (Endpoint* peer : unfinished_) {
         try {
-            if (peer->handshake.offer_due && !peer->failure) send_offer(*peer);
+            if (peer->handshake.request_due && !peer->failure) send_request(*peer);
         } catch (const std::exception&) {
             endpoints_.fail(*peer, UCS_ERR_NO_MEMORY);
         }
     }
     std::erase_if(unfinished_, [](const Endpoint* peer) {
-        return peer->failure || (peer->ready && !peer->handshake.offer_due);
+        return peer->failure || (peer->ready && !peer->handshake.request_due);
     });
-    return offers;
+    return requests;
 }
 
 Sleep Handshake::prepare_to_sleep() noexcept {
@@ -123,13 +123,13 @@ Bytes Handshake::endpoint_address(const Endpoint& peer) const {
     return address;
 }
 
-bool Handshake::passes(Endpoint& peer, ucs_status_t code) noexcept {
+bool Handshake::succeeds(Endpoint& peer, ucs_status_t code) noexcept {
     if (code != UCS_OK) endpoints_.fail(peer, code);
     return code == UCS_OK;
 }
 
-void Handshake::on_broken(uct_ep_h channel, ucs_status_t code) noexcept {
-    endpoints_.fail(channel, code);
+void Handshake::on_endpoint_error(uct_ep_h endpoint, ucs_status_t code) noexcept {
+    endpoints_.fail(endpoint, code);
 }
 
 void Handshake::on_event() noexcept {

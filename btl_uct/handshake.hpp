@@ -11,17 +11,17 @@ namespace farside::btl::uct {
 
 /// Connects endpoint to endpoint, by messages on the auxiliary transport.
 ///
-/// There is one message, the offer: the sender's address, its endpoint's address, and whether that
-/// endpoint is connected yet. A side sends one when it first posts, and one when the peer's first
-/// offer has let it connect. It may post once the peer has said that it is connected. Neither side
-/// leads, so simultaneous connects are no special case.
-class Handshake final : Interface::Observer, Receiver {
+/// There is one message, the connection request: the sender's address, its endpoint's address, and
+/// whether that endpoint is connected yet. A side sends one when it first posts, and one when the
+/// peer's first request has let it connect. It may post once the peer has said that it is
+/// connected. Neither side leads, so simultaneous connects are no special case.
+class Handshake final : Interface::EventHandler, Receiver {
 public:
     /// `own` is the context's packed address, which need not be filled in until start().
     Handshake(const Domain& domain, const std::string& device, const Interface& main,
               Endpoints& endpoints, const Bytes& own, std::uint64_t secret);
 
-    [[nodiscard]] Location location() const noexcept { return auxiliary_.location(); }
+    [[nodiscard]] InterfaceAddress address() const noexcept { return auxiliary_.address(); }
 
     /// Makes the peer's endpoint, and sees to it that it becomes ready or fails.
     void start(Endpoint& peer) noexcept;
@@ -39,14 +39,14 @@ public:
 private:
     unsigned advance() noexcept;
     void accept(Endpoint& peer, ByteView endpoint_address, bool peer_connected) noexcept;
-    void send_offer(Endpoint& peer);
+    void send_request(Endpoint& peer);
     [[nodiscard]] Bytes endpoint_address(const Endpoint& peer) const;
     /// Fails the peer, and returns false, unless `code` is success.
-    bool passes(Endpoint& peer, ucs_status_t code) noexcept;
+    bool succeeds(Endpoint& peer, ucs_status_t code) noexcept;
 
-    void on_message(std::uint64_t source, std::uint8_t tag, ByteView offer) noexcept override;
+    void on_message(std::uint64_t source, std::uint8_t tag, ByteView request) noexcept override;
     void on_failure(btl::Endpoint& /*peer*/, const Failure& /*failure*/) noexcept override {}
-    void on_broken(uct_ep_h channel, ucs_status_t code) noexcept override;
+    void on_endpoint_error(uct_ep_h endpoint, ucs_status_t code) noexcept override;
     void on_event() noexcept override;
 
     const Interface& main_;

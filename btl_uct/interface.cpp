@@ -5,32 +5,32 @@
 namespace farside::btl::uct {
 namespace {
 
-const uct_iface_addr_t* interface_address(const Location& location) noexcept {
-    if (location.interface.empty()) return nullptr;
-    return reinterpret_cast<const uct_iface_addr_t*>(location.interface.data());
+const uct_iface_addr_t* interface_address(const InterfaceAddress& address) noexcept {
+    if (address.interface.empty()) return nullptr;
+    return reinterpret_cast<const uct_iface_addr_t*>(address.interface.data());
 }
 
-void observe(uct_iface_params_t& request, Interface::Observer& observer) {
+void set_handlers(uct_iface_params_t& request, Interface::EventHandler& handler) {
     request.field_mask |= UCT_IFACE_PARAM_FIELD_ERR_HANDLER |
                           UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG |
                           UCT_IFACE_PARAM_FIELD_ERR_HANDLER_FLAGS;
-    request.err_handler_arg = &observer;
+    request.err_handler_arg = &handler;
     request.err_handler = [](void* argument, uct_ep_h endpoint, ucs_status_t code) {
-        static_cast<Interface::Observer*>(argument)->on_broken(endpoint, code);
+        static_cast<Interface::EventHandler*>(argument)->on_endpoint_error(endpoint, code);
         return UCS_OK;
     };
     request.field_mask |=
         UCT_IFACE_PARAM_FIELD_ASYNC_EVENT_CB | UCT_IFACE_PARAM_FIELD_ASYNC_EVENT_ARG;
-    request.async_event_arg = &observer;
+    request.async_event_arg = &handler;
     request.async_event_cb = [](void* argument, unsigned /*flags*/) {
-        static_cast<Interface::Observer*>(argument)->on_event();
+        static_cast<Interface::EventHandler*>(argument)->on_event();
     };
 }
 
 }  // namespace
 
 Interface::Interface(const Domain& domain, const Transport& transport, const std::string& device,
-                     Observer* observer) {
+                     EventHandler* handler) {
     // A mutex, because UCX's thread shares its core with the rank that would be spinning for it.
     ucs_async_context_t* async = nullptr;
     check(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &async), "start UCX's thread");
@@ -53,14 +53,14 @@ Interface::Interface(const Domain& domain, const Transport& transport, const std
     request.mode.device.tl_name = transport.name;
     request.mode.device.dev_name = device.c_str();
     request.am_alignment = alignof(Envelope);
-    if (observer) observe(request, *observer);
+    if (handler) set_handlers(request, *handler);
 
     uct_iface_h opened = nullptr;
     check(uct_iface_open(domain.get(), worker, &request, settings, &opened), "open ",
           transport.name, "/", device);
     handle_.reset(opened);
     check(uct_iface_query(opened, &attributes_), "query ", transport.name, "/", device);
-    if (observer) listen();
+    if (handler) listen();
 }
 
 void Interface::listen() {
@@ -74,18 +74,19 @@ void Interface::listen() {
               "get an interface's address");
     }
     if (offers(UCT_IFACE_FLAG_AM_BCOPY)) {
-        check(uct_iface_set_am_handler(get(), Inbox::message_id, Inbox::receive, &inbox_, 0),
+        check(uct_iface_set_am_handler(get(), ReceiveQueue::message_id, ReceiveQueue::receive,
+                                       &receives_, 0),
               "receive messages");
     }
     uct_iface_progress_enable(get(), UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
 }
 
-bool Interface::reaches(const Location& peer) const noexcept {
+bool Interface::reaches(const InterfaceAddress& peer) const noexcept {
     return peer.interface.empty() == address_.empty() &&
            uct_iface_is_reachable(get(), device_address(peer), interface_address(peer)) != 0;
 }
 
-ucs_status_t Interface::create_endpoint(const Location* peer,
+ucs_status_t Interface::create_endpoint(const InterfaceAddress* peer,
                                         EndpointHandle& endpoint) const noexcept {
     uct_ep_params_t request{};
     request.field_mask = UCT_EP_PARAM_FIELD_IFACE;

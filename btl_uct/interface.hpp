@@ -2,7 +2,7 @@
 
 #include "btl_uct/address.hpp"
 #include "btl_uct/domain.hpp"
-#include "btl_uct/inbox.hpp"
+#include "btl_uct/receive_queue.hpp"
 
 namespace farside::btl::uct {
 
@@ -10,33 +10,34 @@ namespace farside::btl::uct {
 /// recording what happened, so poll() and every post are safe wherever they are called from.
 class Interface {
 public:
-    class Observer {
+    class EventHandler {
     public:
         /// Called from poll() or from a post.
-        virtual void on_broken(uct_ep_h endpoint, ucs_status_t code) noexcept = 0;
+        virtual void on_endpoint_error(uct_ep_h endpoint, ucs_status_t code) noexcept = 0;
         /// Called on UCX's own thread, by an armed interface that has no descriptor.
         virtual void on_event() noexcept {}
 
     protected:
-        ~Observer() = default;
+        ~EventHandler() = default;
     };
 
-    /// Without an observer the interface is good only for its attributes.
+    /// Without a handler the interface is good only for its attributes.
     Interface(const Domain& domain, const Transport& transport, const std::string& device,
-              Observer* observer);
+              EventHandler* handler);
 
     [[nodiscard]] uct_iface_h get() const noexcept { return handle_.get(); }
     [[nodiscard]] const uct_iface_attr_t& attributes() const noexcept { return attributes_; }
     [[nodiscard]] bool offers(std::uint64_t flags) const noexcept {
         return (attributes_.cap.flags & flags) == flags;
     }
-    [[nodiscard]] Inbox& inbox() noexcept { return inbox_; }
-    [[nodiscard]] const Inbox& inbox() const noexcept { return inbox_; }
+    [[nodiscard]] ReceiveQueue& receives() noexcept { return receives_; }
+    [[nodiscard]] const ReceiveQueue& receives() const noexcept { return receives_; }
 
-    [[nodiscard]] Location location() const noexcept { return {device_address_, address_}; }
-    [[nodiscard]] bool reaches(const Location& peer) const noexcept;
+    [[nodiscard]] InterfaceAddress address() const noexcept { return {device_address_, address_}; }
+    [[nodiscard]] bool reaches(const InterfaceAddress& peer) const noexcept;
     /// Makes an endpoint to `peer`'s interface or, with no peer, one that is yet to be connected.
-    ucs_status_t create_endpoint(const Location* peer, EndpointHandle& endpoint) const noexcept;
+    ucs_status_t create_endpoint(const InterfaceAddress* peer,
+                                 EndpointHandle& endpoint) const noexcept;
 
     unsigned poll() noexcept { return uct_worker_progress(worker_.get()); }
     /// False if one of `events` is already there.
@@ -52,15 +53,15 @@ private:
     Handle<ucs_async_context_t, ucs_async_context_destroy> async_;
     Handle<uct_worker, uct_worker_destroy> worker_;
     Handle<uct_iface, uct_iface_close> handle_;
-    Inbox inbox_;
+    ReceiveQueue receives_;
     uct_iface_attr_t attributes_{};
     Bytes device_address_;
     Bytes address_;
 };
 
 /// The device address as UCT's functions take it.
-inline const uct_device_addr_t* device_address(const Location& location) noexcept {
-    return reinterpret_cast<const uct_device_addr_t*>(location.device.data());
+inline const uct_device_addr_t* device_address(const InterfaceAddress& address) noexcept {
+    return reinterpret_cast<const uct_device_addr_t*>(address.device.data());
 }
 
 }  // namespace farside::btl::uct

@@ -13,7 +13,7 @@
 namespace farside::btl::uct {
 namespace {
 
-using Step = UserFragment::Step;
+using Step = RdmaOperation::Step;
 
 /// Up to this size a copy through UCT's buffers is as fast as zero copy.
 constexpr std::size_t copy_limit = 256;
@@ -30,50 +30,53 @@ struct Piece {
     std::size_t size;
 };
 
-Piece write_piece(const Interface& interface, UserFragment& fragment, bool can_zero_copy) noexcept {
+Piece write_piece(const Interface& interface, RdmaOperation& operation,
+                  bool can_zero_copy) noexcept {
     const auto& limits = interface.attributes().cap.put;
-    uct_ep_h endpoint = fragment.pending.peer->handle.get();
-    const uct_iov_t& iov = fragment.iov;
+    uct_ep_h endpoint = operation.state.peer->handle.get();
+    const uct_iov_t& iov = operation.iov;
 
     if (interface.offers(UCT_IFACE_FLAG_PUT_SHORT) && iov.length <= limits.max_short) {
         return {uct_ep_put_short(endpoint, iov.buffer, static_cast<unsigned>(iov.length),
-                                 fragment.remote, fragment.key),
+                                 operation.remote, operation.key),
                 iov.length};
     }
     const bool zero_copy = can_zero_copy && interface.offers(UCT_IFACE_FLAG_PUT_ZCOPY) &&
                            iov.length > std::max(copy_limit, limits.min_zcopy);
     if (zero_copy || !interface.offers(UCT_IFACE_FLAG_PUT_BCOPY)) {
         return {
-            uct_ep_put_zcopy(endpoint, &iov, 1, fragment.remote, fragment.key, &fragment.pending),
+            uct_ep_put_zcopy(endpoint, &iov, 1, operation.remote, operation.key, &operation.state),
             iov.length};
     }
     ByteView part(static_cast<const std::byte*>(iov.buffer),
                   std::min(iov.length, limits.max_bcopy));
-    return {status_of(uct_ep_put_bcopy(endpoint, pack_view, &part, fragment.remote, fragment.key)),
-            part.size()};
+    return {
+        status_of(uct_ep_put_bcopy(endpoint, pack_view, &part, operation.remote, operation.key)),
+        part.size()};
 }
 
-Piece read_piece(const Interface& interface, UserFragment& fragment, bool can_zero_copy) noexcept {
+Piece read_piece(const Interface& interface, RdmaOperation& operation,
+                 bool can_zero_copy) noexcept {
     const auto& limits = interface.attributes().cap.get;
-    uct_ep_h endpoint = fragment.pending.peer->handle.get();
-    const uct_iov_t& iov = fragment.iov;
+    uct_ep_h endpoint = operation.state.peer->handle.get();
+    const uct_iov_t& iov = operation.iov;
 
     const bool zero_copy = can_zero_copy && interface.offers(UCT_IFACE_FLAG_GET_ZCOPY) &&
                            iov.length > std::max(copy_limit, limits.min_zcopy);
     if (zero_copy || !interface.offers(UCT_IFACE_FLAG_GET_BCOPY)) {
         return {
-            uct_ep_get_zcopy(endpoint, &iov, 1, fragment.remote, fragment.key, &fragment.pending),
+            uct_ep_get_zcopy(endpoint, &iov, 1, operation.remote, operation.key, &operation.state),
             iov.length};
     }
     const std::size_t size = std::min(iov.length, limits.max_bcopy);
-    return {uct_ep_get_bcopy(endpoint, unpack, iov.buffer, size, fragment.remote, fragment.key,
-                             &fragment.pending),
+    return {uct_ep_get_bcopy(endpoint, unpack, iov.buffer, size, operation.remote, operation.key,
+                             &operation.state),
             size};
 }
 
-Piece read_back(UserFragment& fragment) noexcept {
-    return {uct_ep_get_bcopy(fragment.pending.peer->handle.get(), discard, nullptr, 1,
-                             fragment.remote - 1, fragment.key, &fragment.pending),
+Piece read_back(RdmaOperation& operation) noexcept {
+    return {uct_ep_get_bcopy(operation.state.peer->handle.get(), discard, nullptr, 1,
+                             operation.remote - 1, operation.key, &operation.state),
             0};
 }
 
@@ -104,31 +107,31 @@ Posted Context::get(btl::Endpoint& peer, LocalSpan to, RemoteAddress from,
     return transfer(static_cast<Endpoint&>(peer), Step::read, to, from, done);
 }
 
-Posted Context::atomic(btl::Endpoint& endpoint, const Atomic& operation, RemoteAddress word,
+Posted Context::atomic(btl::Endpoint& endpoint, const Atomic& atomic, RemoteAddress word,
                        std::uint64_t& result, Completion& done) noexcept {
     if (device_->capabilities.atomics == Rdma::none) return refuse(unsupported);
     if (static_cast<const RemoteKey*>(word.key)->address(word.offset) % sizeof result != 0) {
         return refuse({Status::bad_argument, 0, "the word is not aligned to 8 bytes"});
     }
     auto& peer = static_cast<Endpoint&>(endpoint);
-    UserFragment* fragment = nullptr;
-    const Posted prepared = prepare(peer, word, sizeof result, done, fragment);
-    if (!fragment) return prepared;
+    RdmaOperation* operation = nullptr;
+    const Posted prepared = prepare(peer, word, sizeof result, done, operation);
+    if (!operation) return prepared;
 
     const ucs_status_t code =
-        operation.kind == Atomic::Kind::fetch_add
-            ? uct_ep_atomic64_fetch(peer.handle.get(), UCT_ATOMIC_OP_ADD, operation.operand,
-                                    &result, fragment->remote, fragment->key, &fragment->pending)
-            : uct_ep_atomic_cswap64(peer.handle.get(), operation.expected, operation.operand,
-                                    fragment->remote, fragment->key, &result, &fragment->pending);
-    if (code == UCS_INPROGRESS) return launched(peer);
-    user_fragments_.put(*fragment);
+        atomic.kind == Atomic::Kind::fetch_add
+            ? uct_ep_atomic64_fetch(peer.handle.get(), UCT_ATOMIC_OP_ADD, atomic.operand, &result,
+                                    operation->remote, operation->key, &operation->state)
+            : uct_ep_atomic_cswap64(peer.handle.get(), atomic.expected, atomic.operand,
+                                    operation->remote, operation->key, &result, &operation->state);
+    if (code == UCS_INPROGRESS) return count_in_flight(peer);
+    rdma_operations_.put(*operation);
     return code == UCS_OK ? Posted::done : refusal(peer, code);
 }
 
-/// Sets `fragment` to one that is aimed at `remote`, or else returns the post's result.
+/// Sets `operation` to one that is aimed at `remote`, or else returns the post's result.
 Posted Context::prepare(Endpoint& peer, RemoteAddress remote, std::size_t size, Completion& done,
-                        UserFragment*& fragment) noexcept {
+                        RdmaOperation*& operation) noexcept {
     // Only InfiniBand would check this at the target.
     const auto& key = *static_cast<const RemoteKey*>(remote.key);
     if (!key.holds(remote.offset, size)) {
@@ -136,14 +139,14 @@ Posted Context::prepare(Endpoint& peer, RemoteAddress remote, std::size_t size, 
     }
     if (!admits(peer)) return refusal(peer);
     try {
-        fragment = user_fragments_.get();
+        operation = rdma_operations_.get();
     } catch (const std::exception&) {
         return refuse(failure_of(UCS_ERR_NO_MEMORY));
     }
-    if (!fragment) return Posted::try_again;
-    fragment->pending.begin(peer, &done, user_fragments_);
-    fragment->remote = key.address(remote.offset);
-    fragment->key = key.get();
+    if (!operation) return Posted::try_again;
+    operation->state.begin(peer, &done, rdma_operations_);
+    operation->remote = key.address(remote.offset);
+    operation->key = key.get();
     return Posted::done;
 }
 
@@ -152,76 +155,76 @@ Posted Context::transfer(Endpoint& peer, Step direction, LocalSpan local, Remote
     if (local.size == 0 || local.size > device_->capabilities.max_transfer) {
         return refuse({Status::bad_argument, 0, "the transfer is empty or too long"});
     }
-    UserFragment* fragment = nullptr;
-    const Posted prepared = prepare(peer, remote, local.size, done, fragment);
-    if (!fragment) return prepared;
+    RdmaOperation* operation = nullptr;
+    const Posted prepared = prepare(peer, remote, local.size, done, operation);
+    if (!operation) return prepared;
 
     const auto* region = static_cast<const Region*>(local.region);
-    fragment->next = direction;
-    fragment->iov.buffer = local.start;
-    fragment->iov.length = local.size;
-    fragment->iov.memh = region ? region->handle() : UCT_MEM_HANDLE_NULL;
+    operation->next = direction;
+    operation->iov.buffer = local.start;
+    operation->iov.length = local.size;
+    operation->iov.memh = region ? region->handle() : UCT_MEM_HANDLE_NULL;
 
-    if (const ucs_status_t code = step(*fragment); code != UCS_OK) {
-        user_fragments_.put(*fragment);
+    if (const ucs_status_t code = step(*operation); code != UCS_OK) {
+        rdma_operations_.put(*operation);
         return refusal(peer, code);
     }
-    if (fragment->next == Step::none && fragment->pending.count == 1) {
+    if (operation->next == Step::none && operation->state.count == 1) {
         // The processor made the copy. Whatever the caller does next must not overtake it.
         memory_fence(std::memory_order_seq_cst);
-        user_fragments_.put(*fragment);
+        rdma_operations_.put(*operation);
         return Posted::done;
     }
-    advance(*fragment);
-    return launched(peer);
+    advance(*operation);
+    return count_in_flight(peer);
 }
 
-/// Makes the fragment's next post. Unless that returns UCS_OK, nothing has changed.
-ucs_status_t Context::step(UserFragment& fragment) noexcept {
-    uct_iov_t& iov = fragment.iov;
+/// Makes the operation's next post. Unless that returns UCS_OK, nothing has changed.
+ucs_status_t Context::step(RdmaOperation& operation) noexcept {
+    uct_iov_t& iov = operation.iov;
     const bool can_zero_copy = iov.memh || !domain_.needs_local_handles();
 
-    ++fragment.pending.count;
+    ++operation.state.count;
     const Piece piece =
-        fragment.next == Step::write  ? write_piece(interface_, fragment, can_zero_copy)
-        : fragment.next == Step::read ? read_piece(interface_, fragment, can_zero_copy)
-                                      : read_back(fragment);
-    if (piece.code != UCS_INPROGRESS) --fragment.pending.count;
+        operation.next == Step::write  ? write_piece(interface_, operation, can_zero_copy)
+        : operation.next == Step::read ? read_piece(interface_, operation, can_zero_copy)
+                                       : read_back(operation);
+    if (piece.code != UCS_INPROGRESS) --operation.state.count;
     if (UCS_STATUS_IS_ERR(piece.code)) return piece.code;
 
     iov.buffer = static_cast<std::byte*>(iov.buffer) + piece.size;
     iov.length -= piece.size;
-    fragment.remote += piece.size;
+    operation.remote += piece.size;
     if (iov.length == 0) {
-        const bool unconfirmed = fragment.next == Step::write && family() == Family::infiniband;
-        fragment.next = unconfirmed ? Step::read_back : Step::none;
+        const bool unconfirmed = operation.next == Step::write && family() == Family::infiniband;
+        operation.next = unconfirmed ? Step::read_back : Step::none;
     }
     return UCS_OK;
 }
 
-/// Makes the remaining posts, or leaves the fragment for progress() to go on with.
-void Context::advance(UserFragment& fragment) noexcept {
-    Pending& pending = fragment.pending;
-    const Failure& peer_failure = pending.peer->failure;
-    while (fragment.next != Step::none) {
+/// Makes the remaining posts, or leaves the operation for progress() to go on with.
+void Context::advance(RdmaOperation& operation) noexcept {
+    CompletionState& state = operation.state;
+    const Failure& peer_failure = state.peer->failure;
+    while (operation.next != Step::none) {
         const ucs_status_t code =
-            peer_failure ? static_cast<ucs_status_t>(peer_failure.code) : step(fragment);
+            peer_failure ? static_cast<ucs_status_t>(peer_failure.code) : step(operation);
         if (code == UCS_ERR_NO_RESOURCE) {
-            stalled_.push(pending);
+            stalled_.push(state);
             ++stalled_count_;
             return;
         }
         if (code != UCS_OK) {
-            uct_completion_update_status(&pending, code);
+            uct_completion_update_status(&state, code);
             break;
         }
     }
-    if (--pending.count == 0) Pending::finish(&pending);
+    if (--state.count == 0) CompletionState::finish(&state);
 }
 
 void Context::resume_stalled() noexcept {
     for (unsigned left = std::exchange(stalled_count_, 0); left > 0; --left) {
-        advance(static_cast<UserFragment&>(stalled_.pop()->item));
+        advance(static_cast<RdmaOperation&>(stalled_.pop()->item));
     }
 }
 

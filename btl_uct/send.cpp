@@ -28,7 +28,7 @@ Posted Context::send(btl::Endpoint& endpoint, Fragment& fragment) noexcept {
     if (!admits(peer)) return refusal(peer);
 
     const ucs_status_t code = post(peer, static_cast<SendFragment&>(fragment));
-    if (code == UCS_INPROGRESS) return launched(peer);
+    if (code == UCS_INPROGRESS) return count_in_flight(peer);
     if (code != UCS_OK) return refusal(peer, code);
     unflushed_ = true;
     send_fragments_.put(fragment);
@@ -47,16 +47,16 @@ ucs_status_t Context::post(Endpoint& peer, SendFragment& fragment) noexcept {
     if (message.size() <= limits.max_short) {
         // UCT takes the first word apart, and delivers it in front of the rest.
         const ByteView rest = message.subspan(sizeof envelope.secret);
-        return uct_ep_am_short(handle, Inbox::message_id, envelope.secret, rest.data(),
+        return uct_ep_am_short(handle, ReceiveQueue::message_id, envelope.secret, rest.data(),
                                static_cast<unsigned>(rest.size()));
     }
     if (message.size() >= zero_copy_threshold && interface_.offers(UCT_IFACE_FLAG_AM_ZCOPY)) {
         fragment.iov.length = message.size();
-        fragment.pending.begin(peer, fragment.completion, send_fragments_);
-        return uct_ep_am_zcopy(handle, Inbox::message_id, nullptr, 0, &fragment.iov, 1, 0,
-                               &fragment.pending);
+        fragment.state.begin(peer, fragment.completion, send_fragments_);
+        return uct_ep_am_zcopy(handle, ReceiveQueue::message_id, nullptr, 0, &fragment.iov, 1, 0,
+                               &fragment.state);
     }
-    return status_of(uct_ep_am_bcopy(handle, Inbox::message_id, pack_view, &message, 0));
+    return status_of(uct_ep_am_bcopy(handle, ReceiveQueue::message_id, pack_view, &message, 0));
 }
 
 }  // namespace farside::btl::uct

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "btl_uct/compat.hpp"
+#include "btl_uct/compatibility.hpp"
 
 namespace farside::btl::uct {
 

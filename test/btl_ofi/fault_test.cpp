@@ -10,8 +10,8 @@
 #include <csignal>
 
 #include "btl_ofi/address.hpp"
-#include "btl_ofi/channel.hpp"
 #include "btl_ofi/device.hpp"
+#include "btl_ofi/local_endpoint.hpp"
 #include "test/btl/station.hpp"
 
 namespace farside::btl::ofi::test {
@@ -21,7 +21,7 @@ using namespace btl::test;
 namespace {
 
 using namespace std::chrono_literals;
-using Medium = Provider::Medium;
+using Kind = Provider::Kind;
 
 std::vector<std::string> providers;
 
@@ -168,13 +168,13 @@ protected:
     const Setting patience{"btl_ofi_reconnect_timeout", "1"};
     const Ref<btl::Device> device = find_device();
     const Device& details = static_cast<const Device&>(*device);
-    const Medium medium = details.provider.medium;
+    const Kind kind = details.provider.kind;
     const Capabilities& can = device->capabilities;
     std::deque<Station> stations;
 };
 
 TEST_P(Faults, BytesFromAStrangerAreDropped) {
-    ONLY_IF(medium == Medium::sockets);
+    ONLY_IF(kind == Kind::sockets);
     Station& target = open();
     const Bytes name = Address::decode(target->address()).value().name;
     const auto* port = reinterpret_cast<const sockaddr*>(name.data());
@@ -194,23 +194,23 @@ TEST_P(Faults, BytesFromAStrangerAreDropped) {
 }
 
 TEST_P(Faults, MessagesFromAnotherProgramAreDropped) {
-    ONLY_IF(medium == Medium::sockets);
+    ONLY_IF(kind == Kind::sockets);
     Station& target = open();
     const Bytes name = Address::decode(target->address()).value().name;
     // Odd sizes leave a multi-receive buffer misaligned, and the last is more than one holds.
     for (const std::size_t size : {0, 1, 23, 24, 4099, 2 << 20}) {
         const Bytes message = pattern(size, size);
-        Ticket ticket;
+        RequestContext context;
         const auto stranger = [&] {
             const SetupScope scope;
-            return std::make_unique<Channel>(*details.info, details.provider, 64);
+            return std::make_unique<LocalEndpoint>(*details.info, details.provider, 64);
         }();
         const fi_addr_t destination = stranger->insert(name);
         fi_cq_data_entry entry{};
         until("a connection", [&] {
             fi_cq_read(stranger->queue(), &entry, 1);
             return fi_send(stranger->endpoint(), message.data(), size, nullptr, destination,
-                           &ticket) == 0;
+                           &context) == 0;
         });
         until("the send", [&] { return fi_cq_read(stranger->queue(), &entry, 1) != -FI_EAGAIN; });
         expect_to_work(target);
@@ -218,7 +218,7 @@ TEST_P(Faults, MessagesFromAnotherProgramAreDropped) {
 }
 
 TEST_P(Faults, AKeyOpensOnlyItsRegionAndOnlyWhileThatLives) {
-    ONLY_IF(medium != Medium::shared_memory);  // which never answers a bad key
+    ONLY_IF(kind != Kind::shared_memory);  // which never answers a bad key
     enum Fault { wrong_key, overstated_size, revoked };
     Station& target = open();
     Bytes memory(8192);
@@ -321,7 +321,7 @@ TEST_P(Faults, AStoppedPeerHasNotFailed) {
 }
 
 TEST_P(Faults, APeerThatDiedBeforeFirstContactFails) {
-    ONLY_IF(medium != Medium::verbs);  // where it looks like a busy one
+    ONLY_IF(kind != Kind::verbs);  // where it looks like a busy one
     OtherProcess other;
     const Station& station = open();  // now, or it might be given the dead peer's port
     other.end();

@@ -26,7 +26,7 @@ TEST(Addresses, OnlyWholeOnesDecodeAndOnlyLikeOnesReach) {
     }
     Address theirs = ours;
     EXPECT_TRUE(ours.reaches(theirs, false));
-    ++theirs.identity.dialect;
+    ++theirs.identity.protocol;
     EXPECT_FALSE(ours.reaches(theirs, false));
 
     const Address shm{{1, 2, 3, 4, 0, 0}, {}, pattern(1, 1)};
@@ -99,7 +99,7 @@ protected:
         };
     }
 
-    Registrar demanding(int modes, std::size_t key_size) {
+    MemoryRegistry demanding(int modes, std::size_t key_size) {
         fi_domain_attr attributes{};
         attributes.mr_mode = modes;
         attributes.mr_key_size = key_size;
@@ -160,9 +160,9 @@ TEST_F(Registration, KeysAreRandomAndAsWideAsAllowed) {
 
 TEST_F(Registration, TargetsAreNamedByOffsetOrByAddress) {
     for (const int modes : {0, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY}) {
-        Registrar registrar = demanding(modes, 8);
-        const auto key = registrar.import_key(
-            registrar.register_memory(memory.data(), 100, Access::remote)->key);
+        MemoryRegistry registry = demanding(modes, 8);
+        const auto key =
+            registry.import_key(registry.register_memory(memory.data(), 100, Access::remote)->key);
         EXPECT_EQ(key->base, modes == 0 ? 0 : reinterpret_cast<std::uintptr_t>(memory.data()));
         EXPECT_EQ(key->size, 100U);
         EXPECT_EQ(key->key, 77U);
@@ -171,9 +171,9 @@ TEST_F(Registration, TargetsAreNamedByOffsetOrByAddress) {
 
 TEST_F(Registration, ARegionIsBoundAndEnabledBeforeItsRawKeyIsTaken) {
     {
-        Registrar registrar = demanding(FI_MR_ENDPOINT | FI_MR_RAW | FI_MR_PROV_KEY, 16);
-        const auto exposed = registrar.register_memory(memory.data(), 100, Access::remote);
-        const auto key = registrar.import_key(exposed->key);
+        MemoryRegistry registry = demanding(FI_MR_ENDPOINT | FI_MR_RAW | FI_MR_PROV_KEY, 16);
+        const auto exposed = registry.register_memory(memory.data(), 100, Access::remote);
+        const auto key = registry.import_key(exposed->key);
         EXPECT_EQ(key->base, 4096U);
         EXPECT_EQ(key->key, 60U);
     }

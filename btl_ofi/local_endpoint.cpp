@@ -1,11 +1,12 @@
-#include "btl_ofi/channel.hpp"
+#include "btl_ofi/local_endpoint.hpp"
 
 #include <algorithm>
 #include <tuple>
 
 namespace farside::btl::ofi {
 
-Channel::Channel(const fi_info& info, const Provider& provider, std::size_t longest_message)
+LocalEndpoint::LocalEndpoint(const fi_info& info, const Provider& provider,
+                             std::size_t longest_message)
     : info_(copy_of(info)) {
     fabric_ = open_handle<fid_fabric>(
         "fi_fabric", [&](auto out) { return fi_fabric(info_->fabric_attr, out, nullptr); });
@@ -24,14 +25,14 @@ Channel::Channel(const fi_info& info, const Provider& provider, std::size_t long
     enable(provider, longest_message);
 }
 
-void Channel::enable(const Provider& provider, std::size_t longest_message) {
+void LocalEndpoint::enable(const Provider& provider, std::size_t longest_message) {
     const auto set_multi_receive_margin = [&] {
         if ((info_->caps & FI_MULTI_RECV) == 0) return;
         check(fi_setopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &longest_message,
                         sizeof longest_message),
               "fi_setopt");
     };
-    const bool fragile = provider.medium == Provider::Medium::shared_memory && shm_needs_enabling();
+    const bool fragile = provider.kind == Provider::Kind::shared_memory && shm_needs_enabling();
     if (!fragile) set_multi_receive_margin();
     const int result = fi_enable(endpoint());
     if (fragile && result != 0) std::ignore = endpoint_.release();
@@ -39,7 +40,7 @@ void Channel::enable(const Provider& provider, std::size_t longest_message) {
     if (fragile) set_multi_receive_margin();
 }
 
-void Channel::open_queue(const Provider& provider) {
+void LocalEndpoint::open_queue(const Provider& provider) {
     fi_cq_attr attributes{};
     attributes.format = FI_CQ_FORMAT_DATA;
     attributes.wait_obj = FI_WAIT_FD;
@@ -53,7 +54,7 @@ void Channel::open_queue(const Provider& provider) {
     fid_cq* queue = nullptr;
     // Other providers may lack a descriptor, or have one that only their own progress signals.
     const bool signals =
-        provider.medium == Provider::Medium::sockets || provider.medium == Provider::Medium::verbs;
+        provider.kind == Provider::Kind::sockets || provider.kind == Provider::Kind::verbs;
     if (signals && open(&queue) == 0) {
         queue_.reset(queue);
         check(fi_control(wait_set_ ? &wait_set_->fid : &queue_->fid, FI_GETWAIT, &wait_descriptor_),
@@ -65,7 +66,7 @@ void Channel::open_queue(const Provider& provider) {
     queue_ = open_handle<fid_cq>("fi_cq_open", open);
 }
 
-Bytes Channel::name() const {
+Bytes LocalEndpoint::name() const {
     Bytes name(FI_NAME_MAX);
     std::size_t size = name.size();
     int result = fi_getname(&endpoint_->fid, name.data(), &size);
@@ -75,7 +76,7 @@ Bytes Channel::name() const {
     return name;
 }
 
-fi_addr_t Channel::insert(ByteView name) {
+fi_addr_t LocalEndpoint::insert(ByteView name) {
     // The library takes no length, so give it room to read any name, and the end of any string.
     Bytes padded(name.size() + FI_NAME_MAX);
     std::copy(name.begin(), name.end(), padded.begin());
@@ -85,7 +86,7 @@ fi_addr_t Channel::insert(ByteView name) {
     return address;
 }
 
-Sleep Channel::prepare_to_sleep() noexcept {
+Sleep LocalEndpoint::prepare_to_sleep() noexcept {
     if (wait_descriptor_ < 0) return Sleep::briefly;
     fid* queue = &queue_->fid;
     switch (wait_set_ ? try_wait_set(wait_set_.get()) : fi_trywait(fabric_.get(), &queue, 1)) {
@@ -95,7 +96,7 @@ Sleep Channel::prepare_to_sleep() noexcept {
     }
 }
 
-bool Channel::stop() noexcept {
+bool LocalEndpoint::stop() noexcept {
     if (fi_close(&endpoint_->fid) == 0) std::ignore = endpoint_.release();
     return !endpoint_;
 }

@@ -6,10 +6,10 @@ namespace farside::btl::uct {
 
 /// Within its scope, this thread's UCX warnings and errors appear only with `btl_base_verbose`.
 /// For calls whose failure we expect, or report in our own words.
-class Quiet : NonMovable {
+class LogFilter : NonMovable {
 public:
-    Quiet() noexcept;
-    ~Quiet();
+    LogFilter() noexcept;
+    ~LogFilter();
 };
 
 }  // namespace farside::btl::uct

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "btl_ofi/channel.hpp"
+#include "btl_ofi/local_endpoint.hpp"
 #include "btl_ofi/memory.hpp"
 
 namespace farside::btl::ofi {
@@ -19,7 +19,7 @@ public:
         return {static_cast<const std::byte*>(segment.iov_base), segment.iov_len};
     }
 
-    Ticket ticket;
+    RequestContext context;
     iovec segment;
     void* descriptor;
     fi_msg request;
@@ -32,10 +32,10 @@ public:
 };
 
 /// Keeps receive buffers posted, and hands what arrives in them to the Receiver.
-class Inbox {
+class ReceiveQueue {
 public:
-    Inbox(const Channel& channel, const Provider& provider, Registrar& registrar,
-          std::size_t longest_message, std::uint64_t secret, Receiver& receiver);
+    ReceiveQueue(const LocalEndpoint& local, const Provider& provider, MemoryRegistry& registry,
+                 std::size_t longest_message, std::uint64_t secret, Receiver& receiver);
 
     void on_received(ReceiveBuffer& buffer, const fi_cq_data_entry& entry) noexcept;
     void on_error(ReceiveBuffer& buffer, const fi_cq_err_entry& entry) noexcept;
@@ -48,8 +48,8 @@ public:
     void post_buffers();
 
 private:
-    void hand_over(ByteView message) noexcept;
-    void account(ReceiveBuffer& buffer, ByteView finished, bool released) noexcept;
+    void deliver_message(ByteView message) noexcept;
+    void track_extent(ReceiveBuffer& buffer, ByteView finished, bool released) noexcept;
     void close(ReceiveBuffer& buffer) noexcept;
 
     fid_ep* endpoint_;

@@ -1,4 +1,4 @@
-#include "btl_ofi/inbox.hpp"
+#include "btl_ofi/receive_queue.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -16,26 +16,27 @@ constexpr std::size_t messages_per_multi_buffer = 16;  ///< at their longest
 }  // namespace
 
 ReceiveBuffer::ReceiveBuffer(const Payload& payload)
-    : ticket{.buffer = this},
+    : context{.buffer = this},
       segment{payload.data, payload.size},
       descriptor(static_cast<Region*>(payload.registration)->descriptor),
-      request{&segment, &descriptor, 1, FI_ADDR_UNSPEC, &ticket, 0} {}
+      request{&segment, &descriptor, 1, FI_ADDR_UNSPEC, &context, 0} {}
 
-Inbox::Inbox(const Channel& channel, const Provider& provider, Registrar& registrar,
-             std::size_t longest_message, std::uint64_t secret, Receiver& receiver)
-    : endpoint_(channel.endpoint()),
+ReceiveQueue::ReceiveQueue(const LocalEndpoint& local, const Provider& provider,
+                           MemoryRegistry& registry, std::size_t longest_message,
+                           std::uint64_t secret, Receiver& receiver)
+    : endpoint_(local.endpoint()),
       receiver_(receiver),
       secret_(secret),
       longest_message_(longest_message),
-      multi_receive_((channel.info().caps & FI_MULTI_RECV) != 0),
+      multi_receive_((local.info().caps & FI_MULTI_RECV) != 0),
       releases_early_(provider.over_rxm),
       wanted_(multi_receive_ ? multi_buffers : single_buffers),
       buffers_({.payload_size = longest_message * (multi_receive_ ? messages_per_multi_buffer : 1),
                 .chunk_items = multi_receive_ ? 1 : single_buffers,
-                .source = &registrar}),
+                .source = &registry}),
       aligned_(multi_receive_ ? longest_message / sizeof(std::uint64_t) : 0) {}
 
-void Inbox::post_buffers() {
+void ReceiveQueue::post_buffers() {
     while (wants_buffers()) {
         ReceiveBuffer* buffer = buffers_.get();
         if (buffer == nullptr) return;
@@ -53,7 +54,7 @@ void Inbox::post_buffers() {
     }
 }
 
-void Inbox::replenish() noexcept {
+void ReceiveQueue::replenish() noexcept {
     try {
         post_buffers();
     } catch (const std::exception&) {
@@ -61,7 +62,7 @@ void Inbox::replenish() noexcept {
     }
 }
 
-void Inbox::on_received(ReceiveBuffer& buffer, const fi_cq_data_entry& entry) noexcept {
+void ReceiveQueue::on_received(ReceiveBuffer& buffer, const fi_cq_data_entry& entry) noexcept {
     if (!multi_receive_) {
         deliver(buffer.bytes().first(entry.len), secret_, receiver_);
         close(buffer);
@@ -70,26 +71,26 @@ void Inbox::on_received(ReceiveBuffer& buffer, const fi_cq_data_entry& entry) no
     }
     // A release may come in an entry of its own, with no message.
     const ByteView message(static_cast<const std::byte*>(entry.buf), entry.len);
-    if (!message.empty()) hand_over(message);
-    account(buffer, message, (entry.flags & FI_MULTI_RECV) != 0);
+    if (!message.empty()) deliver_message(message);
+    track_extent(buffer, message, (entry.flags & FI_MULTI_RECV) != 0);
 }
 
-void Inbox::on_error(ReceiveBuffer& buffer, const fi_cq_err_entry& entry) noexcept {
+void ReceiveQueue::on_error(ReceiveBuffer& buffer, const fi_cq_err_entry& entry) noexcept {
     close(buffer);
     if (!multi_receive_) {
         buffers_.put(buffer);
     } else if (entry.err == FI_ETRUNC && entry.buf != nullptr) {
         // Only a stranger's message is too long. It has taken the rest of the buffer.
         const auto offset = static_cast<const std::byte*>(entry.buf) - buffer.bytes().data();
-        account(buffer, buffer.bytes().subspan(offset), true);
+        track_extent(buffer, buffer.bytes().subspan(offset), true);
     } else {
         // A sender died within a message. Nothing says how much of the buffer that took, so with
         // ofi_rxm the bytes never add up, and the buffer is never used again.
-        account(buffer, {}, (entry.flags & FI_MULTI_RECV) != 0);
+        track_extent(buffer, {}, (entry.flags & FI_MULTI_RECV) != 0);
     }
 }
 
-void Inbox::hand_over(ByteView message) noexcept {
+void ReceiveQueue::deliver_message(ByteView message) noexcept {
     if (message.size() > longest_message_) return;
     // Our messages are padded, but a stranger's of odd length shifts those that follow it.
     if (reinterpret_cast<std::uintptr_t>(message.data()) % 8 != 0) [[unlikely]] {
@@ -99,7 +100,7 @@ void Inbox::hand_over(ByteView message) noexcept {
     deliver(message, secret_, receiver_);
 }
 
-void Inbox::account(ReceiveBuffer& buffer, ByteView finished, bool released) noexcept {
+void ReceiveQueue::track_extent(ReceiveBuffer& buffer, ByteView finished, bool released) noexcept {
     const ByteView whole = buffer.bytes();
     if (!finished.empty()) {
         const auto offset = static_cast<std::size_t>(finished.data() - whole.data());
@@ -119,7 +120,7 @@ void Inbox::account(ReceiveBuffer& buffer, ByteView finished, bool released) noe
     buffers_.put(buffer);
 }
 
-void Inbox::close(ReceiveBuffer& buffer) noexcept {
+void ReceiveQueue::close(ReceiveBuffer& buffer) noexcept {
     if (std::exchange(buffer.open, false)) --open_;
 }
 

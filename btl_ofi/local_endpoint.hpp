@@ -7,11 +7,11 @@ namespace farside::btl::ofi {
 
 /// An enabled endpoint, and the objects of the library's that it needs. Each context has a domain
 /// to itself, so the library needs no locks between contexts.
-class Channel {
+class LocalEndpoint {
 public:
     /// Needs a SetupScope. With multi-receive, a buffer is released once `longest_message` no
     /// longer fits.
-    Channel(const fi_info& info, const Provider& provider, std::size_t longest_message);
+    LocalEndpoint(const fi_info& info, const Provider& provider, std::size_t longest_message);
 
     [[nodiscard]] const fi_info& info() const noexcept { return *info_; }
     [[nodiscard]] fid_domain* domain() const noexcept { return domain_.get(); }

@@ -1,9 +1,9 @@
-#include "btl_uct/quiet.hpp"
+#include "btl_uct/log_filter.hpp"
 
 #include <array>
 #include <cstdio>
 
-#include "btl_uct/compat.hpp"
+#include "btl_uct/compatibility.hpp"
 #include "opal/log.hpp"
 
 namespace farside::btl::uct {
@@ -26,12 +26,12 @@ ucs_log_func_rc_t divert(const char* /*file*/, unsigned /*line*/, const char* /*
 
 }  // namespace
 
-Quiet::Quiet() noexcept {
+LogFilter::LogFilter() noexcept {
     // For good: the plugin is never unloaded.
     [[maybe_unused]] static const bool installed = (ucs_log_push_handler(divert), true);
     ++open_scopes;
 }
 
-Quiet::~Quiet() { --open_scopes; }
+LogFilter::~LogFilter() { --open_scopes; }
 
 }  // namespace farside::btl::uct
