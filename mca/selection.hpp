@@ -42,7 +42,9 @@ struct TransportPolicy {
 };
 
 /// What `--mca btl LIST` allows for windows. `vader`, `sm` or `smcuda` allows btl_sm, and naming
-/// `openib` allows btl_verbs. Loads none of Farside's own network BTLs.
+/// `openib` allows btl_verbs. Loads none of Farside's own network BTLs. The list is the
+/// same on every node; a network that the user didn't name may decline when loaded or asked for
+/// devices, in favour of a later one that suits the node's fabric better.
 FARSIDE_API TransportPolicy transport_policy(std::string_view btl_list);
 
 }  // namespace farside::mca
