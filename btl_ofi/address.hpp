@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "mca/interfaces.hpp"
+#include "mca/oob.hpp"
 #include "opal/bytes.hpp"
 
 namespace farside::btl::ofi {
@@ -15,9 +16,11 @@ struct Address {
         std::uint64_t secret;
         std::uint64_t node;
         std::uint64_t protocol;  ///< equal where provider and message size are
+        std::uint64_t source;    ///< the context's name, which its messages bear
         std::int32_t process;
         std::uint16_t network_index;
         std::uint16_t network_count;
+        oob::Address oob;
     };
 
     Identity identity{};

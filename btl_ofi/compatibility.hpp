@@ -11,10 +11,38 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
+#include <algorithm>
+#include <cstdint>
+
 namespace farside::btl::ofi {
 
-/// The interface that we ask for; later libraries keep serving it.
-inline constexpr unsigned api_version = FI_VERSION(1, 17);
+/// The interface that we ask for: the loaded library's own, since it refuses a newer one, but at
+/// most 1.18. That turns on RDMA in early EFA adapters, and has the structures of 1.15. Later ones
+/// add only fields that we don't use, and that older headers lack.
+inline unsigned api_version() { return std::min<unsigned>(fi_version(), FI_VERSION(1, 18)); }
+
+/// Whether cxi's descriptor can be trusted. Before 2.1, fi_trywait() enables no interrupts.
+inline bool cxi_signals() { return fi_version() >= FI_VERSION(2, 1); }
+
+// Providers' extensions, which older headers lack, or which have a header only beside the adapter.
+
+/// FI_OPT_EFA_EMULATED_READ, _WRITE and _ATOMICS, for fi_getopt(). They came with 1.18.
+enum class EfaEmulates : int { read = -(0xefa << 16) + 1, write, atomics };
+
+/// FI_OPT_CXI_SET_PROV_KEY_CACHE, for fi_control() on a domain. Its number is known from 1.21 on.
+inline constexpr int cxi_set_key_cache = -(0xccc << 16) + 7;
+inline bool cxi_has_key_cache_control() { return fi_version() >= FI_VERSION(1, 21); }
+
+/// The start of what fi_open_ops() gives for a cxi domain under `name`.
+struct CxiDomainFunctions {
+    static constexpr const char* name = "dom_ops_v3";
+
+    void (*unused[2])();
+    int (*enable_hybrid_mr_desc)(fid* domain, bool enable);
+};
+
+/// The flag with which ofi_rxm has verbs register its own buffers outside the cache.
+inline constexpr std::uint64_t verbs_uncached = std::uint64_t{1} << 60U;
 
 /// Whether shm crashes if an endpoint that is not enabled is given options, or is closed.
 inline bool shm_needs_enabling() { return fi_version() < FI_VERSION(1, 19); }

@@ -1,12 +1,12 @@
 // Chooses a provider, and makes a device of each interface that it may use.
 
 #include <algorithm>
-#include <cctype>
 #include <string>
 #include <vector>
 
 #include "btl_ofi/device.hpp"
 #include "btl_ofi/parameters.hpp"
+#include "mca/fabrics.hpp"
 #include "opal/log.hpp"
 
 namespace farside::btl::ofi {
@@ -21,11 +21,7 @@ std::vector<std::string> requested_providers() {
     std::vector<std::string> names = parameters::provider_include.get();
     const std::string filter = environment("FI_PROVIDER").value_or("");
     if (names.empty() && !filter.starts_with('^')) names = mca::parse_list(filter);
-    for (std::string& name : names) {
-        for (char& letter : name) {
-            letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-        }
-    }
+    for (std::string& name : names) name = lower_case(name);
     std::erase_if(names, [](const std::string& name) { return name.starts_with("ofi_"); });
     return names;
 }
@@ -36,7 +32,7 @@ std::vector<std::string> providers_to_try(const Query& query) {
         // An adapter listens beyond loopback.
         if (!query.single_node || environment("FI_VERBS_IFACE") ||
             environment("FI_VERBS_DEVICE_NAME"))
-            names = {"efa", "cxi", "opx", "verbs"};
+            names = {"efa", "cxi", "opx", "psm2", "verbs"};
         names.insert(names.end(), {"net", "tcp"});
     }
     if (query.fabric_only) {
@@ -61,6 +57,13 @@ const fi_info* endpoint_on(const Network& network, const Endpoints& endpoints) {
     return nullptr;
 }
 
+/// On Omni-Path, verbs is the kernel's emulation, where each post is a system call.
+bool is_emulated_verbs(const std::string& adapter_name) {
+    const std::vector<mca::Adapter> adapters = mca::active_adapters();
+    const mca::Adapter* adapter = mca::find_adapter(adapters, adapter_name);
+    return adapter != nullptr && adapter->fabric == mca::Fabric::omni_path;
+}
+
 /// For providers with IP addresses.
 Devices devices_by_interface(const Endpoints& endpoints, const Provider& provider,
                              const Query& query) {
@@ -78,12 +81,41 @@ Devices devices_by_interface(const Endpoints& endpoints, const Provider& provide
             provider.kind == Kind::sockets ? interface.name : info->domain_attr->name;
         const auto taken = [&](const Ref<Device>& device) { return device->hardware == hardware; };
         if (std::any_of(devices.begin(), devices.end(), taken)) continue;
+        if (provider.kind == Kind::verbs && requested_providers().empty() &&
+            is_emulated_verbs(hardware)) {
+            explain(Topic::btl, "ofi passes over verbs/", hardware, ": it is Omni-Path");
+            continue;
+        }
         devices.push_back(make<Device>(*info, hardware));
         devices.back()->network_index = networks.size();
         networks.push_back(interface.network);
     }
     for (const auto& device : devices) device->networks = networks;
-    return {devices.begin(), devices.end()};
+    if (provider.kind == Kind::sockets) return {devices.begin(), devices.end()};
+
+    std::vector<std::string> adapters;
+    adapters.reserve(devices.size());
+    for (const auto& device : devices) adapters.push_back(device->hardware);
+    Devices ordered;
+    for (const std::size_t index : mca::adapter_order(adapters, query.local_rank))
+        ordered.emplace_back(devices[index]);
+    return ordered;
+}
+
+/// For a fabric on which every adapter reaches every other: one adapter, as in the MPIs.
+Ref<Device> device_for_rank(const Endpoints& endpoints, const Query& query) {
+    std::vector<std::string> adapters;
+    std::vector<const fi_info*> infos;
+    for (const auto& info : endpoints) {
+        std::string_view name = info->domain_attr->name;
+        if (constexpr std::string_view efa_suffix = "-rdm"; name.ends_with(efa_suffix))
+            name.remove_suffix(efa_suffix.size());
+        if (std::ranges::find(adapters, name) != adapters.end()) continue;
+        adapters.emplace_back(name);
+        infos.push_back(info.get());
+    }
+    const std::size_t chosen = mca::adapter_order(adapters, query.local_rank).front();
+    return make<Device>(*infos[chosen], adapters[chosen]);
 }
 
 Devices find_devices(const std::string& provider_name, const Query& query) {
@@ -95,6 +127,9 @@ Devices find_devices(const std::string& provider_name, const Query& query) {
         case Kind::sockets:
         case Kind::verbs: return devices_by_interface(endpoints, provider, query);
         case Kind::shared_memory: return {make<Device>(best, "")};
+        case Kind::cxi:
+        case Kind::efa: return {device_for_rank(endpoints, query)};
+        case Kind::omni_path:  // whose providers spread the ranks over the adapters themselves
         case Kind::other: break;
     }
     // Nothing tells us which of an unknown provider's adapters are joined, so take only one.
@@ -111,7 +146,7 @@ public:
         std::string tried;
         for (const std::string& name : providers_to_try(query)) {
             Devices devices = find_devices(name, query);
-            for (const auto& device : devices) static_cast<Device&>(*device).ranks = query.ranks;
+            for (const auto& device : devices) static_cast<Device&>(*device).query = query;
             if (!devices.empty()) return devices;
             explain(Topic::btl, "ofi: the provider ", name, " has no usable device");
             tried += concat(tried.empty() ? "" : ", ", name);

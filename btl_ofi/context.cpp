@@ -16,7 +16,23 @@ std::size_t longest_message(const Device& device) {
     return sizeof(Envelope) + device.capabilities.max_message;
 }
 
-Address address_of(const Device& device, const LocalEndpoint& local) {
+/// A provider of sockets keeps its bell on the interface that it was given.
+std::optional<Network> out_of_band_host(const Device& device) {
+    if (device.provider.kind == Provider::Kind::sockets)
+        return device.networks[device.network_index];
+    return device.capabilities.node_local ? oob::loopback_host()
+                                          : oob::default_host(device.query.single_node);
+}
+
+std::optional<WakeTimer> wake_timer_for(const Provider& provider, const LocalEndpoint& local) {
+    const bool signals_everything =
+        provider.kind == Provider::Kind::sockets || provider.kind == Provider::Kind::verbs;
+    if (signals_everything && local.wait_descriptor() >= 0) return std::nullopt;
+    return WakeTimer(local.wait_descriptor());
+}
+
+Address address_of(const Device& device, const LocalEndpoint& local, std::uint64_t name,
+                   const oob::Sockets& oob) {
     const fi_info& info = local.info();
     const std::string protocol = concat(info.fabric_attr->prov_name, " ", info.ep_attr->protocol,
                                         " ", device.capabilities.max_message);
@@ -24,9 +40,11 @@ Address address_of(const Device& device, const LocalEndpoint& local) {
         .secret = random_word(),
         .node = node_id(),
         .protocol = std::hash<std::string>{}(protocol),
+        .source = name,
         .process = getpid(),
         .network_index = static_cast<std::uint16_t>(device.network_index),
-        .network_count = static_cast<std::uint16_t>(device.networks.size())};
+        .network_count = static_cast<std::uint16_t>(device.networks.size()),
+        .oob = oob.address()};
     return {identity, device.networks, local.name()};
 }
 
@@ -49,8 +67,10 @@ Context::Context(Device& device, const ContextConfig& config)
       reconnect_timeout_(parameters::reconnect_timeout.get()),
       local_(*device.info, provider_, longest_message(device)),
       inject_size_(local_.info().tx_attr->inject_size),
-      address_(address_of(device, local_)),
-      registry_(*local_.info().domain_attr, local_.domain(), local_.endpoint()),
+      wake_timer_(wake_timer_for(provider_, local_)),
+      oob_(out_of_band_host(device), provider_.needs_stop_detector()),
+      address_(address_of(device, local_, name_, oob_)),
+      registry_(provider_, *local_.info().domain_attr, local_.domain(), local_.endpoint()),
       receives_(local_, provider_, registry_, longest_message(device), address_.identity.secret,
                 receiver_),
       short_fragments_({.payload_size = sizeof(Envelope) + short_capacity,

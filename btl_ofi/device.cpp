@@ -1,5 +1,6 @@
 #include "btl_ofi/device.hpp"
 
+#include "btl_ofi/capabilities.hpp"
 #include "btl_ofi/context.hpp"
 
 namespace farside::btl::ofi {
@@ -13,7 +14,7 @@ Device::Device(const fi_info& description, std::string_view hardware_name)
 
 Ref<btl::Context> Device::open(const ContextConfig& config) {
     try {
-        const SetupScope scope(ranks);
+        const SetupScope scope(query.ranks);
         return make<Context>(*this, config);
     } catch (const Error& error) {
         fail(error.status(), "can't open ", name.c_str(), ": ", error.what());

@@ -22,8 +22,8 @@ public:
     Handle<fi_info> info;
     Provider provider;
     std::vector<Network> networks;  ///< of all the devices found with it; empty without IP
-    std::size_t ranks = 0;          ///< in the job
     std::size_t network_index = 0;  ///< its own
+    Query query;
 };
 
 }  // namespace farside::btl::ofi

@@ -4,6 +4,8 @@
 #include <array>
 #include <new>
 
+#include "mca/parameter.hpp"
+
 namespace farside::btl::ofi {
 namespace {
 
@@ -14,7 +16,8 @@ struct Setting {
 };
 
 constexpr std::array settings{
-    // A cached registration keeps its key open after we close it, and needs memory hooks.
+    // A cached registration keeps its key open after we close it, and needs memory hooks. If the
+    // MPI has started libfabric, the cache is on all the same, and MemoryRegistry gets around it.
     Setting{"FI_MR_CACHE_MAX_COUNT", "0", true},
     // A send to a full socket would complete while its bytes still wait for our progress.
     Setting{"FI_NET_STAGING_SBUF_SIZE", "0", true},
@@ -24,11 +27,20 @@ constexpr std::array settings{
     Setting{"FI_OFI_RXM_BUFFER_SIZE", "8256"},
     Setting{"FI_OFI_RXM_USE_SRX", "1"},
     Setting{"FI_OFI_RXM_MSG_RX_SIZE", "512"},
-    // Times the peers, this sizes ofi_rxm's completion queue; some devices stop at 32767.
+    // Times FI_UNIVERSE_SIZE, this sizes ofi_rxm's completion queue; some devices stop at 32767.
     Setting{"FI_OFI_RXM_MSG_TX_SIZE", "64"},
     // Microseconds for which a first contact may go unnoticed.
     Setting{"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"},
 };
+
+/// For how many peers ofi_rxm sizes its completion queue. With a shared receive queue, 256 hold
+/// `rxm_most_in_flight` and all receives, whatever the job's size. Without one, each peer has
+/// receives of its own; more than 4096 of those would outgrow any adapter's completion queue.
+std::size_t universe_size(std::size_t ranks) {
+    const bool shared =
+        mca::parse_flag(environment("FI_OFI_RXM_USE_SRX").value_or("")).value_or(true);
+    return std::clamp<std::size_t>(shared ? 0 : ranks, 256, 4096);
+}
 
 std::mutex& setup_mutex() {
     static std::mutex mutex;
@@ -56,6 +68,8 @@ Status status_of(int code) {
 const char* cure_for(int code) {
     switch (code) {
         case FI_ENOMEM: return "; if memory is free, raise the locked-memory limit (ulimit -l)";
+        case FI_EBUSY:
+            return "; if the adapter has no free hardware context, run fewer ranks a node";
         case FI_EMFILE: return "; raise the limit on open files (ulimit -n)";
         default: return "; FI_LOG_LEVEL=warn makes libfabric say more";
     }
@@ -83,8 +97,7 @@ SetupScope::SetupScope(std::size_t ranks) : lock_(setup_mutex()) {
             variables_.emplace_back(setting.name, setting.value);
     };
     std::for_each(settings.begin(), settings.end(), apply);
-    // ofi_rxm sizes its completion queue for this many peers, and overruns it with more.
-    apply({"FI_UNIVERSE_SIZE", concat(std::max<std::size_t>(ranks, 256)).c_str()});
+    apply({"FI_UNIVERSE_SIZE", concat(universe_size(ranks)).c_str()});
 }
 
 }  // namespace farside::btl::ofi

@@ -35,6 +35,9 @@ struct RequestContext {
     class ReceiveBuffer* buffer = nullptr;
 };
 
+/// The most operations that ofi_rxm has in flight, over all its peers.
+inline constexpr std::size_t rxm_most_in_flight = 8192;
+
 /// `code` is positive, as in an error entry.
 Failure failure_of(int code) noexcept;
 

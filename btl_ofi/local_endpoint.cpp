@@ -12,6 +12,7 @@ LocalEndpoint::LocalEndpoint(const fi_info& info, const Provider& provider,
         "fi_fabric", [&](auto out) { return fi_fabric(info_->fabric_attr, out, nullptr); });
     domain_ = open_handle<fid_domain>(
         "fi_domain", [&](auto out) { return fi_domain(fabric_.get(), info_.get(), out, nullptr); });
+    if (provider.kind == Provider::Kind::cxi) configure_cxi_domain();
     open_queue(provider);
     fi_av_attr table{};
     table.type = FI_AV_TABLE;
@@ -23,6 +24,20 @@ LocalEndpoint::LocalEndpoint(const fi_info& info, const Provider& provider,
     check(fi_ep_bind(endpoint(), &addresses_->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(endpoint(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
     enable(provider, longest_message);
+}
+
+void LocalEndpoint::configure_cxi_domain() {
+    // Otherwise cxi ignores our registrations, and maps each buffer at every post or from its
+    // cache.
+    void* extension = nullptr;
+    check(fi_open_ops(&domain_->fid, CxiDomainFunctions::name, 0, &extension, nullptr),
+          "fi_open_ops for cxi's use of registered buffers");
+    check(static_cast<CxiDomainFunctions*>(extension)->enable_hybrid_mr_desc(&domain_->fid, true),
+          "enable_hybrid_mr_desc");
+    // A cached key would stay open after its region has gone.
+    bool cached = false;
+    if (cxi_has_key_cache_control() && (info_->domain_attr->mr_mode & FI_MR_PROV_KEY) != 0)
+        check(fi_control(&domain_->fid, cxi_set_key_cache, &cached), "fi_control");
 }
 
 void LocalEndpoint::enable(const Provider& provider, std::size_t longest_message) {
@@ -53,8 +68,10 @@ void LocalEndpoint::open_queue(const Provider& provider) {
 
     fid_cq* queue = nullptr;
     // Other providers may lack a descriptor, or have one that only their own progress signals.
-    const bool signals =
-        provider.kind == Provider::Kind::sockets || provider.kind == Provider::Kind::verbs;
+    // Before 2.5 efa refuses to open this queue.
+    using enum Provider::Kind;
+    const bool signals = provider.kind == sockets || provider.kind == verbs ||
+                         provider.kind == efa || (provider.kind == cxi && cxi_signals());
     if (signals && open(&queue) == 0) {
         queue_.reset(queue);
         check(fi_control(wait_set_ ? &wait_set_->fid : &queue_->fid, FI_GETWAIT, &wait_descriptor_),

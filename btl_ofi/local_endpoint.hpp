@@ -30,6 +30,7 @@ public:
     bool stop() noexcept;
 
 private:
+    void configure_cxi_domain();
     void open_queue(const Provider& provider);
     void enable(const Provider& provider, std::size_t longest_message);
 

@@ -25,6 +25,16 @@ std::uint64_t rights_for(Access access) {
     return FI_WRITE | FI_READ | remote_rights;
 }
 
+/// Makes libfabric's registration cache forget a range. The MPI may have turned that cache on, and
+/// its usual monitor only hooks the C library, so an entry outlives a raw system call and then
+/// reaches the old pages. The hooks report a range before the kernel sees the call, which it then
+/// refuses for its unaligned address. Open MPI would abort if that address began a registration.
+void evict_from_caches(std::byte* start, std::size_t size) {
+    const auto address = reinterpret_cast<std::uintptr_t>(start);
+    const std::size_t step_back = address % 2 == 0 ? 1 : 0;
+    mremap(reinterpret_cast<void*>(address - step_back), size + step_back, size + step_back, 0);
+}
+
 }  // namespace
 
 void* Region::descriptor_of(const btl::Region* region) noexcept {
@@ -35,9 +45,10 @@ RemoteKey::~RemoteKey() {
     if (mapped_in != nullptr) fi_mr_unmap_key(mapped_in, key);
 }
 
-MemoryRegistry::MemoryRegistry(const fi_domain_attr& attributes, fid_domain* domain,
-                               fid_ep* endpoint)
-    : domain_(domain),
+MemoryRegistry::MemoryRegistry(const Provider& provider, const fi_domain_attr& attributes,
+                               fid_domain* domain, fid_ep* endpoint)
+    : provider_(provider),
+      domain_(domain),
       endpoint_(endpoint),
       modes_(attributes.mr_mode),
       key_size_(attributes.mr_key_size) {}
@@ -53,7 +64,12 @@ Ref<Region> MemoryRegistry::register_range(std::byte* start, std::size_t size,
     auto region = make<Region>();
     region->start = start;
     region->size = size;
-    if (size == 0 || ((rights & remote_rights) == 0 && !demands(FI_MR_LOCAL))) return region;
+    const bool remote = (rights & remote_rights) != 0;
+    if (size == 0 || !(remote || demands(FI_MR_LOCAL) || provider_.registers_implicitly()))
+        return region;
+    if (!provider_.in_software()) evict_from_caches(start, size);
+    // A key in the cache would stay open after its region has gone.
+    const std::uint64_t flags = provider_.kind == Provider::Kind::verbs ? verbs_uncached : 0;
 
     const bool short_keys = key_size_ != 0 && key_size_ < sizeof(std::uint64_t);
     const std::size_t unused_bits = short_keys ? 64 - 8 * key_size_ : 0;
@@ -61,14 +77,15 @@ Ref<Region> MemoryRegistry::register_range(std::byte* start, std::size_t size,
         int result = -FI_ENOKEY;  // the key is taken
         for (int attempt = 0; attempt < 64 && result == -FI_ENOKEY; ++attempt) {
             const std::uint64_t key = demands(FI_MR_PROV_KEY) ? 0 : random_word() >> unused_bits;
-            result = fi_mr_reg(domain_, start, size, rights, 0, key, 0, out, nullptr);
+            result = fi_mr_reg(domain_, start, size, rights, 0, key, flags, out, nullptr);
         }
         return result;
     });
     fid_mr* handle = region->handle.get();
     // FI_MR_RMA_EVENT and FI_MR_MMU_NOTIFY ask nothing of us: we bind no counters, and the pages
     // under a region never change.
-    if (demands(FI_MR_ENDPOINT)) {
+    // cxi binds only for remote access. Bound buffers would keep the endpoint from closing first.
+    if (demands(FI_MR_ENDPOINT) && (remote || provider_.kind != Provider::Kind::cxi)) {
         check(fi_mr_bind(handle, &endpoint_->fid, 0), "fi_mr_bind");
         check(fi_mr_enable(handle), "fi_mr_enable");
     }

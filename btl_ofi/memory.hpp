@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "btl_ofi/library.hpp"
+#include "btl_ofi/provider.hpp"
 
 namespace farside::btl::ofi {
 
@@ -36,7 +36,8 @@ public:
 /// `registration` is a Region.
 class MemoryRegistry final : public PayloadSource {
 public:
-    MemoryRegistry(const fi_domain_attr& attributes, fid_domain* domain, fid_ep* endpoint);
+    MemoryRegistry(const Provider& provider, const fi_domain_attr& attributes, fid_domain* domain,
+                   fid_ep* endpoint);
 
     Ref<Region> register_memory(std::byte* start, std::size_t size, Access access);
     Ref<RemoteKey> import_key(ByteView packed);
@@ -49,6 +50,7 @@ private:
     Ref<Region> register_range(std::byte* start, std::size_t size, std::uint64_t rights);
     [[nodiscard]] Bytes pack_key(const Region& region) const;
 
+    Provider provider_;
     fid_domain* domain_;
     fid_ep* endpoint_;
     int modes_;

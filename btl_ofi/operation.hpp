@@ -36,7 +36,11 @@ class Operation final : public FreeListItem, public FifoItem {
     OBJ_CLASS(Operation, FreeListItem);
 
 public:
-    /// Registered words, for an atomic and for the read that confirms a put.
+    enum class Type : std::uint8_t { send, keepalive, put, get, fetch_add, compare_swap };
+    /// What may be awaited: the operation's own queue entry, and that of a read behind a put.
+    enum Step : unsigned { own_entry = 1, confirmation = 2 };
+
+    /// Registered words, for an atomic, a keep-alive, and the read that confirms a put.
     struct Scratch {
         std::uint64_t operand;
         std::uint64_t expected;
@@ -46,22 +50,32 @@ public:
     /// Enters itself in the vector that owns its pool.
     explicit Operation(const Payload& memory)
         : scratch(*new (memory.data) Scratch),
-          descriptor(static_cast<Region*>(memory.registration)->descriptor) {
+          scratch_descriptor(static_cast<Region*>(memory.registration)->descriptor) {
         static_cast<std::vector<Operation*>*>(memory.owner)->push_back(this);
     }
 
+    [[nodiscard]] bool is_remote_access() const noexcept { return type >= Type::put; }
+    [[nodiscard]] bool is_atomic() const noexcept { return type >= Type::fetch_add; }
+
     RequestContext context{.operation = this};
     Peer* peer = nullptr;  ///< null while it is in the pool
+    Type type = Type::send;
+    unsigned awaited = 0;  ///< Steps
     Completion* completion = nullptr;
     Fragment* fragment = nullptr;
-    std::uint64_t* result = nullptr;  ///< of an atomic
-    unsigned steps_left = 0;          ///< entries still to come
     Failure failure;
 
+    iovec local{};
+    void* local_descriptor = nullptr;
+    fi_rma_iov remote{};
+    std::uint64_t* result = nullptr;  ///< of an atomic
     Scratch& scratch;
-    void* descriptor;
-    RequestContext confirmation{.operation = this};
+    void* scratch_descriptor;
+
+    // The first of the puts that one read confirms carries that read, and a list of the others.
+    RequestContext read_context{.operation = this};
     fi_rma_iov last_byte{};
+    Operation* next_confirmed = nullptr;
 };
 
 }  // namespace farside::btl::ofi

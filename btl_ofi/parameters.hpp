@@ -9,7 +9,7 @@ namespace farside::btl::ofi::parameters {
 inline constexpr mca::List provider_include{
     {"btl_ofi_provider_include", "",
      "libfabric providers to try, best first, such as verbs, net, tcp or shm. If empty, those in "
-     "FI_PROVIDER, or else efa, cxi, opx, verbs and then sockets."}};
+     "FI_PROVIDER, or else efa, cxi, opx, psm2, verbs and then sockets."}};
 
 inline constexpr mca::Number max_message{
     {"btl_ofi_max_message", "0",
@@ -30,7 +30,7 @@ inline constexpr mca::Number max_fragments{
 inline constexpr mca::Duration reconnect_timeout{
     {"btl_ofi_reconnect_timeout", "2",
      "Seconds after which a peer has failed if ofi_rxm has lost its connection and can't make "
-     "another."},
+     "another. A peer that is stopped is waited for."},
     std::chrono::seconds(1)};
 
 inline constexpr std::array<const mca::Parameter*, 5> all{

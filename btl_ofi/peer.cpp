@@ -1,7 +1,6 @@
 #include "btl_ofi/peer.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -14,17 +13,17 @@
 namespace farside::btl::ofi {
 namespace {
 
-using namespace std::chrono_literals;
-
-// Checks grow rarer as a wait goes on: each leaves an entry in a busy peer's listening queue.
-constexpr Clock::duration shortest_pause = 200ms;
-constexpr Clock::duration longest_pause = 30s;
-
-int fatal_error(int error) {
-    return error == ECONNREFUSED || error == EHOSTUNREACH || error == ENETUNREACH ? error : 0;
-}
+constexpr Clock::duration check_interval = std::chrono::milliseconds(200);
+/// A probe that the peer's provider has closed, or that has timed out, is repeated this seldom.
+constexpr Clock::duration longest_check_interval = std::chrono::seconds(5);
 
 }  // namespace
+
+oob::SocketAddress socket_address_in(ByteView name) noexcept {
+    sockaddr_storage address{};
+    std::memcpy(&address, name.data(), std::min(name.size(), sizeof address));
+    return oob::SocketAddress::of(&address).value_or(oob::SocketAddress{});
+}
 
 PeerMonitor::PeerMonitor(const Address& peer, Provider::Kind kind)
     : kind_(kind), process_(peer.identity.process), name_(peer.name) {}
@@ -32,13 +31,12 @@ PeerMonitor::PeerMonitor(const Address& peer, Provider::Kind kind)
 int PeerMonitor::check(Clock::time_point now) noexcept {
     if (!since_) {
         since_ = now;
-        next_check_ = now + shortest_pause;
+        next_check_ = now + check_interval;
     }
-    if (probe_) return check_probe();
     if (now < next_check_) return 0;
-    next_check_ = now + std::clamp(waited(now) / 2, shortest_pause, longest_pause);
+    next_check_ = now + std::clamp(waited(now) / 8, check_interval, longest_check_interval);
     switch (kind_) {
-        case Provider::Kind::sockets: return start_probe();
+        case Provider::Kind::sockets: return probe_listener();
         case Provider::Kind::shared_memory: return look_for_process();
         default: return 0;
     }
@@ -46,33 +44,19 @@ int PeerMonitor::check(Clock::time_point now) noexcept {
 
 void PeerMonitor::reset() noexcept {
     since_.reset();
-    probe_ = {};
+    probe_.reset();
 }
 
-/// Connects to the peer's port. Its kernel accepts for as long as its context lives.
-int PeerMonitor::start_probe() noexcept {
-    sockaddr_storage address{};
-    const std::size_t size = std::min(name_.size(), sizeof address);
-    std::memcpy(&address, name_.data(), size);
-    Descriptor caller(socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (!caller) return 0;
-    // Hang up with a reset: the provider may mistake an orderly end for a request still to come.
-    const linger at_once{.l_onoff = 1, .l_linger = 0};
-    setsockopt(caller.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    if (connect(caller.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0) return 0;
-    if (errno != EINPROGRESS) return fatal_error(errno);
-    probe_ = std::move(caller);
-    return check_probe();
-}
+oob::SocketAddress PeerMonitor::listener() const noexcept { return socket_address_in(name_); }
 
-int PeerMonitor::check_probe() noexcept {
-    pollfd answer{.fd = probe_.get(), .events = POLLOUT, .revents = 0};
-    if (poll(&answer, 1, 0) <= 0) return 0;
-    int error = 0;
-    socklen_t size = sizeof error;
-    getsockopt(probe_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-    probe_ = {};
-    return fatal_error(error);
+/// The probe stays open, since each new one would leave an entry in a stopped peer's listening
+/// queue.
+int PeerMonitor::probe_listener() noexcept {
+    if (!probe_) probe_.emplace(listener());
+    if (probe_->check() != oob::Probe::State::ended) return 0;
+    const int error = probe_->error();
+    probe_.reset();
+    return error == ECONNREFUSED || error == EHOSTUNREACH || error == ENETUNREACH ? error : 0;
 }
 
 /// A closed endpoint takes its file away; a killed process leaves it behind.

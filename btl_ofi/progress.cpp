@@ -1,4 +1,4 @@
-// Ending operations: completions, errors, dead peers, and sleep.
+// Ending operations: completions, errors, failed peers, and sleep.
 
 #include <algorithm>
 #include <array>
@@ -10,23 +10,30 @@ namespace farside::btl::ofi {
 namespace {
 
 constexpr std::size_t entries_per_read = 64;
-constexpr std::chrono::milliseconds watch_interval{100};
 /// What is in flight to a peer that has died fails by itself, and this is ample for that.
 constexpr std::chrono::seconds recall_grace{1};
+
+// Without a descriptor from the provider, a sleeper looks in every millisecond until it has been
+// idle for a while, and then seldom. A peer that waits for it rings its bell.
+constexpr std::chrono::milliseconds idle_after{250};
+constexpr std::chrono::milliseconds idle_poll_interval{32};
+/// cxi's manual says that its descriptor can miss an event, and efa's doesn't signal its retries.
+constexpr std::chrono::milliseconds missed_signal_interval{250};
 
 }  // namespace
 
 unsigned Context::progress() noexcept {
     if (stopped_) [[unlikely]]
         return report_failures();
+    if (batching_ || !deferred_.empty()) end_batch();
     unsigned events = read_queue();
     if (receives_.wants_buffers()) receives_.replenish();
-    if (!unconfirmed_.empty()) events += retry_confirmations();
     // Native sockets fail by themselves whatever is in flight to a dead peer.
     if (events == 0 && in_flight_ != 0 && !provider_.native_sockets()) watch_peers();
-    if (!unreported_.empty()) events += report_failures();
+    if (!abandoned_.empty() || !unreported_.empty()) events += report_failures();
     if (recall_deadline_) [[unlikely]]
         events += enforce_recall();
+    oob_.count_poll();
     return events;
 }
 
@@ -40,18 +47,15 @@ unsigned Context::enforce_recall() noexcept {
     if (Clock::now() < *recall_deadline_) return 0;
     recall_deadline_.reset();
     const auto is_stuck = [](const Operation* operation) {
-        return operation->peer && operation->peer->failure && operation->completion &&
-               !operation->fragment;
+        return operation->peer && operation->peer->failure && operation->is_remote_access();
     };
     if (std::ranges::none_of(every_operation_, is_stuck) || !local_.stop()) return 0;
     stopped_ = true;
-    while (unconfirmed_.pop()) continue;
+    held_ = nullptr;
+    while (deferred_.pop() || abandoned_.pop()) continue;
     for (const auto& [address, peer] : peers_) give_up_on(*peer, failure_of(FI_ECANCELED));
     for (Operation* operation : every_operation_) {
-        if (operation->peer == nullptr) continue;
-        operation->failure = operation->peer->failure;
-        operation->steps_left = 1;
-        finish_step(*operation);
+        if (operation->peer) finish(*operation, operation->awaited, operation->peer->failure);
     }
     return 1 + report_failures();
 }
@@ -61,14 +65,17 @@ unsigned Context::read_queue() noexcept {
     std::array<fi_cq_data_entry, entries_per_read> entries;  // NOLINT(*-member-init): output
     const ssize_t count = fi_cq_read(local_.queue(), entries.data(), entries.size());
     if (count <= 0) return count == -FI_EAVAIL ? read_error() : 0;
+    active_ = true;
     for (const fi_cq_data_entry& entry : std::span(entries).first(count)) {
         const auto* context = static_cast<const RequestContext*>(entry.op_context);
         if (context == nullptr) continue;  // a write with remote data, which we never send
-        if (context->buffer != nullptr) {
-            receives_.on_received(*context->buffer, entry);
-        } else {
-            finish_step(*context->operation);
+        if (context->buffer == nullptr) {
+            on_finished(*context, {});
+            continue;
         }
+        if (!silent_peers_.empty()) [[unlikely]]
+            heard_from_sender_of(receives_.message_in(*context->buffer, entry));
+        receives_.on_received(*context->buffer, entry);
     }
     return static_cast<unsigned>(count);
 }
@@ -88,27 +95,49 @@ unsigned Context::read_error() noexcept {
         receives_.on_error(*context->buffer, entry);
         return 1;
     }
-    Operation& operation = *context->operation;
-    if (operation.peer == nullptr) return 1;  // a broken connection can report a read twice
-    if (!operation.failure) operation.failure = failure;
     // Any error breaks the connection, and with it messages that had completed locally.
-    give_up_on(*operation.peer, failure);
-    finish_step(operation);
+    if (Peer* peer = context->operation->peer) give_up_on(*peer, failure);
+    on_finished(*context, failure);
     return 1;
 }
 
-void Context::finish_step(Operation& operation) noexcept {
-    if (operation.peer == nullptr || --operation.steps_left != 0) return;
+void Context::on_finished(const RequestContext& context, const Failure& failure) noexcept {
+    Operation& operation = *context.operation;
+    const bool is_own = &context == &operation.context;
+    // A broken connection can report a read twice.
+    if ((operation.awaited & (is_own ? Operation::own_entry : Operation::confirmation)) == 0)
+        return;
+    if (is_own) return finish(operation, Operation::own_entry, failure);
+    --operation.peer->confirming_reads;
+    finish_confirmed(operation, failure);
+}
+
+void Context::finish_confirmed(Operation& first_put, const Failure& failure) noexcept {
+    for (Operation* put = &first_put; put != nullptr;)
+        finish(*std::exchange(put, put->next_confirmed), Operation::confirmation, failure);
+}
+
+void Context::finish(Operation& operation, unsigned steps, const Failure& outcome) noexcept {
+    if (outcome && !operation.failure) operation.failure = outcome;
+    operation.awaited &= ~steps;
+    if (operation.awaited != 0) {
+        if (steps == Operation::own_entry) operation.completion->complete_locally();
+        return;
+    }
+
     Peer& peer = *std::exchange(operation.peer, nullptr);
     --in_flight_;
     --peer.operations;
-    peer.monitor.end_wait();
+    if (operation.type != Operation::Type::keepalive) peer.monitor.end_wait();
+    if (peer.stop_detector && operation.is_remote_access()) [[unlikely]]
+        heard_from(peer);
     if (operation.fragment != nullptr) {
         --peer.fragments;
         release(*operation.fragment);
     }
-    if (operation.result != nullptr) {
+    if (operation.is_atomic()) {
         --atomics_in_flight_;
+        --peer.atomics;
         if (!operation.failure) *operation.result = operation.scratch.fetched;
     }
 
@@ -120,66 +149,74 @@ void Context::finish_step(Operation& operation) noexcept {
     if (completion != nullptr) completion->complete(failure);
 }
 
-unsigned Context::retry_confirmations() noexcept {
-    Fifo<Operation> waiting;
-    while (Operation* put = unconfirmed_.pop()) waiting.push(*put);
-    unsigned ended = 0;
-    while (Operation* put = waiting.pop()) {
-        if (!put->peer->failure) {
-            confirm(*put);
-            continue;
-        }
-        if (!put->failure) put->failure = put->peer->failure;
-        finish_step(*put);
-        ++ended;
-    }
-    return ended;
-}
-
-void Context::watch_peers() noexcept {
-    const auto now = Clock::now();
-    if (now < next_watch_) return;
-    next_watch_ = now + watch_interval;
-    for (const auto& [address, peer] : peers_) {
-        if (peer->operations == 0 || peer->failure) continue;
-        if (const int error = peer->monitor.check(now)) give_up_on(*peer, failure_of(error));
-    }
-}
-
 void Context::give_up_on(Peer& peer, const Failure& failure) noexcept {
     if (peer.failure) return;
     peer.failure = failure;
+    heard_from(peer);
     unreported_.push(peer);
 }
 
 unsigned Context::report_failures() noexcept {
-    // The library never ends what waits for a dead peer's software to answer: ofi_rxm's atomics,
-    // and everything on shm. Nor will it touch the caller's memory for them, so we can.
-    const bool all_stranded = provider_.kind == Provider::Kind::shared_memory;
     unsigned reported = 0;
-    while (Peer* peer = unreported_.pop()) {
-        // NOLINTNEXTLINE(modernize-loop-convert): callbacks may add to the vector
-        for (std::size_t i = 0; i < every_operation_.size(); ++i) {
-            Operation& operation = *every_operation_[i];
-            if (operation.peer != peer || (!all_stranded && operation.result == nullptr)) continue;
-            operation.failure = peer->failure;
-            finish_step(operation);
+    for (; Operation* operation = abandoned_.pop(); ++reported) {
+        const Failure failure = operation->peer->failure;
+        if (provider_.confirms_by_read()) {
+            finish_confirmed(*operation, failure);
+        } else {
+            finish(*operation, operation->awaited, failure);
         }
+    }
+    for (; Peer* peer = unreported_.pop(); ++reported) {
+        finish_stranded(*peer);
         receiver_.on_failure(*peer, peer->failure);
-        ++reported;
     }
     return reported;
 }
 
+/// The library never ends what waits for a dead peer's software to answer: emulated atomics, and
+/// everything on shm. Nor will it touch the caller's memory for them, so we can.
+void Context::finish_stranded(Peer& peer) noexcept {
+    const bool everything = provider_.kind == Provider::Kind::shared_memory;
+    const bool atomics = device_->capabilities.atomics == Rdma::software;
+    // NOLINTNEXTLINE(modernize-loop-convert): callbacks may add to the vector
+    for (std::size_t i = 0; i < every_operation_.size(); ++i) {
+        Operation& operation = *every_operation_[i];
+        const bool is_stranded = everything || (atomics && operation.is_atomic()) ||
+                                 operation.type == Operation::Type::keepalive;
+        if (operation.peer == &peer && is_stranded)
+            finish(operation, operation.awaited, peer.failure);
+    }
+}
+
 Sleep Context::prepare_to_sleep() noexcept {
-    if (!unreported_.empty()) return Sleep::not_now;
-    if (stopped_) return Sleep::until_woken;
+    if (!stopped_) end_batch();
+    if (!unreported_.empty() || !abandoned_.empty()) return Sleep::not_now;
+    if (stopped_) {
+        if (wake_timer_) wake_timer_->set({});
+        return Sleep::until_woken;
+    }
+    oob_.answer_probes();
     const Sleep sleep = local_.prepare_to_sleep();
     if (sleep == Sleep::not_now) return sleep;
     // The library signals neither the end of a handshake nor the death of a peer.
-    const bool unsignalled = std::exchange(library_refused_, false) || atomics_in_flight_ != 0 ||
-                             !unconfirmed_.empty() || receives_.wants_buffers() || recall_deadline_;
-    return unsignalled ? Sleep::briefly : sleep;
+    const bool unsignalled =
+        std::exchange(library_refused_, false) || !deferred_.empty() || receives_.wants_buffers() ||
+        recall_deadline_ ||
+        (atomics_in_flight_ != 0 && device_->capabilities.atomics == Rdma::software);
+    const Sleep safe = wake_timer_ ? set_wake_timer(sleep) : sleep;
+    return unsignalled ? Sleep::briefly : safe;
+}
+
+Sleep Context::set_wake_timer(Sleep providers_answer) noexcept {
+    if (local_.wait_descriptor() >= 0) {
+        wake_timer_->set(missed_signal_interval);
+        const bool may_retry = provider_.kind == Provider::Kind::efa && in_flight_ != 0;
+        return may_retry ? Sleep::briefly : providers_answer;
+    }
+    wake_timer_->set(idle_poll_interval);
+    const auto now = Clock::now();
+    if (std::exchange(active_, false) || in_flight_ != 0) last_active_ = now;
+    return now - last_active_ > idle_after ? Sleep::until_woken : Sleep::briefly;
 }
 
 }  // namespace farside::btl::ofi

@@ -63,14 +63,14 @@ void ReceiveQueue::replenish() noexcept {
 }
 
 void ReceiveQueue::on_received(ReceiveBuffer& buffer, const fi_cq_data_entry& entry) noexcept {
+    const ByteView message = message_in(buffer, entry);
     if (!multi_receive_) {
-        deliver(buffer.bytes().first(entry.len), secret_, receiver_);
+        deliver(message, secret_, receiver_);
         close(buffer);
         buffers_.put(buffer);
         return;
     }
     // A release may come in an entry of its own, with no message.
-    const ByteView message(static_cast<const std::byte*>(entry.buf), entry.len);
     if (!message.empty()) deliver_message(message);
     track_extent(buffer, message, (entry.flags & FI_MULTI_RECV) != 0);
 }

@@ -37,6 +37,11 @@ public:
     ReceiveQueue(const LocalEndpoint& local, const Provider& provider, MemoryRegistry& registry,
                  std::size_t longest_message, std::uint64_t secret, Receiver& receiver);
 
+    [[nodiscard]] ByteView message_in(const ReceiveBuffer& buffer,
+                                      const fi_cq_data_entry& entry) const noexcept {
+        return multi_receive_ ? ByteView(static_cast<const std::byte*>(entry.buf), entry.len)
+                              : buffer.bytes().first(entry.len);
+    }
     void on_received(ReceiveBuffer& buffer, const fi_cq_data_entry& entry) noexcept;
     void on_error(ReceiveBuffer& buffer, const fi_cq_err_entry& entry) noexcept;
 
