@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "mca/oob.hpp"
 #include "opal/bytes.hpp"
 
 namespace farside::btl::uct {
@@ -20,6 +21,7 @@ struct Address {
         std::uint64_t node;
         std::uint32_t transport;  ///< its index in `transports`
         std::uint32_t max_message;
+        oob::Address oob;
     };
 
     Identity identity;

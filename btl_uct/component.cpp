@@ -3,13 +3,13 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 
 #include "btl_uct/device.hpp"
 #include "btl_uct/domain.hpp"
 #include "btl_uct/parameters.hpp"
+#include "btl_uct/policy.hpp"
 #include "opal/log.hpp"
 #include "opal/system.hpp"
 
@@ -17,72 +17,6 @@ namespace farside::btl::uct {
 namespace {
 
 using Names = std::vector<std::string>;
-
-bool contains(const Names& names, std::string_view name) {
-    return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-/// What the user and the job's shape allow.
-class Policy {
-public:
-    explicit Policy(const Query& query)
-        : single_node_(query.single_node), transports_(parameters::transports.get()) {
-        for (const std::string& name : transports_) {
-            const auto is_it = [&](const Transport& known) { return name == known.name; };
-            if (std::none_of(transports.begin(), transports.end(), is_it)) {
-                fail(Status::bad_argument, "btl_uct_transports names \"", name,
-                     "\"; choose from posix, sysv, cma, rc_mlx5, rc_verbs and tcp");
-            }
-        }
-        read_devices();
-    }
-
-    [[nodiscard]] bool names(std::string_view transport) const {
-        return contains(transports_, transport);
-    }
-    [[nodiscard]] bool names_transports() const { return !transports_.empty(); }
-    [[nodiscard]] bool names_devices() const { return !devices_.empty() && !excludes_; }
-
-    [[nodiscard]] bool allows(const Transport& transport) const {
-        if (names_transports()) return names(transport.name);
-        return !transport.on_request &&
-               (!transport.is_network() || !single_node_ || names_devices());
-    }
-
-    /// Why `resource` is not to be used; empty if it is.
-    [[nodiscard]] std::string objection(const Resource& resource) const {
-        if (!resource.transport->is_network()) return {};
-        const bool listed =
-            contains(devices_, resource.device) || contains(devices_, resource.hardware());
-        if (!devices_.empty() && listed == excludes_)
-            return concat(devices_from_, " leaves it out");
-        if (resource.transport->family == Family::sockets && single_node_ && !names_devices() &&
-            !resource.is_loopback()) {
-            return "a job on one node stays on loopback";
-        }
-        return {};
-    }
-
-private:
-    void read_devices() {
-        devices_ = parameters::devices.get();
-        devices_from_ = parameters::devices.name;
-        if (devices_.empty()) {
-            devices_from_ = "UCX_NET_DEVICES";
-            // NOLINTNEXTLINE(concurrency-mt-unsafe): UCX is about to read the environment too.
-            if (const char* text = std::getenv("UCX_NET_DEVICES")) devices_ = mca::parse_list(text);
-        }
-        if (contains(devices_, "all")) devices_.clear();
-        excludes_ = !devices_.empty() && devices_.front().starts_with('^');
-        if (excludes_) devices_.front().erase(0, 1);
-    }
-
-    bool single_node_;
-    Names transports_;
-    Names devices_;
-    std::string_view devices_from_;
-    bool excludes_ = false;
-};
 
 /// Null if this UCX was built without it.
 uct_component_h find_component(std::string_view name) {
@@ -118,10 +52,9 @@ Names domains_of(uct_component_h component) {
 /// One pass over the transports, which remembers why it passed things over.
 class DeviceSelector {
 public:
-    explicit DeviceSelector(const Query& query) : policy_(query) {
-        for (const Transport& transport : transports) {
-            if (policy_.allows(transport)) add(transport);
-        }
+    explicit DeviceSelector(const Query& query) : query_(query), policy_(query) {
+        for (const Transport* transport : policy_.allowed_transports()) add(*transport);
+        order_adapters();
     }
 
     [[nodiscard]] std::vector<Ref<btl::Device>> result() const {
@@ -167,15 +100,34 @@ private:
             return pass_over(resource.name(), objection);
         }
         for (const Ref<Device>& better : found_) {
-            if (resource.transport->is_network() && better->resource().device == resource.device) {
-                return pass_over(resource.name(), concat(better->name, " is faster"));
-            }
+            const Resource& taken = better->resource();
+            // As a second rail, RC would bring back the queue pair for each peer.
+            const bool spoils_dc = taken.transport->is_dc() && policy_.prefers_dc() &&
+                                   resource.transport->family == Family::infiniband &&
+                                   !resource.transport->is_dc();
+            if (spoils_dc || (resource.transport->is_network() && taken.device == resource.device))
+                return pass_over(resource.name(), concat(better->name, " suits the job better"));
         }
         try {
-            found_.push_back(make<Device>(resource));
+            found_.push_back(make<Device>(resource, query_));
+            if (const mca::Adapter* adapter = policy_.adapter_of(resource))
+                found_.back()->capabilities.speed = adapter->speed;
         } catch (const Error& error) {
             pass_over(resource.name(), error.what());
         }
+    }
+
+    void order_adapters() {
+        const auto is_adapter = [](const Ref<Device>& device) {
+            return device->resource().transport->family == Family::infiniband;
+        };
+        auto place = std::ranges::find_if(found_, is_adapter);
+        const std::vector<Ref<Device>> adapters(place,
+                                                std::find_if_not(place, found_.end(), is_adapter));
+        Names names;
+        for (const Ref<Device>& adapter : adapters) names.push_back(adapter->resource().device);
+        for (const std::size_t index : mca::adapter_order(names, query_.local_rank))
+            *place++ = adapters[index];
     }
 
     /// UCT's tcp claims to reach any address from any interface, a container's bridge included.
@@ -196,6 +148,7 @@ private:
         reasons_ += concat(reasons_.empty() ? "" : "; ", what, ": ", why);
     }
 
+    Query query_;
     Policy policy_;
     std::vector<Ref<Device>> found_;
     std::string reasons_;
@@ -235,7 +188,7 @@ public:
     [[nodiscard]] std::string advice(const Query& query) const override {
         const Names named = parameters::transports.get();
         if (query.single_node) return {};
-        if (contains(named, "tcp")) {
+        if (std::ranges::count(named, "tcp") != 0) {
             return "btl_uct_devices (or UCX_NET_DEVICES) must leave each node a device on a "
                    "network that they share.";
         }

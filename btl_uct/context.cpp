@@ -17,6 +17,7 @@ constexpr unsigned refusals_per_check = 1024;
 Context::Context(Device& device, const ContextConfig& config)
     : device_(device),
       config_(config),
+      oob_(device.out_of_band_host(), device.resource().transport->needs_handshake()),
       domain_(device.resource()),
       send_fragments_({.payload_size = sizeof(Envelope) + device.capabilities.max_message,
                        .chunk_items = 16,
@@ -27,9 +28,9 @@ Context::Context(Device& device, const ContextConfig& config)
       interface_(domain_, *device.resource().transport, device.resource().device, this),
       wait_descriptor_(interface_.descriptor()) {
     Address own{identity(), interface_.address(), {}};
-    if (!interface_.offers(UCT_IFACE_FLAG_CONNECT_TO_IFACE)) {
+    if (device.resource().transport->needs_handshake()) {
         handshake_.emplace(domain_, device.resource().device, interface_, endpoints_, address_,
-                           secret_);
+                           secret_, oob_);
         own.auxiliary = handshake_->address();
         wait_descriptor_ = handshake_->wait_descriptor();
     } else if (family() == Family::cross_memory) {
@@ -49,7 +50,7 @@ Context::~Context() {
 Address::Identity Context::identity() const {
     return {secret_, node_id(),
             static_cast<std::uint32_t>(device_->resource().transport - transports.data()),
-            static_cast<std::uint32_t>(device_->capabilities.max_message)};
+            static_cast<std::uint32_t>(device_->capabilities.max_message), oob_.address()};
 }
 
 bool Context::reaches(ByteView address) const {
@@ -72,6 +73,7 @@ void Context::establish(Endpoint& peer) noexcept {
 }
 
 Posted Context::refusal(Endpoint& peer, ucs_status_t code) noexcept {
+    refused_ = true;
     if (code != UCS_ERR_NO_RESOURCE) {
         endpoints_.fail(peer, code);
     } else if (family() == Family::shared_memory && peer.ready &&
@@ -83,20 +85,12 @@ Posted Context::refusal(Endpoint& peer, ucs_status_t code) noexcept {
     return peer.failure ? refuse(peer.failure) : Posted::try_again;
 }
 
-void Context::recall(btl::Endpoint& endpoint) noexcept {
-    auto& peer = static_cast<Endpoint&>(endpoint);
-    // Only tcp's transfers wait for the peer's software.
-    if (family() != Family::sockets || !peer.ready) return;
-    endpoints_.fail(peer, UCS_ERR_CANCELED);
-    uct_ep_flush(peer.handle.get(), UCT_FLUSH_FLAG_CANCEL, nullptr);
-    peer.handle.reset();
-}
-
 unsigned Context::progress() noexcept {
     ReceiveQueue& receives = interface_.receives();
     // What prepare_to_sleep() found comes first, so that the queue holds one poll's worth.
     if (receives.empty()) interface_.poll();
-    if (stalled_count_ > 0) resume_stalled();
+    if (batching_ || deferred_count_ > 0) end_batch();
+    oob_.count_poll();
 
     unsigned events = handshake_ ? handshake_->progress() : 0;
     if (!receives.empty()) {
@@ -111,19 +105,38 @@ unsigned Context::progress() noexcept {
 unsigned Context::complete_finished() noexcept {
     unsigned count = 0;
     for (; count < completions_per_progress; ++count) {
-        const CompletionState* state = finished_.pop();
+        CompletionState* state = finished_.pop();
         if (!state) break;
-        Endpoint& peer = *state->peer;
-        Completion* done = state->done;
-        const Failure failure = failure_of(state->status);
-        if (failure) endpoints_.fail(peer, state->status);
-        state->pool->put(state->item);
-        --peer.in_flight;
-        --in_flight_;
-        Endpoints::retire(peer);
-        if (done) done->complete(failure);
+        if (!state->is_confirming_read) {
+            finish(*state, CompletionState::own_posts);
+            continue;
+        }
+        --state->peer->confirming_reads;
+        const ucs_status_t outcome = state->status;
+        for (auto* next = &static_cast<RdmaOperation&>(state->item); next;) {
+            CompletionState& put = std::exchange(next, next->next_confirmed)->state;
+            uct_completion_update_status(&put, outcome);
+            finish(put, CompletionState::confirmation);
+        }
     }
     return count;
+}
+
+void Context::finish(CompletionState& state, CompletionState::Stage stage) noexcept {
+    Endpoint& peer = *state.peer;
+    Completion* done = state.done;
+    const Failure failure = failure_of(state.status);
+    if (failure) endpoints_.fail(peer, state.status);
+    state.awaited &= ~stage;
+    if (state.awaited != 0) {
+        if (stage == CompletionState::own_posts) done->complete_locally();
+        return;
+    }
+    state.pool->put(state.item);
+    --peer.in_flight;
+    --in_flight_;
+    Endpoints::retire(peer);
+    if (done) done->complete(failure);
 }
 
 bool Context::busy() const noexcept {
@@ -133,13 +146,18 @@ bool Context::busy() const noexcept {
 }
 
 Sleep Context::prepare_to_sleep() noexcept {
+    end_batch();
+    oob_.answer_probes();
     if (!interface_.receives().empty() || !finished_.empty() || endpoints_.have_failures()) {
         return Sleep::not_now;
     }
     const Sleep sleep = arm();
     if (sleep == Sleep::not_now) return sleep;
     if (handshake_) return handshake_->prepare_to_sleep();
-    return wait_descriptor_ < 0 ? Sleep::briefly : sleep;
+    // DC asks again for a lost grant of credits only when we post again.
+    const bool may_lack_credits =
+        std::exchange(refused_, false) && device_->resource().transport->is_dc();
+    return wait_descriptor_ < 0 || may_lack_credits ? Sleep::briefly : sleep;
 }
 
 Sleep Context::arm() noexcept {

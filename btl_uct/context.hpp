@@ -19,11 +19,19 @@ public:
     [[nodiscard]] Bytes address() const override { return address_; }
     [[nodiscard]] bool reaches(ByteView address) const override;
     btl::Endpoint& connect(ByteView address) override { return endpoints_.request(address); }
-    void recall(btl::Endpoint& endpoint) noexcept override;
     unsigned progress() noexcept override;
     [[nodiscard]] bool busy() const noexcept override;
     [[nodiscard]] Sleep prepare_to_sleep() noexcept override;
     [[nodiscard]] int wait_descriptor() const noexcept override { return wait_descriptor_; }
+    void ring(btl::Endpoint& peer) noexcept override {
+        oob_.ring(static_cast<Endpoint&>(peer).address.identity.oob);
+    }
+    [[nodiscard]] int bell_descriptor() const noexcept override { return oob_.bell_descriptor(); }
+
+    // liveness.cpp
+    [[nodiscard]] bool is_alive(btl::Endpoint& endpoint,
+                                std::chrono::seconds silence) noexcept override;
+    void recall(btl::Endpoint& endpoint) noexcept override;
 
     // send.cpp
     [[nodiscard]] Fragment* allocate(std::size_t size) override;
@@ -40,6 +48,10 @@ public:
                Completion& done) noexcept override;
     Posted atomic(btl::Endpoint& endpoint, const Atomic& atomic, RemoteAddress word,
                   std::uint64_t& result, Completion& done) noexcept override;
+    /// UCT rings a doorbell for each post, so a batch saves only confirming reads.
+    void begin_batch() noexcept override { batching_ = true; }
+    /// Also retries whatever else has been deferred.
+    void end_batch() noexcept override;
 
 private:
     /// What one peer may keep from the others by making no progress.
@@ -63,6 +75,8 @@ private:
         return Posted::in_flight;
     }
     unsigned complete_finished() noexcept;
+    /// Strikes off `stage`, and completes the operation if no more is awaited.
+    void finish(CompletionState& state, CompletionState::Stage stage) noexcept;
     [[nodiscard]] Sleep arm() noexcept;
     void on_endpoint_error(uct_ep_h endpoint, ucs_status_t code) noexcept override {
         endpoints_.fail(endpoint, code);
@@ -76,12 +90,18 @@ private:
                     RemoteAddress remote, Completion& done) noexcept;
     ucs_status_t step(RdmaOperation& operation) noexcept;
     void advance(RdmaOperation& operation) noexcept;
-    void resume_stalled() noexcept;
+    void await_confirmation(RdmaOperation& put) noexcept;
+    void post_confirming_read(RdmaOperation& first_put) noexcept;
+    void defer(CompletionState& state) noexcept {
+        deferred_.push(state);
+        ++deferred_count_;
+    }
 
     Ref<Device> device_;
     ContextConfig config_;
     std::uint64_t secret_ = random_word();
     Bytes address_;
+    oob::Sockets oob_;
 
     // UCT refers to all of these until its interface has closed.
     Domain domain_;
@@ -95,8 +115,10 @@ private:
     Descriptor never_signalled_;
     int wait_descriptor_ = -1;
 
-    Fifo<CompletionState> stalled_;  ///< RDMA operations that found no room for their next step
-    unsigned stalled_count_ = 0;
+    Fifo<CompletionState> deferred_;  ///< transfers and confirming reads with a post still to make
+    unsigned deferred_count_ = 0;
+    bool batching_ = false;
+    bool refused_ = false;  ///< UCT has had no room for a post since prepare_to_sleep()
     unsigned in_flight_ = 0;
     mutable bool unflushed_ = false;  ///< UCT may hold messages that it has reported as sent
 };

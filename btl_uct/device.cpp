@@ -35,6 +35,8 @@ Capabilities capabilities_of(const Resource& resource, const Domain& domain,
     if (limits.flags & (UCT_IFACE_FLAG_PUT_BCOPY | UCT_IFACE_FLAG_PUT_ZCOPY)) result.put = kind;
     if (limits.flags & (UCT_IFACE_FLAG_GET_BCOPY | UCT_IFACE_FLAG_GET_ZCOPY)) result.get = kind;
     if ((limits.atomic64.fop_flags & atomics) == atomics) result.atomics = kind;
+    // By a fence on InfiniBand; in shared memory an atomic is over when its call returns.
+    result.gets_follow_atomics = result.atomics != Rdma::none && result.get != Rdma::none;
 
     result.max_transfer = longest_transfer;
     if (interface.offers(UCT_IFACE_FLAG_PUT_ZCOPY)) {
@@ -52,13 +54,26 @@ Capabilities capabilities_of(const Resource& resource, const Domain& domain,
 
 }  // namespace
 
-Device::Device(Resource resource) : resource_(std::move(resource)) {
+Device::Device(Resource resource, const Query& query)
+    : resource_(std::move(resource)), single_node_(query.single_node) {
     name = resource_.name();
     hardware = resource_.hardware();
     const Domain domain(resource_);
     const Interface interface(domain, *resource_.transport, resource_.device, nullptr);
+    if (resource_.transport->is_dc() && !interface.offers(UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE))
+        fail(Status::unsupported, "it can't report a lost peer with this UCX_DC_MLX5_TX_POLICY");
     capabilities = capabilities_of(resource_, domain, interface);
     default_route_ = interface.attributes().priority == 0;
+}
+
+std::optional<Network> Device::out_of_band_host() const {
+    if (capabilities.max_message == 0) return std::nullopt;
+    if (capabilities.node_local) return oob::loopback_host();
+    if (resource_.transport->family == Family::infiniband) return oob::default_host(single_node_);
+    for (const btl::Interface& interface : system_interfaces()) {
+        if (interface.name == resource_.device) return interface.network;
+    }
+    return std::nullopt;
 }
 
 Ref<btl::Context> Device::open(const ContextConfig& config) {

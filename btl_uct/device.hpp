@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
+
 #include "btl_uct/transport.hpp"
 #include "mca/btl.hpp"
+#include "mca/interfaces.hpp"
 
 namespace farside::btl::uct {
 
@@ -11,16 +14,19 @@ class Device final : public btl::Device {
 
 public:
     /// Opens the resource once, to learn its capabilities. Throws if it can't.
-    explicit Device(Resource resource);
+    Device(Resource resource, const Query& query);
 
     Ref<btl::Context> open(const ContextConfig& config) override;
 
     [[nodiscard]] const Resource& resource() const noexcept { return resource_; }
+    /// Where its contexts' out-of-band sockets go.
+    [[nodiscard]] std::optional<Network> out_of_band_host() const;
     /// For tcp: whether the default route goes through it.
     [[nodiscard]] bool is_default_route() const noexcept { return default_route_; }
 
 private:
     Resource resource_;
+    bool single_node_;
     bool default_route_ = false;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string_view>
 #include <unordered_map>
 
@@ -7,6 +8,8 @@
 #include "btl_uct/handles.hpp"
 
 namespace farside::btl::uct {
+
+class RdmaOperation;
 
 /// A peer context. It has no UCT endpoint until one side first posts to the other.
 class Endpoint final : public btl::Endpoint, public FifoItem {
@@ -25,11 +28,17 @@ public:
     unsigned in_flight = 0;  ///< sends and transfers that UCT still refers to
     unsigned refusals = 0;   ///< posts that found no room
     Failure failure;
+    RdmaOperation* unconfirmed = nullptr;  ///< the first of the puts that no read follows yet
+    unsigned confirming_reads = 0;
+    bool unfenced_atomic = false;  ///< posted since the last get
+    oob::Clock::time_point next_keepalive;
 
     struct {
         EndpointHandle auxiliary;  ///< on the auxiliary transport
         bool connected = false;    ///< `handle` knows the peer's endpoint
         bool request_due = false;
+        oob::Clock::time_point started;
+        std::unique_ptr<oob::StopDetector> stop_detector;  ///< only while the peer is slow
     } handshake;
 };
 

@@ -5,12 +5,16 @@
 
 #include <cerrno>
 
+#include "btl_uct/parameters.hpp"
 #include "mca/envelope.hpp"
 
 namespace farside::btl::uct {
 namespace {
 
 enum Tag : std::uint8_t { unconnected, connected };
+
+/// Longer than a handshake takes on a busy fabric, so that a job's start sends no probes.
+constexpr std::chrono::seconds probe_after{2};
 
 int checked(int result) {
     if (result < 0) {
@@ -22,11 +26,14 @@ int checked(int result) {
 }  // namespace
 
 Handshake::Handshake(const Domain& domain, const std::string& device, const Interface& main,
-                     Endpoints& endpoints, const Bytes& own, std::uint64_t secret)
+                     Endpoints& endpoints, const Bytes& own, std::uint64_t secret,
+                     const oob::Sockets& oob)
     : main_(main),
       endpoints_(endpoints),
       own_(own),
       secret_(secret),
+      oob_(oob),
+      timeout_(parameters::connect_timeout.get()),
       signal_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))),
       either_(checked(epoll_create1(EPOLL_CLOEXEC))),
       auxiliary_(domain, auxiliary_transport, device, this) {
@@ -43,6 +50,7 @@ void Handshake::start(Endpoint& peer) noexcept try {
     const InterfaceAddress& other_end = peer.address.auxiliary;
     if (!succeeds(peer, auxiliary_.create_endpoint(&other_end, peer.handshake.auxiliary))) return;
     peer.handshake.request_due = true;
+    peer.handshake.started = oob::Clock::now();
     unfinished_.push_back(&peer);
 } catch (const std::exception&) {
     endpoints_.fail(peer, UCS_ERR_NO_MEMORY);
@@ -95,7 +103,9 @@ unsigned Handshake::advance() noexcept {
     const unsigned requests = auxiliary_.receives().deliver(secret_, *this);
     if (auxiliary_.receives().take_overflow()) endpoints_.fail_all(UCS_ERR_NO_MEMORY);
 
+    const auto now = oob::Clock::now();
     for (Endpoint* peer : unfinished_) {
+        check_timeout(*peer, now);
         try {
             if (peer->handshake.request_due && !peer->failure) send_request(*peer);
         } catch (const std::exception&) {
@@ -106,6 +116,27 @@ unsigned Handshake::advance() noexcept {
         return peer->failure || (peer->ready && !peer->handshake.request_due);
     });
     return requests;
+}
+
+void Handshake::check_timeout(Endpoint& peer, oob::Clock::time_point now) noexcept {
+    const oob::Clock::duration waited = now - peer.handshake.started;
+    if (peer.ready || peer.failure) {
+        peer.handshake.stop_detector.reset();
+    } else if (waited > probe_after && !may_be_stopped(peer, now) && waited > timeout_ &&
+               uct_ep_flush(peer.handshake.auxiliary.get(), 0, nullptr) != UCS_OK) {
+        // UCX's own thread acknowledges a request, so a peer that only computes doesn't end here.
+        endpoints_.fail(peer, UCS_ERR_ENDPOINT_TIMEOUT);
+        peer.handshake.stop_detector.reset();
+    }
+}
+
+bool Handshake::may_be_stopped(Endpoint& peer, oob::Clock::time_point now) noexcept try {
+    auto& detector = peer.handshake.stop_detector;
+    if (!detector)
+        detector = std::make_unique<oob::StopDetector>(oob_, peer.address.identity.oob, now);
+    return detector->may_be_stopped(now);
+} catch (const std::bad_alloc&) {
+    return true;
 }
 
 Sleep Handshake::prepare_to_sleep() noexcept {

@@ -19,12 +19,16 @@ class Handshake final : Interface::EventHandler, Receiver {
 public:
     /// `own` is the context's packed address, which need not be filled in until start().
     Handshake(const Domain& domain, const std::string& device, const Interface& main,
-              Endpoints& endpoints, const Bytes& own, std::uint64_t secret);
+              Endpoints& endpoints, const Bytes& own, std::uint64_t secret,
+              const oob::Sockets& oob);
 
     [[nodiscard]] InterfaceAddress address() const noexcept { return auxiliary_.address(); }
 
     /// Makes the peer's endpoint, and sees to it that it becomes ready or fails.
     void start(Endpoint& peer) noexcept;
+
+    /// For a peer that hasn't finished the handshake: whether that may be because it is stopped.
+    [[nodiscard]] bool may_be_stopped(Endpoint& peer, oob::Clock::time_point now) noexcept;
 
     /// Costs two loads unless a handshake is under way or a packet has come.
     unsigned progress() noexcept {
@@ -39,6 +43,7 @@ public:
 private:
     unsigned advance() noexcept;
     void accept(Endpoint& peer, ByteView endpoint_address, bool peer_connected) noexcept;
+    void check_timeout(Endpoint& peer, oob::Clock::time_point now) noexcept;
     void send_request(Endpoint& peer);
     [[nodiscard]] Bytes endpoint_address(const Endpoint& peer) const;
     /// Fails the peer, and returns false, unless `code` is success.
@@ -53,6 +58,8 @@ private:
     Endpoints& endpoints_;
     const Bytes& own_;
     std::uint64_t secret_;
+    const oob::Sockets& oob_;
+    oob::Clock::duration timeout_;
     std::vector<Endpoint*> unfinished_;
     std::atomic<bool> signalled_{true};  // at first, so that progress() arms the interface
     Descriptor signal_;

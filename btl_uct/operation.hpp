@@ -5,18 +5,22 @@
 
 namespace farside::btl::uct {
 
-/// The part of a fragment that UCT completes. UCT stores the first error in `status`, and its
-/// callback does no more than push the fragment on the context's FIFO.
+/// The part of a send or an RDMA operation that UCT completes. UCT stores the first error in
+/// `status`, and its callback does no more than push this on the context's FIFO.
 struct CompletionState : uct_completion_t, FifoItem {
+    /// What may be awaited: the end of the operation's own posts, and of a read behind a put.
+    enum Stage : unsigned { own_posts = 1, confirmation = 2 };
+
     /// The payload's owner is that FIFO.
-    CompletionState(FreeListItem& fragment, const Payload& payload) noexcept
+    CompletionState(FreeListItem& owner, const Payload& payload) noexcept
         : uct_completion_t{finish, 0, UCS_OK},
-          item(fragment),
+          item(owner),
           finished(*static_cast<Fifo<CompletionState>*>(payload.owner)) {}
 
     void begin(Endpoint& to, Completion* then, BasicFreeList& home) noexcept {
         count = 1;
         status = UCS_OK;
+        awaited = own_posts;
         peer = &to;
         done = then;
         pool = &home;
@@ -32,6 +36,8 @@ struct CompletionState : uct_completion_t, FifoItem {
     Endpoint* peer = nullptr;
     Completion* done = nullptr;
     BasicFreeList* pool = nullptr;
+    unsigned awaited = 0;  ///< Stages
+    bool is_confirming_read = false;
 };
 
 /// A message: its envelope, then its payload, in registered memory.
@@ -55,15 +61,23 @@ class RdmaOperation final : public FreeListItem {
     OBJ_CLASS(RdmaOperation, FreeListItem);
 
 public:
-    enum class Step : std::uint8_t { write, read_back, read, none };
+    enum class Step : std::uint8_t { write, read, none };
 
-    explicit RdmaOperation(const Payload& memory) noexcept : state(*this, memory) {}
+    explicit RdmaOperation(const Payload& memory) noexcept
+        : state(*this, memory), read(*this, memory) {
+        read.is_confirming_read = true;
+    }
 
     CompletionState state;
     Step next = Step::none;
     uct_iov_t iov{nullptr, 0, UCT_MEM_HANDLE_NULL, 0, 1};  ///< what is still to be moved
     std::uint64_t remote = 0;                              ///< where its first byte is at the peer
     uct_rkey_t key = UCT_INVALID_RKEY;
+
+    // The first of the puts that one read confirms carries that read, and a list of the others.
+    // Its `remote` and `key` are then those of the latest.
+    CompletionState read;
+    RdmaOperation* next_confirmed = nullptr;
 };
 
 }  // namespace farside::btl::uct

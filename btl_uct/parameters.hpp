@@ -8,8 +8,8 @@ namespace farside::btl::uct::parameters {
 
 inline constexpr mca::List transports{
     {"btl_uct_transports", "",
-     "UCT transports to use, from posix, sysv, cma, rc_mlx5, rc_verbs and tcp. Empty means all but "
-     "sysv and tcp, which have weaker access control."}};
+     "UCT transports to use, from posix, sysv, cma, rc_mlx5, dc_mlx5, rc_verbs and tcp. Empty "
+     "means all but sysv and tcp, which have weaker access control."}};
 
 inline constexpr mca::List devices{
     {"btl_uct_devices", "",
@@ -21,6 +21,13 @@ inline constexpr mca::Number max_fragments{
     128,
     1 << 20};
 
-inline constexpr std::array<const mca::Parameter*, 3> all{&transports, &devices, &max_fragments};
+inline constexpr mca::Duration connect_timeout{
+    {"btl_uct_connect_timeout", "30",
+     "Seconds after which a peer has failed if it doesn't acknowledge an RC connection request. A "
+     "peer that is stopped is waited for."},
+    std::chrono::seconds(1)};
+
+inline constexpr std::array<const mca::Parameter*, 4> all{&transports, &devices, &max_fragments,
+                                                          &connect_timeout};
 
 }  // namespace farside::btl::uct::parameters

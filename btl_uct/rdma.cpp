@@ -3,6 +3,7 @@
 // UCT promises only that a put's source is free. What makes it complete at the target differs:
 // shared memory and cma have done the copy, tcp completes on the target's acknowledgement, and on
 // InfiniBand a read follows on the same queue pair, which can't return before the write is placed.
+// One such read confirms all the puts before it. UCX's own remote flush works that way too.
 
 #include <algorithm>
 #include <atomic>
@@ -74,12 +75,6 @@ Piece read_piece(const Interface& interface, RdmaOperation& operation,
             size};
 }
 
-Piece read_back(RdmaOperation& operation) noexcept {
-    return {uct_ep_get_bcopy(operation.state.peer->handle.get(), discard, nullptr, 1,
-                             operation.remote - 1, operation.key, &operation.state),
-            0};
-}
-
 }  // namespace
 
 Ref<btl::Region> Context::register_memory(std::byte* start, std::size_t size, Access access) {
@@ -124,7 +119,10 @@ Posted Context::atomic(btl::Endpoint& endpoint, const Atomic& atomic, RemoteAddr
                                     operation->remote, operation->key, &operation->state)
             : uct_ep_atomic_cswap64(peer.handle.get(), atomic.expected, atomic.operand,
                                     operation->remote, operation->key, &result, &operation->state);
-    if (code == UCS_INPROGRESS) return count_in_flight(peer);
+    if (code == UCS_INPROGRESS) {
+        peer.unfenced_atomic = true;
+        return count_in_flight(peer);
+    }
     rdma_operations_.put(*operation);
     return code == UCS_OK ? Posted::done : refusal(peer, code);
 }
@@ -169,7 +167,9 @@ Posted Context::transfer(Endpoint& peer, Step direction, LocalSpan local, Remote
         rdma_operations_.put(*operation);
         return refusal(peer, code);
     }
-    if (operation->next == Step::none && operation->state.count == 1) {
+    if (direction == Step::write && family() == Family::infiniband) {
+        operation->state.awaited |= CompletionState::confirmation;
+    } else if (operation->next == Step::none && operation->state.count == 1) {
         // The processor made the copy. Whatever the caller does next must not overtake it.
         memory_fence(std::memory_order_seq_cst);
         rdma_operations_.put(*operation);
@@ -184,21 +184,21 @@ ucs_status_t Context::step(RdmaOperation& operation) noexcept {
     uct_iov_t& iov = operation.iov;
     const bool can_zero_copy = iov.memh || !domain_.needs_local_handles();
 
+    Endpoint& peer = *operation.state.peer;
+    const bool reads = operation.next == Step::read;
+    if (reads && peer.unfenced_atomic) uct_ep_fence(peer.handle.get(), 0);
+
     ++operation.state.count;
-    const Piece piece =
-        operation.next == Step::write  ? write_piece(interface_, operation, can_zero_copy)
-        : operation.next == Step::read ? read_piece(interface_, operation, can_zero_copy)
-                                       : read_back(operation);
+    const Piece piece = reads ? read_piece(interface_, operation, can_zero_copy)
+                              : write_piece(interface_, operation, can_zero_copy);
     if (piece.code != UCS_INPROGRESS) --operation.state.count;
     if (UCS_STATUS_IS_ERR(piece.code)) return piece.code;
 
     iov.buffer = static_cast<std::byte*>(iov.buffer) + piece.size;
     iov.length -= piece.size;
     operation.remote += piece.size;
-    if (iov.length == 0) {
-        const bool unconfirmed = operation.next == Step::write && family() == Family::infiniband;
-        operation.next = unconfirmed ? Step::read_back : Step::none;
-    }
+    if (iov.length == 0) operation.next = Step::none;
+    if (reads) peer.unfenced_atomic = false;
     return UCS_OK;
 }
 
@@ -209,22 +209,64 @@ void Context::advance(RdmaOperation& operation) noexcept {
     while (operation.next != Step::none) {
         const ucs_status_t code =
             peer_failure ? static_cast<ucs_status_t>(peer_failure.code) : step(operation);
-        if (code == UCS_ERR_NO_RESOURCE) {
-            stalled_.push(state);
-            ++stalled_count_;
-            return;
-        }
+        if (code == UCS_ERR_NO_RESOURCE) return defer(state);
         if (code != UCS_OK) {
             uct_completion_update_status(&state, code);
+            state.awaited = CompletionState::own_posts;
             break;
         }
     }
+    if (state.awaited & CompletionState::confirmation) await_confirmation(operation);
     if (--state.count == 0) CompletionState::finish(&state);
 }
 
-void Context::resume_stalled() noexcept {
-    for (unsigned left = std::exchange(stalled_count_, 0); left > 0; --left) {
-        advance(static_cast<RdmaOperation&>(stalled_.pop()->item));
+/// A lone put is confirmed at once. In a burst, the read waits for the next progress().
+void Context::await_confirmation(RdmaOperation& put) noexcept {
+    Endpoint& peer = *put.state.peer;
+    if (RdmaOperation* first = peer.unconfirmed) {
+        put.next_confirmed = std::exchange(first->next_confirmed, &put);
+        first->remote = put.remote;
+        first->key = put.key;
+        return;
+    }
+    peer.unconfirmed = &put;
+    put.next_confirmed = nullptr;
+    if (batching_ || peer.confirming_reads != 0) {
+        defer(put.read);
+    } else {
+        post_confirming_read(put);
+    }
+}
+
+void Context::post_confirming_read(RdmaOperation& first_put) noexcept {
+    Endpoint& peer = *first_put.state.peer;
+    CompletionState& read = first_put.read;
+    read.begin(peer, nullptr, rdma_operations_);
+    auto code = static_cast<ucs_status_t>(peer.failure.code);
+    if (!peer.failure) {
+        // An adapter that places data out of order needs it; on others it costs nothing.
+        uct_ep_fence(peer.handle.get(), 0);
+        code = uct_ep_get_bcopy(peer.handle.get(), discard, nullptr, 1, first_put.remote - 1,
+                                first_put.key, &read);
+    }
+    if (code == UCS_ERR_NO_RESOURCE) return defer(read);
+    peer.unconfirmed = nullptr;
+    ++peer.confirming_reads;
+    if (code == UCS_INPROGRESS) return;
+    read.status = code;
+    CompletionState::finish(&read);
+}
+
+void Context::end_batch() noexcept {
+    batching_ = false;
+    for (unsigned left = std::exchange(deferred_count_, 0); left > 0; --left) {
+        const CompletionState& state = *deferred_.pop();
+        auto& operation = static_cast<RdmaOperation&>(state.item);
+        if (state.is_confirming_read) {
+            post_confirming_read(operation);
+        } else {
+            advance(operation);
+        }
     }
 }
 

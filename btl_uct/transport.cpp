@@ -45,8 +45,8 @@ void configure(const Transport& transport, uct_md_config_t* domain) {
         require(domain, "POSIX_", "USE_PROC_LINK", "y");
     } else if (transport.family == Family::infiniband) {
         if (!compat::disable_registration_cache(domain)) refuse_version("IB_REG_METHODS");
-        // A put is known to be complete because a read can't overtake it.
-        require(domain, "IB_", "PCI_RELAXED_ORDERING", "off");
+        // Relaxed ordering stays as UCX has it: on where the processor gains or the firmware
+        // demands it. It lets writes pass writes, but never the read that confirms them.
     }
 }
 
@@ -61,8 +61,12 @@ void configure(const Transport& transport, uct_iface_config_t* interface) {
                 prefer(interface, "IB_", "RX_QUEUE_LEN", "256");
                 // On Soft-RoCE this check drops every packet. Envelopes keep strangers out.
                 prefer(interface, "UD_", "ETH_DGID_CHECK", "n");
-            } else {
+                // A year. UCX would take a stopped peer for dead; Handshake keeps the time instead.
+                require(interface, "UD_", "TIMEOUT", "525600m");
+            } else if (!transport.is_dc()) {  // whose one queue serves the peers of a large job
                 prefer(interface, "IB_", "RX_QUEUE_LEN", "1023");
+                // Soft-RoCE takes UCX's 7 for no limit, and would never report a dead peer.
+                prefer(interface, "RC_", "RETRY_COUNT", "6");
             }
             break;
         case Family::sockets:

@@ -22,14 +22,20 @@ struct Transport {
     [[nodiscard]] constexpr bool is_network() const {
         return family == Family::infiniband || family == Family::sockets;
     }
+    /// Dynamically connected: it shares a few queue pairs among all peers, and needs no handshake.
+    [[nodiscard]] constexpr bool is_dc() const { return std::string_view(name) == "dc_mlx5"; }
+    [[nodiscard]] constexpr bool needs_handshake() const {
+        return family == Family::infiniband && !is_dc();
+    }
 };
 
-/// Best first.
-inline constexpr std::array<Transport, 6> transports{{
+/// Best first, in a small job.
+inline constexpr std::array<Transport, 7> transports{{
     {"posix", "posix", Family::shared_memory, 1},
     {"sysv", "sysv", Family::shared_memory, 1, true},
     {"cma", "cma", Family::cross_memory, 16 << 10},
     {"rc_mlx5", "ib", Family::infiniband, 16 << 10},
+    {"dc_mlx5", "ib", Family::infiniband, 16 << 10},
     {"rc_verbs", "ib", Family::infiniband, 16 << 10},
     {"tcp", "tcp", Family::sockets, 128 << 10, true},
 }};
