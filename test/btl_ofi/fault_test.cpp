@@ -2,17 +2,15 @@
 // names. Every port that is contacted belongs to a context that the test has opened.
 
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
+#include <sys/syscall.h>
 #include <unistd.h>
-
-#include <csignal>
 
 #include "btl_ofi/address.hpp"
 #include "btl_ofi/device.hpp"
 #include "btl_ofi/local_endpoint.hpp"
-#include "test/btl/station.hpp"
+#include "btl_ofi/memory.hpp"
+#include "test/fabrics/other_process.hpp"
 
 namespace farside::btl::ofi::test {
 
@@ -25,89 +23,7 @@ using Kind = Provider::Kind;
 
 std::vector<std::string> providers;
 
-Ref<btl::Device> find_device() {
-    return load_component("ofi").discover({.single_node = true}).at(0);
-}
-
-/// Opens a context and a region, and answers a message that holds an address.
-[[noreturn]] void serve(int parent) noexcept {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    Station station(*find_device(), 99);
-    const Ref<btl::Region> region = station->allocate_region(4096);
-    for (const Bytes& part : {station->address(), region->key}) {
-        if (write(parent, part.data(), part.size()) < 0) _exit(1);
-    }
-    for (bool answered = false;;) {
-        if (station->progress() == 0) sched_yield();
-        if (!answered && !station.inbox.empty()) {
-            Endpoint& peer = station->connect(station.inbox[0].payload);
-            answered = station.send(peer, {}) != Posted::try_again;
-        }
-        char request = 0;
-        if (recv(parent, &request, 1, MSG_DONTWAIT) == 1) raise(SIGSTOP);
-    }
-}
-
-/// Runs serve() in a new image of this program: an RDMA device can't be used across a fork.
-class OtherProcess {
-public:
-    OtherProcess() {
-        std::array<int, 2> ends{};
-        EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
-        line_ = Descriptor(ends[0]);
-        Descriptor theirs(ends[1]);
-        const std::string provider = *mca::user_setting("btl_ofi_provider_include");
-        const std::string descriptor = std::to_string(theirs.get());
-        id_ = fork();
-        if (id_ == 0) {
-            execl("/proc/self/exe", "ofi-test", "--serve", provider.c_str(), descriptor.c_str(),
-                  nullptr);
-            _exit(127);
-        }
-        theirs = {};
-        for (Bytes* part : {&address, &key}) {
-            part->resize(1024);
-            part->resize(read(line_.get(), part->data(), part->size()));
-        }
-    }
-    OtherProcess(const OtherProcess&) = delete;
-    OtherProcess& operator=(const OtherProcess&) = delete;
-
-    ~OtherProcess() {
-        end();
-        // What libfabric's shm leaves behind a killed process.
-        const Bytes name = Address::decode(address).value_or(Address{}).name;
-        const std::string text(reinterpret_cast<const char*>(name.data()), name.size());
-        if (text.starts_with("fi_shm://")) shm_unlink(text.c_str() + text.rfind('/'));
-    }
-
-    /// It stops itself, between polls, so that it never holds a lock of shm's.
-    void stop() {
-        if (std::exchange(stopped_, true)) return;
-        EXPECT_EQ(send(line_.get(), "s", 1, MSG_NOSIGNAL), 1);
-        waitpid(id_, nullptr, WUNTRACED);
-    }
-
-    void resume() {
-        kill(id_, SIGCONT);
-        stopped_ = false;
-    }
-
-    void end() {
-        if (id_ <= 0) return;
-        stop();
-        kill(id_, SIGKILL);
-        waitpid(std::exchange(id_, 0), nullptr, 0);
-    }
-
-    Bytes address;
-    Bytes key;
-
-private:
-    Descriptor line_;
-    pid_t id_;
-    bool stopped_ = false;
-};
+bool cache_is_on = false;
 
 class Faults : public testing::TestWithParam<std::string> {
 protected:
@@ -166,7 +82,7 @@ protected:
 
     const Setting choice{"btl_ofi_provider_include", GetParam()};
     const Setting patience{"btl_ofi_reconnect_timeout", "1"};
-    const Ref<btl::Device> device = find_device();
+    const Ref<btl::Device> device = first_device("ofi");
     const Device& details = static_cast<const Device&>(*device);
     const Kind kind = details.provider.kind;
     const Capabilities& can = device->capabilities;
@@ -253,6 +169,37 @@ TEST_P(Faults, AKeyOpensOnlyItsRegionAndOnlyWhileThatLives) {
     expect_to_work(target);
 }
 
+TEST_P(Faults, NoRegistrationComesStaleFromACacheThatTheMpiTurnedOn) {
+    ONLY_IF(cache_is_on && kind == Kind::verbs);
+    const SetupScope scope;
+    const LocalEndpoint local(*details.info, details.provider, 64);
+    constexpr std::size_t size = 1 << 16;
+    auto* start = static_cast<std::byte*>(
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    const auto change_pages_behind_the_hooks = [&] {
+        syscall(SYS_mmap, start, size, PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    };
+    const auto plain_key = [&] {
+        return fi_mr_key(open_handle<fid_mr>("fi_mr_reg", [&](auto out) {
+                             return fi_mr_reg(local.domain(), start, size, FI_REMOTE_WRITE, 0, 0, 0,
+                                              out, nullptr);
+                         }).get());
+    };
+
+    // Verbs takes a flag that bypasses the cache. It also plays a provider that has none, like cxi.
+    for (const Provider& provider : {details.provider, Provider("cxi")}) {
+        const std::uint64_t of_old_pages = plain_key();
+        change_pages_behind_the_hooks();
+        ASSERT_EQ(plain_key(), of_old_pages) << "the cache is off, or not stale";
+        MemoryRegistry registry(provider, *local.info().domain_attr, local.domain(),
+                                local.endpoint());
+        const auto region = registry.register_memory(start, size, Access::remote);
+        EXPECT_NE(fi_mr_key(region->handle.get()), of_old_pages);
+    }
+    munmap(start, size);
+}
+
 TEST_P(Faults, AnAccessPastTheEndIsRefusedAtTheOrigin) {
     const Station& station = open();
     Endpoint& self = station->connect(station->address());
@@ -303,7 +250,7 @@ TEST_P(Faults, ACrowdThatExhaustsTheReceiveBuffersLosesNothing) {
 }
 
 TEST_P(Faults, AStoppedPeerHasNotFailed) {
-    OtherProcess other;
+    OtherProcess other("ofi", "btl_ofi_provider_include");
     Station& station = open();
     other.stop();
     Endpoint& peer = station->connect(other.address);
@@ -322,14 +269,14 @@ TEST_P(Faults, AStoppedPeerHasNotFailed) {
 
 TEST_P(Faults, APeerThatDiedBeforeFirstContactFails) {
     ONLY_IF(kind != Kind::verbs);  // where it looks like a busy one
-    OtherProcess other;
+    OtherProcess other("ofi", "btl_ofi_provider_include");
     const Station& station = open();  // now, or it might be given the dead peer's port
     other.end();
     expect_failure(station, station->connect(other.address));
 }
 
 TEST_P(Faults, APeerThatDiesWhileIdleFails) {
-    OtherProcess other;
+    OtherProcess other("ofi", "btl_ofi_provider_include");
     Station& station = open();
     Endpoint& peer = meet(station, other);
     other.end();
@@ -340,7 +287,7 @@ TEST_P(Faults, APeerThatDiesWhileIdleFails) {
 
 TEST_P(Faults, WhatIsInFlightToADyingPeerFails) {
     ONLY_IF(can.put == Rdma::software);  // an adapter serves a stopped process
-    OtherProcess other;
+    OtherProcess other("ofi", "btl_ofi_provider_include");
     Station& station = open();
     Endpoint& peer = meet(station, other);
     const auto key = station->import_key(peer, other.key);
@@ -377,9 +324,14 @@ INSTANTIATE_TEST_SUITE_P(, Faults, testing::ValuesIn(providers),
 }  // namespace farside::btl::ofi::test
 
 int main(int argc, char** argv) {
-    if (argc == 4 && std::string_view(argv[1]) == "--serve") {
-        farside::mca::set_parameter("btl_ofi_provider_include", argv[2]);
-        farside::btl::ofi::test::serve(std::stoi(argv[3]));
+    farside::btl::test::OtherProcess::serve_if_asked(argc, argv);
+    // As an MPI on libfabric does: start it first, with its registration cache on.
+    if (farside::environment("FI_MR_CACHE_MONITOR")) {
+        fi_info* providers = nullptr;
+        fi_getinfo(farside::btl::ofi::api_version(), nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr,
+                   &providers);
+        fi_freeinfo(providers);
+        farside::btl::ofi::test::cache_is_on = true;
     }
     for (const char* argument : std::span(argv, argc).subspan(1)) {
         if (argument[0] != '-') farside::btl::ofi::test::providers.emplace_back(argument);

@@ -18,7 +18,7 @@ namespace {
 Network subnet(std::string_view text) { return Network::parse(text).value(); }
 
 TEST(Addresses, OnlyWholeOnesDecodeAndOnlyLikeOnesReach) {
-    const Address ours{{1, 2, 3, 4, 0, 1}, {subnet("10.0.0.1/24")}, pattern(1, 1)};
+    const Address ours{{1, 2, 3, 5, 4, 0, 1, {}}, {subnet("10.0.0.1/24")}, pattern(1, 1)};
     const Bytes encoded = ours.encode();
     EXPECT_EQ(Address::decode(encoded).value().encode(), encoded);
     for (std::size_t size = 0; size < encoded.size(); ++size) {
@@ -29,7 +29,7 @@ TEST(Addresses, OnlyWholeOnesDecodeAndOnlyLikeOnesReach) {
     ++theirs.identity.protocol;
     EXPECT_FALSE(ours.reaches(theirs, false));
 
-    const Address shm{{1, 2, 3, 4, 0, 0}, {}, pattern(1, 1)};
+    const Address shm{{1, 2, 3, 5, 4, 0, 0, {}}, {}, pattern(1, 1)};
     theirs = shm;
     EXPECT_TRUE(shm.reaches(theirs, true));
     ++theirs.identity.node;
@@ -103,7 +103,7 @@ protected:
         fi_domain_attr attributes{};
         attributes.mr_mode = modes;
         attributes.mr_key_size = key_size;
-        return {attributes, &domain_, &endpoint_};
+        return {Provider("tcp"), attributes, &domain_, &endpoint_};
     }
 
     static inline std::string calls;
