@@ -324,7 +324,6 @@ INSTANTIATE_TEST_SUITE_P(, Faults, testing::ValuesIn(providers),
 }  // namespace farside::btl::ofi::test
 
 int main(int argc, char** argv) {
-    farside::btl::test::OtherProcess::serve_if_asked(argc, argv);
     // As an MPI on libfabric does: start it first, with its registration cache on.
     if (farside::environment("FI_MR_CACHE_MONITOR")) {
         fi_info* providers = nullptr;
@@ -333,6 +332,7 @@ int main(int argc, char** argv) {
         fi_freeinfo(providers);
         farside::btl::ofi::test::cache_is_on = true;
     }
+    farside::btl::test::OtherProcess::serve_if_asked(argc, argv);
     for (const char* argument : std::span(argv, argc).subspan(1)) {
         if (argument[0] != '-') farside::btl::ofi::test::providers.emplace_back(argument);
     }
