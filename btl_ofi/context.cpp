@@ -89,13 +89,13 @@ Context::Context(Device& device, const ContextConfig& config)
     try {
         receives_.post_buffers();
     } catch (...) {
-        local_.stop();
+        local_.close();
         throw;
     }
 }
 
 Context::~Context() {
-    if (!stopped_) local_.stop();
+    if (!closed_) local_.close();
 }
 
 bool Context::reaches(ByteView address) const {
@@ -112,7 +112,7 @@ Endpoint& Context::connect(ByteView address) {
         fail(Status::unreachable, device_->name, " can't connect to a peer that has another ",
              "transport, provider or btl_ofi_max_message; give all ranks the same");
     }
-    if (stopped_)
+    if (closed_)
         fail(Status::transport_failed, device_->name, " was closed when a peer fell silent");
     const bool short_cut = provider_.kind == Provider::Kind::shared_memory &&
                            decoded->identity.process == address_.identity.process &&
@@ -138,7 +138,7 @@ void Context::release(btl::Fragment& fragment) noexcept {
 }
 
 Ref<btl::Region> Context::register_memory(std::byte* start, std::size_t size, Access access) {
-    if (stopped_)
+    if (closed_)
         fail(Status::transport_failed, device_->name, " was closed when a peer fell silent");
     return registry_.register_memory(start, size, access);
 }

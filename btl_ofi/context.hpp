@@ -135,8 +135,8 @@ private:
     bool library_refused_ = false;  ///< since prepare_to_sleep()
     Clock::time_point next_watch_;
     std::optional<Clock::time_point> recall_deadline_;
-    bool stopped_ = false;  ///< the endpoint is closed, and every peer has failed
-    bool active_ = true;    ///< the queue has had an entry since prepare_to_sleep()
+    bool closed_ = false;  ///< the endpoint is closed, and every peer has failed
+    bool active_ = true;   ///< the queue has had an entry since prepare_to_sleep()
     Clock::time_point last_active_;
 
     bool batching_ = false;

@@ -113,7 +113,7 @@ Sleep LocalEndpoint::prepare_to_sleep() noexcept {
     }
 }
 
-bool LocalEndpoint::stop() noexcept {
+bool LocalEndpoint::close() noexcept {
     if (fi_close(&endpoint_->fid) == 0) std::ignore = endpoint_.release();
     return !endpoint_;
 }

@@ -27,7 +27,7 @@ public:
 
     /// Closes the endpoint, so that the library lets go of every buffer. A provider that binds
     /// regions to it may refuse; then it is closed with this object, after them, and this is false.
-    bool stop() noexcept;
+    bool close() noexcept;
 
 private:
     void configure_cxi_domain();

@@ -11,7 +11,7 @@
 
 namespace farside::btl::ofi {
 
-/// A message behind room for its envelope. Sending sets only a length, a peer and a context.
+/// A message behind room for its envelope. Sending sets only a length, a peer and a RequestContext.
 class Fragment final : public btl::Fragment {
     OBJ_CLASS(Fragment, btl::Fragment);
 

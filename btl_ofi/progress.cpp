@@ -23,7 +23,7 @@ constexpr std::chrono::milliseconds missed_signal_interval{250};
 }  // namespace
 
 unsigned Context::progress() noexcept {
-    if (stopped_) [[unlikely]]
+    if (closed_) [[unlikely]]
         return report_failures();
     if (batching_ || !deferred_.empty()) end_batch();
     unsigned events = read_queue();
@@ -49,8 +49,8 @@ unsigned Context::enforce_recall() noexcept {
     const auto is_stuck = [](const Operation* operation) {
         return operation->peer && operation->peer->failure && operation->is_remote_access();
     };
-    if (std::ranges::none_of(every_operation_, is_stuck) || !local_.stop()) return 0;
-    stopped_ = true;
+    if (std::ranges::none_of(every_operation_, is_stuck) || !local_.close()) return 0;
+    closed_ = true;
     held_ = nullptr;
     while (deferred_.pop() || abandoned_.pop()) continue;
     for (const auto& [address, peer] : peers_) give_up_on(*peer, failure_of(FI_ECANCELED));
@@ -189,9 +189,9 @@ void Context::finish_stranded(Peer& peer) noexcept {
 }
 
 Sleep Context::prepare_to_sleep() noexcept {
-    if (!stopped_) end_batch();
+    if (!closed_) end_batch();
     if (!unreported_.empty() || !abandoned_.empty()) return Sleep::not_now;
-    if (stopped_) {
+    if (closed_) {
         if (wake_timer_) wake_timer_->set({});
         return Sleep::until_woken;
     }

@@ -11,27 +11,27 @@ constexpr int every_registration_mode = FI_MR_LOCAL | FI_MR_RAW | FI_MR_VIRT_ADD
                                         FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_MMU_NOTIFY |
                                         FI_MR_RMA_EVENT | FI_MR_ENDPOINT;
 
-struct Request {
+struct Requirements {
     std::string provider;
     std::uint64_t features = FI_MSG | FI_RMA;
     int registration_modes = every_registration_mode;
 };
 
 /// The library's answers, some of which may put utility providers over the one asked for.
-Handle<fi_info> ask(const Request& request) {
+Handle<fi_info> ask(const Requirements& needs) {
     const Handle<fi_info> hints(fi_allocinfo());
     if (!hints) throw std::bad_alloc();
-    hints->caps = request.features;
+    hints->caps = needs.features;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->control_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-    hints->domain_attr->mr_mode = request.registration_modes;
-    hints->fabric_attr->prov_name = strdup(request.provider.c_str());
+    hints->domain_attr->mr_mode = needs.registration_modes;
+    hints->fabric_attr->prov_name = strdup(needs.provider.c_str());
     if (hints->fabric_attr->prov_name == nullptr) throw std::bad_alloc();
-    const Provider provider(request.provider);
+    const Provider provider(needs.provider);
     if (provider.kind == Provider::Kind::efa) hints->caps |= FI_REMOTE_COMM;
     if (provider.confirms_by_read()) {
         hints->tx_attr->msg_order = FI_ORDER_RMA_RAW;
@@ -82,34 +82,34 @@ Provider::Provider(std::string_view name)
 }
 
 std::vector<Handle<fi_info>> find_endpoints(std::string_view provider_name) {
-    Request request{std::string(provider_name)};
-    const Handle<fi_info> list = ask(request);
-    auto entries = entries_of(list, request.provider);
+    Requirements needs{std::string(provider_name)};
+    const Handle<fi_info> list = ask(needs);
+    auto entries = entries_of(list, needs.provider);
     if (entries.empty()) {
-        request.provider += ";ofi_rxm";
-        entries = entries_of(list, request.provider);
+        needs.provider += ";ofi_rxm";
+        entries = entries_of(list, needs.provider);
     }
     if (entries.empty()) return entries;
 
     const auto improve = [&](std::uint64_t feature, int registration_modes) {
-        Request better{request.provider, request.features | feature, registration_modes};
+        Requirements better{needs.provider, needs.features | feature, registration_modes};
         auto granted = entries_of(ask(better), better.provider);
         if (granted.empty()) return;
         entries = std::move(granted);
-        request = std::move(better);
+        needs = std::move(better);
     };
-    const Provider provider(request.provider);
+    const Provider provider(needs.provider);
     // Given the chance, providers in software choose guessable keys, or skip their checks of them.
     // An adapter needs the modes that it names, though it may answer a request without them.
     // efa names FI_MR_LOCAL only because we offer it, and then keeps no cache of its own.
     if (provider.in_software() && entries.front()->domain_attr->mr_mode != 0) improve(0, 0);
     const bool native_sockets = provider.native_sockets();
     if (native_sockets ? sockets_multi_receive() : !provider.over_rxm || rxm_multi_receive())
-        improve(FI_MULTI_RECV, request.registration_modes);
+        improve(FI_MULTI_RECV, needs.registration_modes);
     // Native sockets have no atomics, whatever they claim.
-    if (!native_sockets) improve(FI_ATOMIC, request.registration_modes);
+    if (!native_sockets) improve(FI_ATOMIC, needs.registration_modes);
 
-    for (const Handle<fi_info>& entry : entries) narrow(*entry, provider, request.features);
+    for (const Handle<fi_info>& entry : entries) narrow(*entry, provider, needs.features);
     return entries;
 }
 
