@@ -27,7 +27,7 @@ LocalEndpoint::LocalEndpoint(const fi_info& info, const Provider& provider,
 }
 
 void LocalEndpoint::configure_cxi_domain() {
-    // Otherwise cxi ignores our registrations, and maps each buffer at every post or from its
+    // Otherwise RMA ignores our registrations, and maps each buffer at every post or from its
     // cache.
     void* extension = nullptr;
     check(fi_open_ops(&domain_->fid, CxiDomainFunctions::name, 0, &extension, nullptr),

@@ -45,9 +45,9 @@ RemoteKey::~RemoteKey() {
     if (mapped_in != nullptr) fi_mr_unmap_key(mapped_in, key);
 }
 
-MemoryRegistry::MemoryRegistry(const Provider& provider, const fi_domain_attr& attributes,
+MemoryRegistry::MemoryRegistry(Provider provider, const fi_domain_attr& attributes,
                                fid_domain* domain, fid_ep* endpoint)
-    : provider_(provider),
+    : provider_(std::move(provider)),
       domain_(domain),
       endpoint_(endpoint),
       modes_(attributes.mr_mode),

@@ -36,7 +36,7 @@ public:
 /// `registration` is a Region.
 class MemoryRegistry final : public PayloadSource {
 public:
-    MemoryRegistry(const Provider& provider, const fi_domain_attr& attributes, fid_domain* domain,
+    MemoryRegistry(Provider provider, const fi_domain_attr& attributes, fid_domain* domain,
                    fid_ep* endpoint);
 
     Ref<Region> register_memory(std::byte* start, std::size_t size, Access access);
