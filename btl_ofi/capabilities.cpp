@@ -83,6 +83,7 @@ Capabilities capabilities_of(fi_info& info) {
     find_rdma(info, provider, can);
     can.gets_follow_atomics = can.atomics != Rdma::none && orders_reads_after_atomics(info);
     can.max_transfer = longest;
+    can.max_inline = can.put == Rdma::hardware ? longest_inline_put : 0;
     // Where a put takes a second work request to confirm it, messages stay ahead for longer.
     const bool rdma_is_cheap = can.get == Rdma::hardware && !provider.confirms_by_read();
     can.rdma_threshold =

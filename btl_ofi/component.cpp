@@ -91,15 +91,14 @@ Devices devices_by_interface(const Endpoints& endpoints, const Provider& provide
         networks.push_back(interface.network);
     }
     for (const auto& device : devices) device->networks = networks;
-    if (provider.kind == Kind::sockets) return {devices.begin(), devices.end()};
 
-    std::vector<std::string> adapters;
-    adapters.reserve(devices.size());
-    for (const auto& device : devices) adapters.push_back(device->hardware);
-    Devices ordered;
-    for (const std::size_t index : mca::adapter_order(adapters, query.local_rank))
-        ordered.emplace_back(devices[index]);
-    return ordered;
+    Devices found(devices.begin(), devices.end());
+    if (provider.kind == Kind::verbs) {
+        std::vector<std::string> adapters;
+        for (const auto& device : found) adapters.push_back(device->hardware);
+        mca::order_rails(found, adapters);
+    }
+    return found;
 }
 
 /// For a fabric on which every adapter reaches every other: one adapter, as in the MPIs.

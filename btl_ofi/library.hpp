@@ -35,6 +35,9 @@ struct RequestContext {
     class ReceiveBuffer* buffer = nullptr;
 };
 
+/// The longest put that is copied as it is posted. cxi sends that much within its command.
+inline constexpr std::size_t longest_inline_put = 192;
+
 /// The most operations that ofi_rxm has in flight, over all its peers.
 inline constexpr std::size_t rxm_most_in_flight = 8192;
 

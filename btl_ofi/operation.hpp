@@ -2,6 +2,7 @@
 
 // The pooled descriptors of what a context posts.
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -40,11 +41,13 @@ public:
     /// What may be awaited: the operation's own queue entry, and that of a read behind a put.
     enum Step : unsigned { own_entry = 1, confirmation = 2 };
 
-    /// Registered words, for an atomic, a keep-alive, and the read that confirms a put.
+    /// Registered memory, for an atomic, a keep-alive, an inline put, and the read that confirms a
+    /// put.
     struct Scratch {
         std::uint64_t operand;
         std::uint64_t expected;
         std::uint64_t fetched;
+        std::array<std::byte, longest_inline_put> data;
     };
 
     /// Enters itself in the vector that owns its pool.

@@ -260,6 +260,11 @@ Posted Context::transfer(Endpoint& peer, Operation::Type direction, LocalSpan lo
     return post_remote(peer, direction, remote, local.size, done, [&](Operation& operation) {
         operation.local = {local.start, local.size};
         operation.local_descriptor = Region::descriptor_of(local.region);
+        if (direction == Operation::Type::put && local.size <= device_->capabilities.max_inline) {
+            operation.local.iov_base =
+                std::memcpy(operation.scratch.data.data(), local.start, local.size);
+            operation.local_descriptor = operation.scratch_descriptor;
+        }
     });
 }
 
@@ -272,7 +277,8 @@ Posted Context::atomic(Endpoint& peer, const Atomic& atomic, RemoteAddress word,
                                                              : Operation::Type::compare_swap;
     const Posted posted =
         post_remote(peer, type, word, sizeof result, done, [&](Operation& operation) {
-            operation.scratch = {atomic.operand, atomic.expected, 0};
+            operation.scratch.operand = atomic.operand;
+            operation.scratch.expected = atomic.expected;
             operation.result = &result;
         });
     if (posted == Posted::in_flight) {

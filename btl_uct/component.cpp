@@ -54,7 +54,6 @@ class DeviceSelector {
 public:
     explicit DeviceSelector(const Query& query) : query_(query), policy_(query) {
         for (const Transport* transport : policy_.allowed_transports()) add(*transport);
-        order_adapters();
     }
 
     [[nodiscard]] std::vector<Ref<btl::Device>> result() const {
@@ -63,7 +62,17 @@ public:
                  "); \"ucx_info -d\" lists them, and btl_uct_transports and btl_uct_devices "
                  "choose among them");
         }
-        return {found_.begin(), found_.end()};
+        std::vector<Ref<btl::Device>> devices(found_.begin(), found_.end());
+        // The adapters stand together, behind shared memory and before tcp.
+        Names adapters;
+        std::size_t end = 0;
+        for (std::size_t index = 0; index < found_.size(); ++index) {
+            if (found_[index]->resource().transport->family != Family::infiniband) continue;
+            adapters.push_back(found_[index]->resource().device);
+            end = index + 1;
+        }
+        mca::order_rails(std::span(devices).first(end).last(adapters.size()), adapters);
+        return devices;
     }
 
 private:
@@ -110,24 +119,9 @@ private:
         }
         try {
             found_.push_back(make<Device>(resource, query_));
-            if (const mca::Adapter* adapter = policy_.adapter_of(resource))
-                found_.back()->capabilities.speed = adapter->speed;
         } catch (const Error& error) {
             pass_over(resource.name(), error.what());
         }
-    }
-
-    void order_adapters() {
-        const auto is_adapter = [](const Ref<Device>& device) {
-            return device->resource().transport->family == Family::infiniband;
-        };
-        auto place = std::ranges::find_if(found_, is_adapter);
-        const std::vector<Ref<Device>> adapters(place,
-                                                std::find_if_not(place, found_.end(), is_adapter));
-        Names names;
-        for (const Ref<Device>& adapter : adapters) names.push_back(adapter->resource().device);
-        for (const std::size_t index : mca::adapter_order(names, query_.local_rank))
-            *place++ = adapters[index];
     }
 
     /// UCT's tcp claims to reach any address from any interface, a container's bridge included.

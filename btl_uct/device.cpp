@@ -9,6 +9,7 @@ namespace {
 
 /// Below both put_short's limit and the kernel's for one cross-memory copy.
 constexpr std::size_t longest_transfer = std::size_t{1} << 30;
+constexpr std::size_t longest_inline_put = 256;
 constexpr std::size_t shortest_max_message = 4096;
 
 std::size_t max_message(const Interface& interface) {
@@ -45,6 +46,9 @@ Capabilities capabilities_of(const Resource& resource, const Domain& domain,
     if (interface.offers(UCT_IFACE_FLAG_GET_ZCOPY)) {
         result.max_transfer = std::min(result.max_transfer, limits.get.max_zcopy);
     }
+    if (resource.transport->family == Family::infiniband &&
+        interface.offers(UCT_IFACE_FLAG_PUT_SHORT))
+        result.max_inline = std::min(limits.put.max_short, longest_inline_put);
     result.rdma_threshold = resource.transport->rdma_threshold;
     result.registers_memory = domain.exposes_any_memory();
     result.needs_local_region = domain.needs_local_handles();

@@ -62,11 +62,6 @@ std::vector<const Transport*> Policy::allowed_transports() const {
     return allowed;
 }
 
-const mca::Adapter* Policy::adapter_of(const Resource& resource) const {
-    if (resource.transport->family != Family::infiniband) return nullptr;
-    return mca::find_adapter(adapters_, resource.device);
-}
-
 std::string Policy::objection(const Resource& resource) const {
     const Transport& transport = *resource.transport;
     if (!transport.is_network()) return {};
@@ -80,7 +75,7 @@ std::string Policy::objection(const Resource& resource) const {
     if (names_devices()) return {};
     if (transport.family == Family::sockets && query_.single_node && !resource.is_loopback())
         return "a job on one node stays on loopback";
-    const mca::Adapter* adapter = adapter_of(resource);
+    const mca::Adapter* adapter = mca::find_adapter(adapters_, resource.device);
     if (adapter && adapter->fabric == mca::Fabric::omni_path)
         return "on Omni-Path the kernel emulates verbs, and btl_uct_devices doesn't name it";
     return {};

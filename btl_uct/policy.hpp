@@ -23,8 +23,6 @@ public:
     [[nodiscard]] bool names_devices() const { return !devices_.empty() && !excludes_; }
     /// Why `resource` is not to be used; empty if it is.
     [[nodiscard]] std::string objection(const Resource& resource) const;
-    /// Null for a resource that is no RDMA adapter's.
-    [[nodiscard]] const mca::Adapter* adapter_of(const Resource& resource) const;
 
 private:
     [[nodiscard]] bool allows(const Transport& transport) const;

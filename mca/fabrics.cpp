@@ -205,4 +205,18 @@ std::vector<std::size_t> adapter_order(std::span<const std::string> names, std::
     return order;
 }
 
+void order_rails(std::span<Ref<btl::Device>> devices, std::span<const std::string> names) {
+    const std::vector<Adapter> adapters = active_adapters();
+    const std::vector<Ref<btl::Device>> unordered(devices.begin(), devices.end());
+    auto place = devices.begin();
+    // The same order for all ranks of a socket, since the port pairs rails by their places.
+    for (const std::size_t index : adapter_order(names, 0)) {
+        btl::Device& device = *(*place++ = unordered[index]);
+        if (const Adapter* adapter = find_adapter(adapters, names[index])) {
+            device.group = 1 + static_cast<unsigned>(adapter->fabric);
+            device.capabilities.speed = adapter->speed;
+        }
+    }
+}
+
 }  // namespace farside::mca

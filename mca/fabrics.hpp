@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "mca/btl.hpp"
 #include "opal/api.hpp"
 
 namespace farside::mca {
@@ -47,6 +48,12 @@ FARSIDE_API const Adapter* find_adapter(std::span<const Adapter> adapters, std::
 FARSIDE_API std::vector<std::size_t> adapter_order(std::span<const std::string> names,
                                                    std::size_t local_rank,
                                                    const std::string& root = system_root());
+
+/// For adapters that serve as rails side by side, which the port spreads ranks over: puts `devices`
+/// in order, and gives them their `group` and speed. `names` are theirs, as find_adapter() takes
+/// them.
+FARSIDE_API void order_rails(std::span<Ref<btl::Device>> devices,
+                             std::span<const std::string> names);
 
 /// Whether UCX_TLS leaves UCX the InfiniBand transport `name`, such as "dc_mlx5".
 FARSIDE_API bool ucx_allows_transport(std::string_view name);

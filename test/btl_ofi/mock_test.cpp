@@ -63,6 +63,7 @@ TEST_F(MockFabrics, SlingshotDoesEverythingInHardwareWithOurRegistrations) {
     const Ref<Device> device = device_on("cxi/cxi0");
     EXPECT_EQ(device->capabilities.rdma_threshold, 256U);
     EXPECT_TRUE(device->capabilities.needs_local_region);
+    EXPECT_EQ(device->capabilities.max_inline, 192U);
     EXPECT_FALSE(device->capabilities.gets_follow_atomics);
 
     MockTransfers transfers(*device);

@@ -1,5 +1,6 @@
 // What btl_uct chooses, and what it posts, on mocks of mlx5 and Omni-Path adapters.
 
+#include "mca/port/device_order.hpp"
 #include "mca/selection.hpp"
 #include "test/btl_uct/mock_library.hpp"
 #include "test/fabrics/mock_node.hpp"
@@ -19,8 +20,8 @@ protected:
         node.add_infiniband(name, numa_node);
         library.adapters[name] = {"dc_mlx5", "rc_verbs", "rc_mlx5", "ud_verbs", "ud_mlx5"};
     }
-    static std::vector<Ref<Device>> discover(std::size_t ranks, std::size_t local_rank = 0) {
-        return load_component("uct").discover({.ranks = ranks, .local_rank = local_rank});
+    static std::vector<Ref<Device>> discover(std::size_t ranks) {
+        return load_component("uct").discover({.ranks = ranks});
     }
     Ref<Device> dc_device() {
         add_mlx5("mlx5_0");
@@ -60,9 +61,16 @@ TEST_F(MockAdapters, RanksSpreadOverTheNearestAndRoceComesLast) {
     add_mlx5("mlx5_2", 2);
     add_mlx5("mlx5_3", 2);
     node.run_on(2);
-    EXPECT_EQ(names_of(discover(4, 0)),
+    const std::vector<Ref<Device>> devices = discover(4);
+    EXPECT_EQ(names_of(devices),
               "rc_mlx5/mlx5_2:1 rc_mlx5/mlx5_3:1 rc_mlx5/mlx5_1:1 rc_mlx5/mlx5_0:1 ");
-    EXPECT_EQ(discover(4, 1).at(0)->name, "rc_mlx5/mlx5_3:1");
+
+    // What the port makes of that, with hwloc's distances for this node.
+    std::vector<unsigned> tiers;
+    const auto distance = [](std::string_view name) { return name == "mlx5_1" ? 2U : 0U; };
+    for (const RankedDevice& ranked : rank_devices(devices, distance)) tiers.push_back(ranked.tier);
+    EXPECT_EQ(order_for_rank(tiers, 0), (std::vector<std::size_t>{0, 1, 2, 3}));
+    EXPECT_EQ(order_for_rank(tiers, 1), (std::vector<std::size_t>{1, 0, 2, 3}));
 }
 
 TEST_F(MockAdapters, UcxsVariablesAreFollowedUnlessOursAreSet) {
