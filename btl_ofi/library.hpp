@@ -29,11 +29,17 @@ using Handle = std::unique_ptr<T, Release>;
 
 /// What an operation's context points to: room that a provider may demand (FI_CONTEXT2), and the
 /// way back to whoever posted it.
-struct Ticket {
+struct RequestContext {
     fi_context2 for_provider{};
     class Operation* operation = nullptr;
     class ReceiveBuffer* buffer = nullptr;
 };
+
+/// The longest put that is copied as it is posted. cxi sends that much within its command.
+inline constexpr std::size_t longest_inline_put = 192;
+
+/// The most operations that ofi_rxm has in flight, over all its peers.
+inline constexpr std::size_t rxm_most_in_flight = 8192;
 
 /// `code` is positive, as in an error entry.
 Failure failure_of(int code) noexcept;

@@ -3,12 +3,13 @@
 #include <cstdint>
 #include <optional>
 
+#include "mca/oob.hpp"
 #include "opal/bytes.hpp"
 
 namespace farside::btl::uct {
 
 /// Where one UCT interface is.
-struct Location {
+struct InterfaceAddress {
     ByteView device;
     ByteView interface;
 };
@@ -20,11 +21,12 @@ struct Address {
         std::uint64_t node;
         std::uint32_t transport;  ///< its index in `transports`
         std::uint32_t max_message;
+        oob::Address oob;
     };
 
     Identity identity;
-    Location main;
-    Location auxiliary;  ///< empty unless the transport needs a handshake
+    InterfaceAddress main;
+    InterfaceAddress auxiliary;  ///< empty unless the transport needs a handshake
 
     [[nodiscard]] Bytes pack() const;
     /// Nothing if `packed` is malformed.

@@ -9,6 +9,7 @@ namespace {
 
 /// Below both put_short's limit and the kernel's for one cross-memory copy.
 constexpr std::size_t longest_transfer = std::size_t{1} << 30;
+constexpr std::size_t longest_inline_put = 256;
 constexpr std::size_t shortest_max_message = 4096;
 
 std::size_t max_message(const Interface& interface) {
@@ -35,6 +36,8 @@ Capabilities capabilities_of(const Resource& resource, const Domain& domain,
     if (limits.flags & (UCT_IFACE_FLAG_PUT_BCOPY | UCT_IFACE_FLAG_PUT_ZCOPY)) result.put = kind;
     if (limits.flags & (UCT_IFACE_FLAG_GET_BCOPY | UCT_IFACE_FLAG_GET_ZCOPY)) result.get = kind;
     if ((limits.atomic64.fop_flags & atomics) == atomics) result.atomics = kind;
+    // By a fence on InfiniBand; in shared memory an atomic is over when its call returns.
+    result.gets_follow_atomics = result.atomics != Rdma::none && result.get != Rdma::none;
 
     result.max_transfer = longest_transfer;
     if (interface.offers(UCT_IFACE_FLAG_PUT_ZCOPY)) {
@@ -43,6 +46,9 @@ Capabilities capabilities_of(const Resource& resource, const Domain& domain,
     if (interface.offers(UCT_IFACE_FLAG_GET_ZCOPY)) {
         result.max_transfer = std::min(result.max_transfer, limits.get.max_zcopy);
     }
+    if (resource.transport->family == Family::infiniband &&
+        interface.offers(UCT_IFACE_FLAG_PUT_SHORT))
+        result.max_inline = std::min(limits.put.max_short, longest_inline_put);
     result.rdma_threshold = resource.transport->rdma_threshold;
     result.registers_memory = domain.exposes_any_memory();
     result.needs_local_region = domain.needs_local_handles();
@@ -52,13 +58,26 @@ Capabilities capabilities_of(const Resource& resource, const Domain& domain,
 
 }  // namespace
 
-Device::Device(Resource resource) : resource_(std::move(resource)) {
+Device::Device(Resource resource, const Query& query)
+    : resource_(std::move(resource)), single_node_(query.single_node) {
     name = resource_.name();
     hardware = resource_.hardware();
     const Domain domain(resource_);
     const Interface interface(domain, *resource_.transport, resource_.device, nullptr);
+    if (resource_.transport->is_dc() && !interface.offers(UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE))
+        fail(Status::unsupported, "it can't report a lost peer with this UCX_DC_MLX5_TX_POLICY");
     capabilities = capabilities_of(resource_, domain, interface);
     default_route_ = interface.attributes().priority == 0;
+}
+
+std::optional<Network> Device::out_of_band_host() const {
+    if (capabilities.max_message == 0) return std::nullopt;
+    if (capabilities.node_local) return oob::loopback_host();
+    if (resource_.transport->family == Family::infiniband) return oob::default_host(single_node_);
+    for (const btl::Interface& interface : system_interfaces()) {
+        if (interface.name == resource_.device) return interface.network;
+    }
+    return std::nullopt;
 }
 
 Ref<btl::Context> Device::open(const ContextConfig& config) {

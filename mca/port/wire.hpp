@@ -17,7 +17,7 @@ enum Role : std::uint8_t {
     serves_atomics = 4U,  ///< at most one rail of a port: adapters' atomics don't mix
 };
 
-struct Bundle {
+struct RailList {
     struct Part {
         std::uint8_t roles = 0;
         ByteView bytes;
@@ -25,10 +25,11 @@ struct Bundle {
 
     std::uint64_t number = 0;  ///< of an address, the port's name; of a key, the memory's size
     std::vector<Part> parts;
+    std::uint32_t local_rank = 0;  ///< of an address: the port's Query::local_rank
 };
 
-Bytes encode(const Bundle& bundle);
-/// Nothing unless `bytes` is one whole bundle. The parts point into `bytes`.
-std::optional<Bundle> decode_bundle(ByteView bytes);
+Bytes encode(const RailList& list);
+/// Nothing unless `bytes` is one whole list. The parts point into `bytes`.
+std::optional<RailList> decode_rail_list(ByteView bytes);
 
 }  // namespace farside::btl

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <unordered_set>
 
-#include "mca/port/lasting_memory.hpp"
+#include "mca/port/owned_memory.hpp"
 #include "mca/selection.hpp"
 #include "mpi/entries/stock.hpp"
 #include "mpi/errors.hpp"
@@ -16,7 +16,7 @@ namespace farside::mpi {
 namespace {
 
 /// Less is copied by any transfer.
-constexpr std::size_t least_lasting = 16U << 10U;
+constexpr std::size_t least_registered = 16U << 10U;
 
 std::atomic<SharedMemory*> arena = nullptr;
 
@@ -49,7 +49,7 @@ bool wants_shared_memory(MPI_Info info) {
 void* allocate_shared(std::size_t size) {
     std::byte* block = load_arena() ? arena.load()->allocate_if_plentiful(size) : nullptr;
     if (!block) explain(Topic::osc, "MPI_Alloc_mem has no shared memory for ", size, " bytes");
-    if (block && size > least_lasting) attempt([&] { btl::lasting_memory::add({block, size}); });
+    if (block && size > least_registered) attempt([&] { btl::owned_memory::add({block, size}); });
     return block;
 }
 
@@ -110,7 +110,7 @@ int alloc_mem(MPI_Aint size, MPI_Info info, void* base) {
 
 int free_mem(void* base) {
     if (SharedMemory* owner = arena; owner && owner->locate(base, 1)) {
-        btl::lasting_memory::remove(base);
+        btl::owned_memory::remove(base);
         owner->free(static_cast<std::byte*>(base));
         return MPI_SUCCESS;
     }

@@ -18,7 +18,7 @@ farside_btl_message Bridge::allocate(BridgePeer& peer, std::size_t size) {
     if (!message) return {};
     message->peer = &peer;
     try {
-        message->fragment = &port_.draft(*peer.link, size);
+        message->fragment = &port_.draft(*peer.port_peer, size);
         return {message, message->fragment->payload, message->note};
     } catch (...) {
         recycle(*message);
@@ -33,7 +33,7 @@ void Bridge::release(Message& message) noexcept {
 
 void Bridge::recycle(Message& message) noexcept {
     if (btl::Fragment* unsent = std::exchange(message.fragment, nullptr)) {
-        port_.release(*message.peer->link, *unsent);
+        port_.release(*message.peer->port_peer, *unsent);
     }
     messages_.put(message);
 }
@@ -45,7 +45,7 @@ void Bridge::send(Message& message, std::uint8_t tag, std::size_t size) noexcept
     fragment.tag = tag;
     fragment.completion = &message;
     ++messages_sent_;
-    port_.send(*message.peer->link, fragment);
+    port_.send(*message.peer->port_peer, fragment);
 }
 
 void Bridge::finish(Message& message, const btl::Failure& failure) noexcept {
@@ -56,7 +56,17 @@ void Bridge::finish(Message& message, const btl::Failure& failure) noexcept {
 }
 
 void Bridge::on_message(std::uint64_t /*source*/, std::uint8_t tag, ByteView payload) noexcept {
+    if (tag == check_tag) return on_report(payload);
+    if (is_checking_) {
+        early_messages_.emplace_back(tag, Bytes(payload.begin(), payload.end()));
+        return;
+    }
     call_up([&] { farside_btl_on_message(tag, payload.data(), payload.size()); });
+}
+
+void Bridge::deliver_early_messages() noexcept {
+    for (const auto& [tag, payload] : std::exchange(early_messages_, {}))
+        on_message(0, tag, payload);
 }
 
 }  // namespace farside::openmpi

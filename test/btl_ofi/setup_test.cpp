@@ -18,7 +18,7 @@ namespace {
 Network subnet(std::string_view text) { return Network::parse(text).value(); }
 
 TEST(Addresses, OnlyWholeOnesDecodeAndOnlyLikeOnesReach) {
-    const Address ours{{1, 2, 3, 4, 0, 1}, {subnet("10.0.0.1/24")}, pattern(1, 1)};
+    const Address ours{{1, 2, 3, 5, 4, 0, 1, {}}, {subnet("10.0.0.1/24")}, pattern(1, 1)};
     const Bytes encoded = ours.encode();
     EXPECT_EQ(Address::decode(encoded).value().encode(), encoded);
     for (std::size_t size = 0; size < encoded.size(); ++size) {
@@ -26,10 +26,10 @@ TEST(Addresses, OnlyWholeOnesDecodeAndOnlyLikeOnesReach) {
     }
     Address theirs = ours;
     EXPECT_TRUE(ours.reaches(theirs, false));
-    ++theirs.identity.dialect;
+    ++theirs.identity.protocol;
     EXPECT_FALSE(ours.reaches(theirs, false));
 
-    const Address shm{{1, 2, 3, 4, 0, 0}, {}, pattern(1, 1)};
+    const Address shm{{1, 2, 3, 5, 4, 0, 0, {}}, {}, pattern(1, 1)};
     theirs = shm;
     EXPECT_TRUE(shm.reaches(theirs, true));
     ++theirs.identity.node;
@@ -99,11 +99,11 @@ protected:
         };
     }
 
-    Registrar demanding(int modes, std::size_t key_size) {
+    MemoryRegistry demanding(int modes, std::size_t key_size) {
         fi_domain_attr attributes{};
         attributes.mr_mode = modes;
         attributes.mr_key_size = key_size;
-        return {attributes, &domain_, &endpoint_};
+        return {Provider("tcp"), attributes, &domain_, &endpoint_};
     }
 
     static inline std::string calls;
@@ -160,9 +160,9 @@ TEST_F(Registration, KeysAreRandomAndAsWideAsAllowed) {
 
 TEST_F(Registration, TargetsAreNamedByOffsetOrByAddress) {
     for (const int modes : {0, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY}) {
-        Registrar registrar = demanding(modes, 8);
-        const auto key = registrar.import_key(
-            registrar.register_memory(memory.data(), 100, Access::remote)->key);
+        MemoryRegistry registry = demanding(modes, 8);
+        const auto key =
+            registry.import_key(registry.register_memory(memory.data(), 100, Access::remote)->key);
         EXPECT_EQ(key->base, modes == 0 ? 0 : reinterpret_cast<std::uintptr_t>(memory.data()));
         EXPECT_EQ(key->size, 100U);
         EXPECT_EQ(key->key, 77U);
@@ -171,9 +171,9 @@ TEST_F(Registration, TargetsAreNamedByOffsetOrByAddress) {
 
 TEST_F(Registration, ARegionIsBoundAndEnabledBeforeItsRawKeyIsTaken) {
     {
-        Registrar registrar = demanding(FI_MR_ENDPOINT | FI_MR_RAW | FI_MR_PROV_KEY, 16);
-        const auto exposed = registrar.register_memory(memory.data(), 100, Access::remote);
-        const auto key = registrar.import_key(exposed->key);
+        MemoryRegistry registry = demanding(FI_MR_ENDPOINT | FI_MR_RAW | FI_MR_PROV_KEY, 16);
+        const auto exposed = registry.register_memory(memory.data(), 100, Access::remote);
+        const auto key = registry.import_key(exposed->key);
         EXPECT_EQ(key->base, 4096U);
         EXPECT_EQ(key->key, 60U);
     }

@@ -8,26 +8,16 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <fstream>
 #include <thread>
 
-#include "btl_verbs/ring_slot.hpp"
+#include "btl_verbs/connection/eager_slot.hpp"
 #include "opal/system.hpp"
-#include "test/btl/contexts.hpp"
+#include "test/btl_verbs/fixture.hpp"
 
 namespace farside::btl::test {
 namespace {
 
-using Tuning = std::map<std::string, std::string>;
-
-std::size_t pinned_kibibytes() {
-    std::ifstream status("/proc/self/status");
-    std::size_t size = 0;
-    for (std::string word; status >> word && word != "VmPin:";) {
-    }
-    EXPECT_TRUE(status >> size);
-    return size;
-}
+using Verbs = VerbsContexts;
 
 /// Makes the locked-memory limit apply to this thread, root's too, for good.
 void give_up_unlimited_locking() {
@@ -37,102 +27,6 @@ void give_up_unlimited_locking() {
     capabilities[0].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
     ASSERT_EQ(syscall(SYS_capset, &header, capabilities.data()), 0);
 }
-
-/// A context that records the failures that it is told of.
-struct Witness final : Receiver {
-    explicit Witness(Device& device) : context(device.open({.name = 1, .receiver = this})) {}
-
-    void on_message(std::uint64_t, std::uint8_t, ByteView) noexcept override {}
-    void on_failure(Endpoint&, const Failure& failure) noexcept override {
-        failures.push_back(failure);
-    }
-
-    Posted try_send(Endpoint& peer) const {
-        Fragment& fragment = *context->allocate(8);
-        fragment.length = 8;
-        const Posted posted = context->send(peer, fragment);
-        if (posted == Posted::try_again || posted == Posted::failed) context->release(fragment);
-        return posted;
-    }
-
-    std::vector<Failure> failures;
-    Ref<Context> context;
-};
-
-class Verbs : public Contexts {
-protected:
-    void TearDown() override {
-        witness.reset();
-        Contexts::TearDown();
-    }
-
-    /// The device under test, found anew with these `btl_verbs_` parameters.
-    Ref<Device> tuned(Tuning tuning) {
-        tuning.try_emplace("if_include", GetParam().device->name);
-        for (const auto& [name, value] : tuning) mca::set_parameter("btl_verbs_" + name, value);
-        const std::shared_ptr<void> restore(nullptr, [&](void*) {
-            for (const auto& entry : tuning) mca::set_parameter("btl_verbs_" + entry.first, {});
-        });
-        return transport.component->discover(transport.query).at(0);
-    }
-
-    Node& open_on(Device& device) { return nodes.emplace_back(device, nodes.size()); }
-
-    void watch_until(const char* what, const std::function<bool()>& condition) {
-        repeat_until(what, condition, [&] {
-            polling = this;
-            const bool worked = witness->context->progress() > 0;
-            return poll_all() || worked;
-        });
-    }
-
-    /// Connects the witness, and sends one message.
-    Endpoint& greet(ByteView address) {
-        Endpoint& peer = witness->context->connect(address);
-        watch_until("a connection", [&] { return witness->try_send(peer) != Posted::try_again; });
-        watch_until("an acknowledgement", [&] { return !witness->context->busy(); });
-        return peer;
-    }
-
-    void expect_one_report_and_refusals(Endpoint& peer, Status status) {
-        EXPECT_EQ(witness->try_send(peer), Posted::failed);
-        EXPECT_EQ(witness->context->last_failure().status, status);
-        watch_until("the report", [&] { return !witness->context->busy(); });
-        EXPECT_EQ(witness->try_send(peer), Posted::failed);
-        witness->context->progress();
-        ASSERT_EQ(witness->failures.size(), 1U);
-        EXPECT_EQ(witness->failures[0].status, status);
-    }
-
-    /// busy() doesn't count credits on their way, and Soft-RoCE needs a core to deliver them.
-    void await_credits() {
-        for (int silences = 0; silences < 20; silences = poll_all() ? 0 : silences + 1) {
-            std::this_thread::sleep_for(std::chrono::milliseconds(1));
-        }
-    }
-
-    /// How many messages of one size `from` can send while `to` stands still.
-    std::size_t window(Node& from, Node& to, std::size_t size) {
-        await_credits();
-        const std::size_t before = to.inbox.size();
-        std::size_t sent = 0;
-        to.paused = true;
-        for (; from.try_send(from.to(to), 0, pattern(size, sent)); ++sent) settle();
-        to.paused = false;
-        receive(to, before + sent);
-        await_credits();
-        return sent;
-    }
-
-    void exchange_one(Node& from, Node& to) {
-        const std::size_t before = to.inbox.size();
-        send(from, from.to(to), 0, pattern(40, before));
-        receive(to, before + 1);
-        EXPECT_EQ(to.inbox.back().payload, pattern(40, before));
-    }
-
-    std::optional<Witness> witness;
-};
 
 void expect_error(const std::function<void()>& action, std::string_view words) {
     try {
@@ -152,13 +46,13 @@ TEST_P(Verbs, ChoicesThatFindNothingSayWhy) {
     EXPECT_FALSE(open()->reaches(open_on(*tuned({{"max_message", "9000"}}))->address()));
 }
 
-TEST_P(Verbs, AFrugalEndTalksToAnOrdinaryOne) {
-    Node& frugal = open_on(*tuned({{"queue_pairs", "1"}, {"pkey", "0x7fff"}}));
+TEST_P(Verbs, AnEndWithOneQueuePairTalksToOneWithFour) {
+    Node& narrow = open_on(*tuned({{"queue_pairs", "1"}, {"pkey", "0x7fff"}}));
     Node& ordinary = open();
-    exchange_one(frugal, ordinary);
-    exchange_one(ordinary, frugal);
-    EXPECT_GT(window(ordinary, frugal, can.max_message), 0U);
-    EXPECT_GT(window(frugal, ordinary, can.max_message), 0U);
+    exchange_one(narrow, ordinary);
+    exchange_one(ordinary, narrow);
+    EXPECT_GT(window(ordinary, narrow, can.max_message), 0U);
+    EXPECT_GT(window(narrow, ordinary, can.max_message), 0U);
 }
 
 TEST_P(Verbs, EachSizeClassHasItsCredits) {
@@ -199,20 +93,20 @@ TEST_P(Verbs, ASlotCountsOnlyWhenEveryByteHasLanded) {
     for (const std::size_t size : {std::size_t{32}, std::size_t{77}, verbs::small_frame}) {
         Bytes earlier = pattern(verbs::ring_slot_size, 1);
         Bytes slot = pattern(verbs::ring_slot_size, 2);
-        verbs::seal(earlier.data(), 200, 1, secret);
-        verbs::seal(slot.data(), size, 33, secret);
-        EXPECT_FALSE(verbs::sealed_frame(earlier.data(), 33, secret));
-        EXPECT_EQ(verbs::sealed_frame(slot.data(), 33, secret).value_or(ByteView()).size(), size);
-        for (std::size_t late = 0; late < verbs::sealed_size(size); ++late) {
+        verbs::write_prefix(earlier.data(), 200, 1, secret);
+        verbs::write_prefix(slot.data(), size, 33, secret);
+        EXPECT_FALSE(verbs::arrived_frame(earlier.data(), 33, secret));
+        EXPECT_EQ(verbs::arrived_frame(slot.data(), 33, secret).value_or(ByteView()).size(), size);
+        for (std::size_t late = 0; late < verbs::filled_size(size); ++late) {
             std::swap(slot[late], earlier[late]);
-            EXPECT_EQ(verbs::sealed_frame(slot.data(), 33, secret).has_value(),
+            EXPECT_EQ(verbs::arrived_frame(slot.data(), 33, secret).has_value(),
                       slot[late] == earlier[late]);
             std::swap(slot[late], earlier[late]);
         }
     }
 }
 
-TEST_P(Verbs, ACrowdOutlastsLostGreetingsAndSharesBuffers) {
+TEST_P(Verbs, ACrowdOutlastsLostHandshakesAndSharesBuffers) {
     const Ref<Device> device = tuned({{"credits", "2"}, {"buffered_peers", "1"}});
     const std::size_t crowd = 20;  // more than the datagram queue holds
     Node& hub = open_on(*device);
@@ -252,7 +146,7 @@ TEST_P(Verbs, TheLockedMemoryLimitIsNamedWithItsCure) {
         // The kernel lets a device be used only with the credentials that opened it.
         give_up_unlimited_locking();
         const Ref<Device> device = tuned({});
-        Context& context = *witness.emplace(*device).context;
+        Context& context = *observer.emplace(*device).context;
         context.release(*context.allocate(8));
         const rlimit tight{8192, original.rlim_max};
         ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &tight), 0);
@@ -268,7 +162,7 @@ TEST_P(Verbs, TheLockedMemoryLimitIsNamedWithItsCure) {
         testing::internal::CaptureStderr();
         expect_one_report_and_refusals(context.connect(context.address()), Status::no_memory);
         EXPECT_NE(testing::internal::GetCapturedStderr().find("ulimit -l"), std::string::npos);
-        witness.reset();
+        observer.reset();
     };
     std::thread([&] { EXPECT_NO_THROW(run_into_the_limit()); }).join();
     EXPECT_EQ(setrlimit(RLIMIT_MEMLOCK, &original), 0);
@@ -276,10 +170,10 @@ TEST_P(Verbs, TheLockedMemoryLimitIsNamedWithItsCure) {
 
 TEST_P(Verbs, BadTransfersAreRefusedAndARevokedKeyFails) {
     const Node& owner = open();
-    Context& origin = *witness.emplace(*GetParam().device).context;
-    Endpoint& peer = greet(owner->address());
-    Bytes theirs(64);
-    Bytes mine = pattern(64, 1);
+    Context& origin = *observer.emplace(*GetParam().device).context;
+    Endpoint& peer = connect_and_send(owner->address());
+    Bytes theirs(1024);
+    Bytes mine = pattern(theirs.size(), 1);
     Ref<Region> exposed = owner->register_memory(theirs.data(), theirs.size(), Access::remote);
     const Ref<Region> local = origin.register_memory(mine.data(), mine.size(), Access::local_read);
     const Ref<RemoteKey> key = origin.import_key(peer, exposed->key);
@@ -290,9 +184,10 @@ TEST_P(Verbs, BadTransfersAreRefusedAndARevokedKeyFails) {
     EXPECT_EQ(origin.put(peer, all, {key.get(), 1}, done[0]), Posted::failed);
     EXPECT_EQ(origin.last_failure().status, Status::out_of_range);
     EXPECT_EQ(origin.get(peer, all, {key.get(), UINT64_MAX}, done[0]), Posted::failed);
-    EXPECT_EQ(origin.put(peer, {mine.data(), 8}, {key.get(), 0}, done[0]), Posted::failed);
+    EXPECT_EQ(origin.put(peer, {mine.data(), mine.size()}, {key.get(), 0}, done[0]),
+              Posted::failed);
     EXPECT_EQ(origin.atomic(peer, {}, {key.get(), 4}, word, done[0]), Posted::failed);
-    EXPECT_TRUE(witness->failures.empty());
+    EXPECT_TRUE(observer->failures.empty());
 
     exposed = {};
     for (Done& each : done) {
@@ -304,21 +199,21 @@ TEST_P(Verbs, BadTransfersAreRefusedAndARevokedKeyFails) {
         EXPECT_EQ(each.failure.code, IBV_WC_REM_ACCESS_ERR);
         EXPECT_STREQ(each.failure.text, "remote access error");
     }
-    EXPECT_EQ(theirs, Bytes(64));
+    EXPECT_EQ(theirs, Bytes(mine.size()));
     expect_one_report_and_refusals(peer, Status::transport_failed);
 }
 
 TEST_P(Verbs, APeerThatLeavesIsAFailureOnlyIfNeededAgain) {
     const Node& leaver = open();
-    witness.emplace(*GetParam().device);
-    Endpoint& peer = greet(leaver->address());
+    observer.emplace(*GetParam().device);
+    Endpoint& peer = connect_and_send(leaver->address());
     watch_until("the message", [&] { return !leaver.inbox.empty(); });
     watch_until("sleep",
-                [&] { return witness->context->prepare_to_sleep() == Sleep::until_woken; });
+                [&] { return observer->context->prepare_to_sleep() == Sleep::until_woken; });
     nodes.clear();
-    until("the goodbye", [&] { return readable(witness->context->wait_descriptor()); });
-    witness->context->progress();
-    EXPECT_TRUE(witness->failures.empty());
+    until("the goodbye", [&] { return readable(observer->context->wait_descriptor()); });
+    observer->context->progress();
+    EXPECT_TRUE(observer->failures.empty());
     expect_one_report_and_refusals(peer, Status::peer_failed);
 }
 
@@ -329,7 +224,7 @@ TEST_P(Verbs, AKilledPeerIsReported) {
     const pid_t child = fork();
     if (child == 0) {
         alarm(60);
-        const Witness victim(*tuned({}));
+        const Observer victim(*tuned({}));
         const Bytes address = victim.context->address();
         if (write(ends[1], address.data(), address.size()) < 0) _exit(1);
         for (;; sched_yield()) victim.context->progress();
@@ -338,35 +233,27 @@ TEST_P(Verbs, AKilledPeerIsReported) {
     ASSERT_GT(child, 0);
     Bytes address(sizeof(verbs::Address));
     ASSERT_GT(read(from_child.get(), address.data(), address.size()), 0);
-    witness.emplace(*tuned({{"ack_timeout", "14"}}));
-    Endpoint& peer = greet(address);
+    observer.emplace(*tuned({{"ack_timeout", "14"}}));
+    Endpoint& peer = connect_and_send(address);
 
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
-    for (int message = 0; message < 3; ++message) EXPECT_EQ(witness->try_send(peer), Posted::done);
-    watch_until("the failure", [&] { return !witness->failures.empty(); });
-    EXPECT_EQ(witness->failures[0].code, IBV_WC_RETRY_EXC_ERR);
+    for (int message = 0; message < 3; ++message) EXPECT_EQ(observer->try_send(peer), Posted::done);
+    watch_until("the failure", [&] { return !observer->failures.empty(); });
+    EXPECT_EQ(observer->failures[0].code, IBV_WC_RETRY_EXC_ERR);
     expect_one_report_and_refusals(peer, Status::peer_failed);
 }
 
 TEST_P(Verbs, ASilentPeerFailsAfterTheConnectTimeout) {
     open().paused = true;
-    witness.emplace(*tuned({{"connect_timeout", "1"}}));
-    Endpoint& peer = witness->context->connect(nodes[0]->address());
-    EXPECT_EQ(witness->try_send(peer), Posted::try_again);
-    watch_until("the timeout", [&] { return !witness->failures.empty(); });
+    observer.emplace(*tuned({{"connect_timeout", "1"}}));
+    Endpoint& peer = observer->context->connect(nodes[0]->address());
+    EXPECT_EQ(observer->try_send(peer), Posted::try_again);
+    watch_until("the timeout", [&] { return !observer->failures.empty(); });
     expect_one_report_and_refusals(peer, Status::unreachable);
 }
 
-std::vector<DeviceChoice> verbs_devices() {
-    std::vector<DeviceChoice> choices = all_devices();
-    std::erase_if(choices, [](const auto& choice) { return choice.transport->name != "verbs"; });
-    return choices;
-}
-
-GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Verbs);
-INSTANTIATE_TEST_SUITE_P(, Verbs, testing::ValuesIn(verbs_devices()),
-                         [](const auto& choice) { return choice.param.label; });
+ON_VERBS_DEVICES(Verbs);
 
 }  // namespace
 }  // namespace farside::btl::test

@@ -6,15 +6,16 @@
 
 #include "mca/port/port.hpp"
 #include "test/btl/harness.hpp"
+#include "test/btl/setting.hpp"
 
 namespace farside::btl::test {
 
-class Station final : public PortListener {
+class TestPort final : public PortListener {
 public:
-    Station(Component& component, const Query& query, std::uint64_t station_name)
-        : name(station_name), port(component, query, name, *this) {}
+    TestPort(Component& component, const Query& query, std::uint64_t port_name)
+        : name(port_name), port(component, query, name, *this) {}
 
-    Peer& to(const Station& other) { return port.connect(other.port.address()); }
+    Peer& to(const TestPort& other) { return port.connect(other.port.address()); }
 
     /// Makes progress; a sleeper only when the port has said that it should.
     bool poll() {
@@ -79,16 +80,16 @@ struct Window {
 };
 
 /// Ports in one process, polled in turn.
-class Stations {
+class TestPorts {
 protected:
-    Station& open(Component& component, const Query& query = {}) {
-        return stations.emplace_back(component, query, 100 + stations.size());
+    TestPort& open(Component& component, const Query& query = {}) {
+        return ports.emplace_back(component, query, 100 + ports.size());
     }
 
     void until(const char* what, const std::function<bool()>& condition) {
         repeat_until(what, condition, [&] {
             bool worked = false;
-            for (Station& station : stations) worked |= station.poll();
+            for (TestPort& each : ports) worked |= each.poll();
             return worked;
         });
     }
@@ -97,7 +98,7 @@ protected:
         until("a completion", [&] { return done.finished; });
     }
 
-    void send(Station& from, Peer& to, ByteView payload, Done* done = nullptr) {
+    void send(TestPort& from, Peer& to, ByteView payload, Done* done = nullptr) {
         until("a fragment", [&] { return from.try_send(to, payload, done); });
     }
 
@@ -107,7 +108,56 @@ protected:
         until("a few rounds", [&] { return ++rounds > 100; });
     }
 
-    std::deque<Station> stations;
+    std::deque<TestPort> ports;
+};
+
+/// Two ports, `a` the origin and `b` the target.
+class Pair : public TestPorts {
+protected:
+    void open_pair(Component& component, const Query& query = {}) {
+        a = &open(component, query);
+        b = &open(component, query);
+        peer = &a->to(*b);
+        can = a->port.capabilities(*peer);
+    }
+
+    void check_put(const Window& window, std::size_t offset, ByteView data) {
+        Bytes expected = window.bytes;
+        fill(&expected[offset], data);
+        Done done;
+        done.then = [&] { EXPECT_TRUE(window.bytes == expected) << data.size() << " bytes"; };
+        a->asleep = false;
+        a->port.put(*peer, data.data(), data.size(), *window.remote, offset, done);
+        EXPECT_TRUE(a->port.busy());
+        wait(done);
+    }
+
+    void check_get(Window& window, std::size_t offset, ByteView data) {
+        fill(&window.bytes[offset], data);
+        Bytes got(data.size() + 2);
+        Bytes expected = got;
+        fill(&expected[1], data);
+        Done done;
+        done.then = [&] { EXPECT_TRUE(got == expected) << data.size() << " bytes"; };
+        a->asleep = false;
+        a->port.get(*peer, &got[1], data.size(), *window.remote, offset, done);
+        wait(done);
+    }
+
+    void check_both(Window& window, std::size_t offset, std::size_t size) {
+        if (can.put != Rdma::none) check_put(window, offset, pattern(size, ++seed_));
+        if (can.get != Rdma::none) check_get(window, offset, pattern(size, ++seed_));
+    }
+
+    [[nodiscard]] bool transfers() const { return can.put != Rdma::none || can.get != Rdma::none; }
+
+    TestPort* a = nullptr;
+    TestPort* b = nullptr;
+    Peer* peer = nullptr;
+    Capabilities can;
+
+private:
+    std::uint64_t seed_ = 0;
 };
 
 struct TransportChoice {
