@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <mutex>
 #include <set>
 
@@ -35,7 +36,7 @@ void for_each_in_environment(auto visit) {
     for (const std::string_view prefix : environment_prefixes) {
         // A name in lower case is the one that Open MPI itself would take.
         for (const bool in_lower_case : {true, false}) {
-            for (char** entry = environ; entry && *entry; ++entry) {
+            for (char** entry = std::atomic_ref(environ).load(); entry && *entry; ++entry) {
                 if (strncasecmp(*entry, prefix.data(), prefix.size()) != 0) continue;
                 const std::string_view text = *entry + prefix.size();
                 const std::string_view name = text.substr(0, text.find('='));

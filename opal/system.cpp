@@ -4,14 +4,20 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <list>
 #include <mutex>
 #include <optional>
+#include <set>
+#include <vector>
 
 #include "opal/error.hpp"
+#include "opal/log.hpp"
 
 namespace farside {
 namespace {
@@ -75,17 +81,36 @@ std::optional<std::string> environment(const char* name) {
     return value;
 }
 
+namespace {
+
+/// Removes the variable if `value` is null. setenv() would free the list of variables while other
+/// threads walk it, so this switches to a copy. Copies are kept for ever, and used again.
+void replace_variable(const char* name, const char* value) {
+    static std::mutex mutex;
+    static auto& entries = *new std::set<std::string>;
+    static auto& lists = *new std::list<std::vector<char*>>;
+    const std::lock_guard guard(mutex);
+    const std::string prefix = concat(name, "=");
+    std::vector<char*> list;
+    for (char** entry = environ; entry && *entry; ++entry) {
+        if (!std::string_view(*entry).starts_with(prefix)) list.push_back(*entry);
+    }
+    if (value) list.push_back(const_cast<char*>(entries.insert(prefix + value).first->c_str()));
+    list.push_back(nullptr);
+    auto kept = std::ranges::find(lists, list);
+    if (kept == lists.end()) kept = lists.insert(kept, std::move(list));
+    std::atomic_ref(environ).store(kept->data());
+}
+
+}  // namespace
+
 TemporaryVariable::TemporaryVariable(const char* name, const char* value) : name_(name) {
     if (const char* earlier = std::getenv(name)) earlier_ = earlier;
-    setenv(name, value, 1);
+    replace_variable(name, value);
 }
 
 TemporaryVariable::~TemporaryVariable() {
-    if (earlier_) {
-        setenv(name_, earlier_->c_str(), 1);
-    } else {
-        unsetenv(name_);
-    }
+    attempt([&] { replace_variable(name_, earlier_ ? earlier_->c_str() : nullptr); });
 }
 
 // NOLINTEND(concurrency-mt-unsafe)

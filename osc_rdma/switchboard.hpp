@@ -90,6 +90,15 @@ public:
     /// were lost. Unfinished requests fail, as does every later call that needs another rank, and
     /// peers are told.
     void break_down() noexcept;
+    /// Runs a step that other ranks wait for, and that can't be taken back if it ends halfway.
+    void run_or_break_down(auto step) {
+        try {
+            step();
+        } catch (...) {
+            break_down();
+        }
+        check_health();
+    }
     [[nodiscard]] bool failed() const noexcept { return failure_ != Status::ok; }
     [[nodiscard]] Status failure() const noexcept { return failure_; }
     void check_health() const {

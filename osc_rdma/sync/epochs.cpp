@@ -75,8 +75,7 @@ void Epochs::signal(int rank, wire::Flag what, std::uint8_t round) {
         (what == wire::barrier ? control->barrier[round] : control->completes).fetch_add(1);
         return;
     }
-    const bool confirms = behind_messages && (what == wire::barrier || members_.dynamic());
-    board_.with(rank).origin.send(confirms ? what | wire::confirm : what, round);
+    board_.with(rank).origin.send(behind_messages ? what | wire::confirm : what, round);
 }
 
 void Epochs::quiesce() {

@@ -1,6 +1,6 @@
 // Fence, and post, start, complete and wait. A closing signal follows the arrival of its sender's
 // results, which may lie in a window that the receiver reads next. It travels behind the sender's
-// data, so it needn't wait for that to be confirmed unless a third rank relies on it.
+// data, and the two share one confirmation.
 
 #include "osc_rdma/sync/epochs.hpp"
 
@@ -47,11 +47,13 @@ void Epochs::post(std::span<const int> ranks, Assertions assertions, CallSite si
     completes_expected_ += ranks.size();
     if (access_ == Access::fence) set_access(Access::none);
     if (assertions.no_check) return;
-    for (const int rank : ranks) {
-        ControlBlock* control = members_.control(rank);
-        control ? control->flip_post(members_.self())
-                : board_.with(rank).channel.tell({.subject = wire::Subject::post});
-    }
+    board_.run_or_break_down([&] {
+        for (const int rank : ranks) {
+            ControlBlock* control = members_.control(rank);
+            control ? control->flip_post(members_.self())
+                    : board_.with(rank).channel.tell({.subject = wire::Subject::post});
+        }
+    });
 }
 
 void Epochs::start(std::span<const int> ranks, Assertions assertions, CallSite site) {
@@ -63,8 +65,6 @@ void Epochs::start(std::span<const int> ranks, Assertions assertions, CallSite s
     unchecked_ = assertions.no_check;
     set_access(Access::start);
     latest_ = {site, Call::start};
-    if (members_.flavor() != Flavor::shared) return;
-    // The program's own loads and stores can't wait for the posts.
     for (const int rank : ranks) {
         if (rank != members_.self()) await_post(rank);
     }
@@ -90,8 +90,7 @@ void Epochs::complete() {
         if (!unchecked_) standing.post_parity = !standing.post_parity;
         standing.in_access_group = false;
     }
-    // Only the target of a dynamic window can have errors to report.
-    if (members_.dynamic()) flusher_.complete_all(Completeness::remote);
+    flusher_.complete_all(Completeness::remote);
     close_touched();
     set_access(Access::none);
     flusher_.raise_errors();

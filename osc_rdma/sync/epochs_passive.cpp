@@ -19,7 +19,7 @@ void Epochs::acquire(int rank, LockKind kind) {
         standing.batch = grant->batch;
     } else {
         standing.hold = Hold::acquiring;
-        acquire_slowly(rank, kind);
+        board_.run_or_break_down([&] { acquire_slowly(rank, kind); });
     }
     standing.hold = Hold::locked;
 }
@@ -169,7 +169,7 @@ void Epochs::lock_all(Assertions assertions, CallSite site) {
     latest_ = {site, Call::lock_all};
     if (!assertions.no_check && !global_lock_.try_acquire(LockKind::shared)) {
         all_ = Hold::acquiring;
-        global_lock_.acquire(LockKind::shared, no_rank);
+        board_.run_or_break_down([&] { global_lock_.acquire(LockKind::shared, no_rank); });
     }
     all_ = assertions.no_check ? Hold::unchecked : Hold::locked;
 }

@@ -11,8 +11,14 @@ namespace {
 /// Gives up on a silent peer after a second, for as long as it lives.
 class Faults : public Errors {
 protected:
-    Faults() { mca::set_parameter("osc_farside_peer_timeout", "1"); }
-    ~Faults() override { mca::set_parameter("osc_farside_peer_timeout", std::nullopt); }
+    Faults() { set_timeouts("1"); }
+    ~Faults() override { set_timeouts(std::nullopt); }
+
+private:
+    static void set_timeouts(std::optional<std::string_view> seconds) {
+        for (const char* name : {"osc_farside_peer_timeout", "osc_farside_connect_timeout"})
+            mca::set_parameter(name, seconds);
+    }
 };
 
 /// Uses every kind of operation and epoch, carrying on after errors, and returns how many there

@@ -213,6 +213,38 @@ TEST_P(Engine, AccumulatesFromOneOriginKeepTheirOrder) {
     });
 }
 
+/// Enough nodes for two levels of the tree that switches the window's mode.
+TEST_P(Engine, LockAllAndExclusiveLocksExcludeEachOther) {
+    constexpr int ranks = 8;
+    JobConfig job{.nodes = {0, 1, 2, 3, 4, 5, 5, 0}, .transports = {}, .label = "mixed locks"};
+    if (!has_network()) job.nodes.assign(ranks, 0);
+    connect(job, true);
+    std::atomic<int> sharers = 0;
+    std::array<std::atomic<int>, ranks> owners{};
+    run_job(job, [&](Rank& rank) {
+        Words window(rank, Flavor::allocate, 1);
+        for (int round = 0; round < 6; ++round) {
+            if ((rank.rank() + round) % 3 == 0) {
+                window->lock_all({});
+                ++sharers;
+                std::this_thread::yield();
+                for (const std::atomic<int>& owner : owners) EXPECT_EQ(owner, 0);
+                --sharers;
+                window->unlock_all();
+                continue;
+            }
+            const int target = rank.rank() % 2 * (round + 1);
+            window->lock(LockKind::exclusive, target, {});
+            EXPECT_EQ(++owners[target], 1);
+            std::this_thread::yield();
+            EXPECT_EQ(sharers, 0);
+            --owners[target];
+            window->unlock(target);
+        }
+        window->close();
+    });
+}
+
 TEST_P(Engine, ThreadsShareAnEpoch) {
     constexpr int threads = 3;
     constexpr Word rounds = 40;

@@ -245,7 +245,7 @@ static void one_rank_cannot_make_the_window(void) {
     record_comm_errors(comm);
     RAISES(
         MPI_Win_allocate_shared(8, rank == ranks - 1 ? -3 : 1, MPI_INFO_NULL, comm, &memory, &win),
-        MPI_ERR_WIN, MPI_WIN_NULL);
+        MPI_ERR_DISP, MPI_WIN_NULL);
     EQ(win == MPI_WIN_NULL, 1);
     EQ(MPI_Win_allocate_shared(8, 1, MPI_INFO_NULL, comm, &memory, &win), MPI_SUCCESS);
     MPI_Win_free(&win);

@@ -28,6 +28,7 @@ fi
 
 # docs/hosts.md lists these.
 added='LD_PRELOAD|ASAN_OPTIONS|OMPI_MCA_(orte_fork_agent|mca_base_component_path|btl)|PRTE_MCA_odls_base_exec_agent'
+added+='|OMPI_(FARSIDE_)?MCA_farside_host' # the test's own setting, passed on
 seen() { "$@" | grep -vE "^variable ($added|_)\$" | tr A-Z a-z | sort -u; }
 expect "a program without windows can't tell" 0 '' \
     diff <(seen stock 1 "$ours/process") <(seen job 1 "$ours/process")
@@ -36,10 +37,12 @@ passes "no memfd_create" 2 "$ours/forbid_memfd" "$ours/ring" farside shared
 expect "explaining a wait needs no descriptors" 0 '*a long wait*not there yet: rank 15*ok' \
     job 16 "${tcp[@]}" --mca osc_farside_stall_seconds 1 "$ours/ring" farside short
 
+# Open MPI 5 has a parameter of the same name, and complains too.
+own_lines() { "$@" 2>&1 | grep -aE '^(farside:|ok$)'; }
 aside=(--mca btl_sm_backing_directory "$scratch/missing")
 expect "what Farside can't serve, the MPI does, after one line" 0 \
     "farside: rank 0 (*): the MPI's own stack serves a window, because cannot make shared memory in *FOLDER\"."$'\nok' \
-    job 2 "${aside[@]}" "$ours/ring" mpi
+    own_lines job 2 "${aside[@]}" "$ours/ring" mpi
 expect "unless Farside is required" '[1-9]*' '*Farside is required, and*missing*' \
     timeout -k 5 60 "$build/farside" --require "$top/test/lab/mpirun" -np 2 "${aside[@]}" "$ours/ring" mpi
 expect "a flavor can be left to the MPI" 0 '*osc_farside_leave_to_mpi has "allocate"*ok' \
