@@ -33,7 +33,7 @@ EXTRA_PROGRAMS =
 TESTS =
 ROOT_TESTS =
 RDMA_TESTS =
-EXTRA_DIST = LICENSE autogen.sh quickstart run-tests config/prepare.sh config/hidden.map \
+EXTRA_DIST = CONTRIBUTING.md LICENSE autogen.sh develop quickstart run-tests config/prepare.sh config/hidden.map \
     .clang-format .clang-tidy \
     debian/changelog debian/clean debian/control debian/copyright debian/rules debian/source/format
 CLEANFILES =

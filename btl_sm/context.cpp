@@ -8,15 +8,16 @@
 #include <chrono>
 #include <cstring>
 
-#include "btl_sm/remains.hpp"
+#include "btl_sm/retired_memory.hpp"
 #include "opal/log.hpp"
 #include "opal/topology.hpp"
 
 namespace farside::btl::sm {
 namespace {
 
-/// Enough for a window's full credit of messages, which keep their desks while they wait for room.
-constexpr std::size_t max_desks = 160;
+/// Enough for a window's full credit of messages, which keep their staging buffers while they wait
+/// for room.
+constexpr std::size_t max_staging_buffers = 160;
 
 FreeListConfig pool_of(std::size_t capacity, std::size_t per_chunk, std::size_t most,
                        PayloadSource& source, BasicFreeList& pool) noexcept {
@@ -40,13 +41,13 @@ Context::Context(Device& device, const Limits& limits, const ContextConfig& conf
       limits_(limits),
       name_(config.name),
       address_{node_id(), network_stack_id(), doorbell_.id(), random_word(), {}, 0},
-      reception_{*config.receiver, doorbell_, address_.secret},
+      reader_state_{*config.receiver, doorbell_, address_.secret},
       short_pool_(pool_of(Ring::max_body, 8, limits.max_fragments, fragment_memory_, short_pool_)),
       long_pool_(pool_of(device.capabilities.max_message, 2, limits.max_fragments, fragment_memory_,
                          long_pool_)),
-      desks_({.payload_size = device.capabilities.max_message,
-              .chunk_items = 1,
-              .max_items = max_desks}) {
+      staging_buffers_({.payload_size = device.capabilities.max_message,
+                        .chunk_items = 1,
+                        .max_items = max_staging_buffers}) {
     free_unread_remains();
     Arena& arena = Arena::instance();
     try {
@@ -64,13 +65,13 @@ Context::Context(Device& device, const Limits& limits, const ContextConfig& conf
 
 Context::~Context() {
     inbox_->state = Inbox::State::closing;
-    read_letters();
+    read_queue_entries();
     for (const RingReader& reader : readers_) reader.nudge_sender(doorbell_);
     inbox_->state = Inbox::State::closed;
-    Arena::instance().discard(inbox_->mailbox.bulk());
+    Arena::instance().discard(inbox_->shared_queue.bulk());
 
     for (const auto& [address, peer] : endpoints_) {
-        if (peer->unsettled) let_peer_finish_chunk(*peer);
+        if (peer->pending_copy) let_peer_finish_chunk(*peer);
         if (peer->has_ring()) peer->writer.write(SlotKind::farewell, 0, {});
     }
     try {
@@ -81,15 +82,15 @@ Context::~Context() {
 }
 
 void Context::leave_remains() {
-    Remains remains{{}, fragment_memory_.take_chunks()};
+    RetiredMemory retired{{}, fragment_memory_.take_chunks()};
     for (const auto& [address, peer] : endpoints_) {
-        collect_loans(*peer);
-        const Fragment* last_loan = peer->loans.newest();
-        if (!peer->has_ring() && !last_loan) continue;
-        remains.outlets.push_back(
-            {peer->writer.ring(), peer->inbox, last_loan ? &last_loan->receipt : nullptr});
+        collect_unread(*peer);
+        const Fragment* last_reference = peer->unread.newest();
+        if (!peer->has_ring() && !last_reference) continue;
+        retired.sent_rings.push_back({peer->writer.ring(), peer->inbox,
+                                      last_reference ? &last_reference->receipt : nullptr});
     }
-    bury(std::move(remains));
+    retire(std::move(retired));
 }
 
 Bytes Context::address() const {
@@ -120,7 +121,7 @@ btl::Endpoint& Context::connect(ByteView address) {
         auto& inbox = Arena::instance().object_at<Inbox>(created->address.inbox);
         if (std::memcmp(&inbox.address, address.data(), sizeof(Address)) == 0) {
             created->inbox = &inbox;
-            created->shelf = address_.doorbell % Mailbox::shelves;
+            created->partition = address_.doorbell % SharedQueue::partitions;
         }
     } catch (const Error& error) {
         if (error.status() == Status::no_memory) throw;

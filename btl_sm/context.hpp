@@ -3,12 +3,12 @@
 #include <map>
 #include <vector>
 
-#include "btl_sm/courier.hpp"
 #include "btl_sm/doorbell.hpp"
 #include "btl_sm/endpoint.hpp"
 #include "btl_sm/fragment.hpp"
 #include "btl_sm/inbox.hpp"
 #include "btl_sm/ring_reader.hpp"
+#include "btl_sm/streaming_copy.hpp"
 #include "mca/btl.hpp"
 
 namespace farside::btl::sm {
@@ -57,24 +57,24 @@ private:
     // context.cpp
     void leave_remains();
 
-    // letters.cpp
-    Posted send_letter(Endpoint& peer, Fragment& fragment) noexcept;
-    bool post(Endpoint& peer, Letter::Kind kind, std::uint8_t tag, ByteView body) noexcept;
+    // queue_entries.cpp
+    Posted send_queue_entry(Endpoint& peer, Fragment& fragment) noexcept;
+    bool post(Endpoint& peer, QueueEntry::Kind kind, std::uint8_t tag, ByteView body) noexcept;
     bool keeps_busy(Endpoint& peer) const noexcept;
     bool open_ring(Endpoint& peer) noexcept;
-    unsigned read_letters() noexcept;
-    bool read(const Letter& letter);
+    unsigned read_queue_entries() noexcept;
+    bool read(const QueueEntry& queue_entry);
 
     // send.cpp
-    void leave_desk(Fragment& fragment) noexcept;
+    void leave_staging_buffer(Fragment& fragment) noexcept;
     bool check_peer(Endpoint& peer) noexcept;
     void wake(Endpoint& peer) noexcept;
-    Posted note_loan(Endpoint& peer, Fragment& fragment) noexcept;
-    Posted lend(Endpoint& peer, Fragment& fragment) noexcept;
+    Posted note_reference(Endpoint& peer, Fragment& fragment) noexcept;
+    Posted send_by_reference(Endpoint& peer, Fragment& fragment) noexcept;
     Posted stall(Endpoint& peer) noexcept;
     void await_consumption(Endpoint& peer) noexcept;
-    void collect_loans(Endpoint& peer) noexcept;
-    void end_loan(Endpoint& peer, const Failure& outcome) noexcept;
+    void collect_unread(Endpoint& peer) noexcept;
+    void end_reference(Endpoint& peer, const Failure& outcome) noexcept;
     void give_up_on(Endpoint& peer, const Failure& failure) noexcept;
 
     // transfer.cpp
@@ -83,7 +83,7 @@ private:
     bool can_invite(Endpoint& peer, const Copy& transfer) noexcept;
     Posted copy_jointly(Endpoint& peer, const Copy& transfer, RemoteAddress remote,
                         Completion& done) noexcept;
-    static Failure conclude(Endpoint& peer, const Endpoint::Unsettled& copy) noexcept;
+    static Failure conclude(Endpoint& peer, const Endpoint::PendingCopy& copy) noexcept;
 
     // progress.cpp
     void watch(Endpoint& peer) noexcept;
@@ -103,23 +103,24 @@ private:
     std::uint64_t name_;
     Doorbell doorbell_;
     Address address_;
-    Reception reception_;
+    ReaderState reader_state_;
     FragmentMemory fragment_memory_;
     /// A message to each of many peers would otherwise touch a page for each.
     FreeList<Fragment> short_pool_;
     FreeList<Fragment> long_pool_;
-    FreeList<Desk> desks_;
-    Courier courier_;
+    FreeList<StagingBuffer> staging_buffers_;
+    StreamingCopy streaming_copy_;
     Inbox* inbox_ = nullptr;
 
     std::vector<RingReader> readers_;
     std::map<Bytes, Ref<Endpoint>> endpoints_;
     /// Peers that hold fragments or are waited for. It always has room for all endpoints.
     std::vector<Endpoint*> watched_;
-    Fifo<Fragment> completed_;  ///< loans that have ended, and whose senders want to be told
-    bool attentive_ = false;    ///< progress() has more to look at than incoming rings
+    Fifo<Fragment>
+        completed_;           ///< fragments that have been read, and whose senders want to be told
+    bool attentive_ = false;  ///< progress() has more to look at than incoming rings
     const BasicFreeList* starved_ = nullptr;  ///< the pool for which allocate() returned null
-    std::uint64_t letters_sent_ = 0;
+    std::uint64_t queue_entries_sent_ = 0;
     unsigned attentive_polls_ = 0;
     std::uint64_t regions_made_ = 0;
 };

@@ -8,31 +8,31 @@
 namespace farside::btl::sm {
 
 /// A message that stays in its fragment until the receiver has read it.
-struct Loan {
+struct FragmentReference {
     SharedAddress payload;
     std::uint64_t length;
 };
 
-struct LoanByLetter {
-    Loan loan;
-    SharedAddress lender;  ///< its inbox
+struct QueuedReference {
+    FragmentReference reference;
+    SharedAddress sender;  ///< its inbox
 };
 
-/// Set by the reader of a LoanByLetter. It has the cache line before the payload.
+/// Set by the reader of a QueuedReference. It has the cache line before the payload.
 using Receipt = std::atomic<bool>;
 
-/// Private memory in which a message is written, for a Courier.
-class Desk final : public FreeListItem {
-    OBJ_CLASS(Desk, FreeListItem);
+/// Private memory in which a message is written, for a StreamingCopy.
+class StagingBuffer final : public FreeListItem {
+    OBJ_CLASS(StagingBuffer, FreeListItem);
 
 public:
-    explicit Desk(const Payload& payload) noexcept : memory(payload.data) {}
+    explicit StagingBuffer(const Payload& payload) noexcept : memory(payload.data) {}
 
     std::byte* memory;
 };
 
 /// Its payload is in the arena, where a receiver can read it in place, or until it is sent on a
-/// Desk.
+/// StagingBuffer.
 class Fragment final : public btl::Fragment {
     OBJ_CLASS(Fragment, btl::Fragment);
 
@@ -49,18 +49,19 @@ public:
         return reinterpret_cast<std::byte*>(&receipt) + cache_line;
     }
     void recycle() noexcept { pool.put(*this); }
-    /// Whether its loan is over, once the ring has been consumed up to `position`.
+    /// Whether its reference is over, once the ring has been consumed up to `position`.
     [[nodiscard]] bool is_returned(std::uint64_t position) const noexcept {
-        return lent_until == 0 ? receipt.load() : lent_until <= position;
+        return referenced_until == 0 ? receipt.load() : referenced_until <= position;
     }
 
     BasicFreeList& pool;
     Receipt& receipt;
     SharedAddress shared;
-    std::uint64_t lent_until = 0;  ///< the ring position that ends the loan; 0 if a letter made it
-    bool awaited = false;          ///< its return by letter is
-    Desk* desk = nullptr;
-    Fragment* next_lent = nullptr;
+    std::uint64_t referenced_until =
+        0;  ///< the ring position that ends the reference; 0 if a queue entry made it
+    bool awaited = false;  ///< its return by queue entry is
+    StagingBuffer* staging_buffer = nullptr;
+    Fragment* next_referenced = nullptr;
     Failure outcome;
 };
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "btl_sm/doorbell.hpp"
-#include "btl_sm/mailbox.hpp"
+#include "btl_sm/shared_queue.hpp"
 #include "mca/shared_memory.hpp"
 #include "opal/bytes.hpp"
 
@@ -62,7 +62,7 @@ public:
     std::atomic<bool> sleeping{false};
     std::atomic<bool> awaits_credit{false};  ///< wake it for consumed messages too
 
-    Mailbox mailbox;
+    SharedQueue shared_queue;
 
 private:
     std::atomic<unsigned> rings_{0};

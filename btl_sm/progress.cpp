@@ -13,9 +13,9 @@ constexpr unsigned polls_between_probes = 1U << 14U;
 }  // namespace
 
 unsigned Context::progress() noexcept {
-    unsigned events = inbox_->mailbox.has_letters() ? read_letters() : 0;
+    unsigned events = inbox_->shared_queue.has_queue_entries() ? read_queue_entries() : 0;
     for (auto reader = readers_.begin(); reader != readers_.end();) {
-        if (reader->has_slot()) events += reader->drain(reception_);
+        if (reader->has_slot()) events += reader->drain(reader_state_);
         if (reader->is_finished()) inbox_->dismiss_ring();
         reader = reader->is_finished() ? readers_.erase(reader) : reader + 1;
     }
@@ -33,7 +33,7 @@ unsigned Context::attend() noexcept {
         events += attend(peer);
         const bool needs_attention = peer.is_waiting() || (peer.failure && !peer.failure_reported);
         attentive_ = attentive_ || needs_attention;
-        peer.watched = needs_attention || peer.loans.count() != 0;
+        peer.watched = needs_attention || peer.unread.count() != 0;
         if (peer.watched) {
             ++index;
         } else {
@@ -59,22 +59,23 @@ unsigned Context::attend(Endpoint& peer) noexcept {
     if (!peer.failure) {
         // Read before the credit, so that what a peer consumed before leaving counts.
         const bool has_left = peer.has_left();
-        collect_loans(peer);
+        collect_unread(peer);
         if (peer.can_resume()) peer.stalled = false;
-        if (has_left && (peer.is_waiting() || peer.loans.count() != 0)) give_up_on(peer, peer_gone);
+        if (has_left && (peer.is_waiting() || peer.unread.count() != 0))
+            give_up_on(peer, peer_gone);
     }
     unsigned events = 0;
-    if (peer.unsettled) {
+    if (peer.pending_copy) {
         const bool is_settled = peer.writer.ring()->joint_copy.is_settled();
         if (is_settled || peer.failure) {
-            const Endpoint::Unsettled copy = *peer.unsettled;
-            peer.unsettled.reset();
+            const Endpoint::PendingCopy copy = *peer.pending_copy;
+            peer.pending_copy.reset();
             copy.done->complete(is_settled ? conclude(peer, copy) : peer.failure);
             ++events;
         }
     }
     if (peer.failure && !std::exchange(peer.failure_reported, true)) {
-        reception_.receiver.on_failure(peer, peer.failure);
+        reader_state_.receiver.on_failure(peer, peer.failure);
         ++events;
     }
     return events;
@@ -84,8 +85,8 @@ void Context::look_for_dead_peers() noexcept {
     for (Endpoint* peer : watched_) {
         if (peer->failure || !(peer->is_waiting() || starved_)) continue;
         if (Doorbell::exists(peer->address.doorbell)) continue;
-        collect_loans(*peer);
-        if (peer->is_waiting() || peer->loans.count() != 0) give_up_on(*peer, peer_gone);
+        collect_unread(*peer);
+        if (peer->is_waiting() || peer->unread.count() != 0) give_up_on(*peer, peer_gone);
     }
 }
 
@@ -97,7 +98,7 @@ bool Context::busy() const noexcept {
 
 Sleep Context::prepare_to_sleep() noexcept {
     const auto has_work = [this] {
-        return inbox_->mailbox.has_letters() || (attentive_ && has_news()) ||
+        return inbox_->shared_queue.has_queue_entries() || (attentive_ && has_news()) ||
                std::any_of(readers_.begin(), readers_.end(),
                            [](const RingReader& reader) { return reader.has_slot(); });
     };
@@ -107,11 +108,11 @@ Sleep Context::prepare_to_sleep() noexcept {
     inbox_->sleeping = true;
     if (has_work()) return Sleep::not_now;
 
-    const bool waits_for_mailbox =
+    const bool waits_for_shared_queue =
         std::any_of(watched_.begin(), watched_.end(),
                     [](const Endpoint* peer) { return peer->stalled && !peer->has_ring(); });
     if (attentive_) look_for_dead_peers();
-    return waits_for_mailbox ? Sleep::briefly : Sleep::until_woken;
+    return waits_for_shared_queue ? Sleep::briefly : Sleep::until_woken;
 }
 
 void Context::watch(Endpoint& peer) noexcept {
@@ -135,11 +136,12 @@ bool Context::has_news() const noexcept {
 
 bool Context::has_news(const Endpoint& peer) const noexcept {
     if (peer.failure) return !peer.failure_reported;
-    if (!peer.is_waiting() && !(starved_ && peer.loans.count() != 0)) return false;
-    if (peer.has_left() || peer.can_resume() || peer.loans.is_due(0)) return true;
+    if (!peer.is_waiting() && !(starved_ && peer.unread.count() != 0)) return false;
+    if (peer.has_left() || peer.can_resume() || peer.unread.is_due(0)) return true;
     if (!peer.has_ring()) return false;
     const Ring& ring = *peer.writer.ring();
-    return peer.loans.is_due(ring.consumed) || (peer.unsettled && ring.joint_copy.is_settled()) ||
+    return peer.unread.is_due(ring.consumed) ||
+           (peer.pending_copy && ring.joint_copy.is_settled()) ||
            (peer.writer.consumed() < peer.awaited && ring.consumed >= peer.awaited);
 }
 

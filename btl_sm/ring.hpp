@@ -22,7 +22,7 @@ namespace farside::btl::sm {
 
 enum class SlotKind : std::uint8_t {
     copied,      ///< the body is a message
-    lent,        ///< the body is a Loan
+    referenced,  ///< the body is a FragmentReference
     invitation,  ///< Ring::joint_copy may have work
     farewell,    ///< the sender has gone
 };

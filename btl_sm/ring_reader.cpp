@@ -24,36 +24,36 @@ RingReader::RingReader(const SharedAddress& ring)
       source_inbox_(&Arena::instance().object_at<Inbox>(SharedAddress(ring_->source_inbox))),
       source_memory_(source_inbox_->address) {}
 
-unsigned RingReader::drain(const Reception& reception) noexcept {
+unsigned RingReader::drain(const ReaderState& reader_state) noexcept {
     unsigned messages = 0;
     try {
         for (unsigned slots = 0; slots < max_slots_per_drain; ++slots) {
             const SlotHeader slot = header();
             if (slot.stamp != Ring::stamp(position_)) break;
             if (slot.kind == SlotKind::farewell) {
-                finish(reception.doorbell);
+                finish(reader_state.doorbell);
                 break;
             }
             if (slot.kind == SlotKind::invitation) {
                 // Consumed first, so that the origin can invite us again for its next transfer.
                 ring_->consumed.store(++position_);
-                ring_->joint_copy.assist(source_memory_, reception.secret);
-                nudge_sender(reception.doorbell);
+                ring_->joint_copy.assist(source_memory_, reader_state.secret);
+                nudge_sender(reader_state.doorbell);
                 break;
             }
             const ByteView payload = message(slot);
             prefetch(payload);
-            reception.receiver.on_message(source_, slot.tag, payload);
+            reader_state.receiver.on_message(source_, slot.tag, payload);
             ++messages;
             position_ = Ring::after(position_, slot.length);
-            if (slot.kind == SlotKind::lent || position_ >= credit_due_) {
-                return_credit(reception.doorbell);
+            if (slot.kind == SlotKind::referenced || position_ >= credit_due_) {
+                return_credit(reader_state.doorbell);
             }
         }
     } catch (const std::exception& error) {
         warn("sm: gave up on a peer's messages:");
         warn(error.what());
-        finish(reception.doorbell);
+        finish(reader_state.doorbell);
     }
     return messages;
 }
@@ -61,19 +61,19 @@ unsigned RingReader::drain(const Reception& reception) noexcept {
 ByteView RingReader::message(const SlotHeader& slot) {
     const std::byte* body = ring_->body(position_);
     if (slot.kind == SlotKind::copied && slot.length <= Ring::max_body) return {body, slot.length};
-    if (slot.kind != SlotKind::lent || slot.length != sizeof(Loan)) {
+    if (slot.kind != SlotKind::referenced || slot.length != sizeof(FragmentReference)) {
         fail(Status::transport_failed, "its ring has been overwritten");
     }
-    const auto [payload, length] = load<Loan>(body);
-    if (payload.segment != loan_segment_) {
-        loan_memory_ = Arena::instance().view({payload.segment, payload.owner, 0}, 0);
-        loan_segment_ = payload.segment;
+    const auto [payload, length] = load<FragmentReference>(body);
+    if (payload.segment != reference_segment_) {
+        reference_memory_ = Arena::instance().view({payload.segment, payload.owner, 0}, 0);
+        reference_segment_ = payload.segment;
     }
-    if (payload.offset % cache_line != 0 || payload.offset > loan_memory_.size() ||
-        length > loan_memory_.size() - payload.offset) {
+    if (payload.offset % cache_line != 0 || payload.offset > reference_memory_.size() ||
+        length > reference_memory_.size() - payload.offset) {
         fail(Status::transport_failed, "a message lies outside its shared memory");
     }
-    return loan_memory_.subspan(payload.offset, length);
+    return reference_memory_.subspan(payload.offset, length);
 }
 
 void RingReader::return_credit(const Doorbell& doorbell) noexcept {

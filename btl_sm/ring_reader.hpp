@@ -12,7 +12,7 @@
 namespace farside::btl::sm {
 
 /// What a context's readers share.
-struct Reception {
+struct ReaderState {
     Receiver& receiver;
     const Doorbell& doorbell;
     std::uint64_t secret;
@@ -28,7 +28,7 @@ public:
         return header().stamp == Ring::stamp(position_);
     }
     /// Consumes a bounded number of slots, and returns how many messages they held.
-    unsigned drain(const Reception& reception) noexcept;
+    unsigned drain(const ReaderState& reader_state) noexcept;
     /// After a farewell or a damaged slot. The ring may have been freed since.
     [[nodiscard]] bool is_finished() const noexcept { return ring_ == nullptr; }
     /// Lets a sender that waits for this reader look again.
@@ -48,8 +48,9 @@ private:
     std::uint64_t credit_due_ = 0;  ///< at once for the first message, which its sender awaits
     std::uint64_t source_;
     Inbox* source_inbox_;
-    std::uint64_t loan_segment_ = 0;  ///< of the last loan, and the next is likely the same
-    Memory loan_memory_;
+    std::uint64_t reference_segment_ =
+        0;  ///< of the last reference, and the next is likely the same
+    Memory reference_memory_;
     PeerMemory source_memory_;
 };
 

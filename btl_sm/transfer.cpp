@@ -89,7 +89,7 @@ Posted Context::transfer(Endpoint& peer, Direction direction, LocalSpan local, R
 
 bool Context::can_invite(Endpoint& peer, const Copy& transfer) noexcept {
     if (limits_.assist_threshold == 0 || transfer.local.size() < limits_.assist_threshold ||
-        peer.inbox == inbox_ || peer.unsettled || overlaps_itself(transfer)) {
+        peer.inbox == inbox_ || peer.pending_copy || overlaps_itself(transfer)) {
         return false;
     }
     if (!peer.has_ring() && !open_ring(peer)) return false;
@@ -105,9 +105,9 @@ Posted Context::copy_jointly(Endpoint& peer, const Copy& transfer, RemoteAddress
         peer.writer.write(SlotKind::invitation, 0, {});
         peer.invited = peer.writer.position();
     }
-    const Endpoint::Unsettled copy{transfer, joint.work(transfer, peer.memory), &done};
+    const Endpoint::PendingCopy copy{transfer, joint.work(transfer, peer.memory), &done};
     if (!settles_soon(joint)) {
-        peer.unsettled = copy;
+        peer.pending_copy = copy;
         watch(peer);
         expect_news();
         return Posted::in_flight;
@@ -117,7 +117,7 @@ Posted Context::copy_jointly(Endpoint& peer, const Copy& transfer, RemoteAddress
 }
 
 /// The outcome of a joint copy that is settled.
-Failure Context::conclude(Endpoint& peer, const Endpoint::Unsettled& copy) noexcept {
+Failure Context::conclude(Endpoint& peer, const Endpoint::PendingCopy& copy) noexcept {
     const JointCopy& joint = peer.writer.ring()->joint_copy;
     if (copy.failure || !joint.was_fumbled()) return copy.failure;
     return peer.memory.copy(joint.target_share(copy.transfer));

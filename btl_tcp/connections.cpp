@@ -55,7 +55,7 @@ void Context::call(Peer& peer) {
 
 /// A new socket takes so few bytes whole or not at all.
 bool Context::greet(Connection& connection) noexcept {
-    const Hello hello{connection.peer->secret, commons_.secret, commons_.config.name};
+    const Hello hello{connection.peer->secret, shared_.secret, shared_.config.name};
     return connection.greeted = ::send(connection.number(), &hello, sizeof hello, MSG_NOSIGNAL) > 0;
 }
 
@@ -99,7 +99,7 @@ void Context::shake_hands(Connection& connection) noexcept try {
     if (count <= 0) return close(connection, turned_away);
     connection.heard += count;
     if (connection.heard < sizeof(Hello::receivers_secret)) return;
-    if (connection.hello.receivers_secret != commons_.secret)
+    if (connection.hello.receivers_secret != shared_.secret)
         return close(connection,
                      {Status::unreachable, EPROTO, "something else listens at the peer's port"});
     if (connection.heard == sizeof(Hello)) accept_hello(connection);
@@ -113,8 +113,8 @@ void Context::accept_hello(Connection& connection) {
         if (peer.failure) return forget(connection);
         connections_.splice(connections_.end(), strangers_, connection.position);
         connection.peer = &peer;
-        if (peer.connection && peer.secret != commons_.secret) {
-            connection.greeted = peer.connection->stream || commons_.secret < peer.secret;
+        if (peer.connection && peer.secret != shared_.secret) {
+            connection.greeted = peer.connection->stream || shared_.secret < peer.secret;
             if (connection.greeted) return;
             forget(*peer.connection);
         }
@@ -122,8 +122,7 @@ void Context::accept_hello(Connection& connection) {
         if (!peer.connection) peer.connection = &connection;
         if (!greet(connection)) return close(connection, failure_of(errno));
     }
-    connection.stream.emplace(commons_, std::move(connection.socket),
-                              connection.hello.senders_name);
+    connection.stream.emplace(shared_, std::move(connection.socket), connection.hello.senders_name);
 }
 
 /// The receiver hears of it only if something was lost, so a peer that has finished may simply
@@ -136,7 +135,7 @@ void Context::close(Connection& connection, const Failure& failure) noexcept {
     if (!peer->failure) peer->failure = failure;
     if (connection.stream) connection.stream->drop_all(&peer->failure);
     forget(connection);
-    if (!has_left) commons_.config.receiver->on_failure(*peer, peer->failure);
+    if (!has_left) shared_.config.receiver->on_failure(*peer, peer->failure);
 }
 
 void Context::forget(Connection& connection) noexcept {

@@ -45,7 +45,7 @@ public:
 
 Context::Context(Address address, const ContextConfig& config)
     : address_(std::move(address)),
-      commons_(config, random_word()),
+      shared_(config, random_word()),
       listener_(address_.host(), SOCK_STREAM),
       bell_(address_.host(), SOCK_DGRAM),
       poller_(open_poller()),
@@ -55,7 +55,7 @@ Context::Context(Address address, const ContextConfig& config)
         const Failure failure = failure_of(errno);
         fail(failure.status, "cannot listen: ", failure.text);
     }
-    address_.identity.secret = commons_.secret;
+    address_.identity.secret = shared_.secret;
     address_.identity.node = network_stack_id();
     address_.identity.port = listener_.port;
     address_.identity.bell_port = bell_.port;
@@ -85,9 +85,9 @@ Endpoint& Context::connect(ByteView address) {
 btl::Fragment* Context::allocate(std::size_t size) {
     if (size > max_message)
         fail(Status::bad_argument, "a message of ", size, " bytes is too long for tcp");
-    const auto& sizes = Commons::fragment_sizes;
+    const auto& sizes = SharedState::fragment_sizes;
     Fragment* fragment =
-        commons_.fragments[std::ranges::lower_bound(sizes, size) - sizes.begin()].get();
+        shared_.fragments[std::ranges::lower_bound(sizes, size) - sizes.begin()].get();
     if (!fragment) return nullptr;
     fragment->completion = nullptr;
     fragment->more_follow = false;
@@ -127,21 +127,21 @@ Ref<btl::Region> Context::register_memory(std::byte* start, std::size_t size, Ac
     region->size = size;
     if (access == Access::remote) {
         region->key.assign(bytes_of(key).begin(), bytes_of(key).end());
-        commons_.openings.emplace(key.number, Opening{{start, size}});
+        shared_.openings.emplace(key.number, Opening{{start, size}});
     }
     return region;
 }
 
 void Context::revoke(std::uint64_t key) noexcept {
-    const auto opening = commons_.openings.find(key);
-    if (opening == commons_.openings.end()) return;
+    const auto opening = shared_.openings.find(key);
+    if (opening == shared_.openings.end()) return;
     for (auto next = connections_.begin(); opening->second.users != 0 && next != connections_.end();
          ++next) {
         if (next->stream && next->stream->uses(opening->second))
             next->stream->abort(
                 {Status::transport_failed, EACCES, "memory was closed during a transfer"});
     }
-    commons_.openings.erase(opening);
+    shared_.openings.erase(opening);
 }
 
 Ref<btl::RemoteKey> Context::import_key(Endpoint& /*peer*/, ByteView key) {
@@ -160,18 +160,20 @@ Posted Context::transfer(Endpoint& peer, std::size_t size, RemoteAddress remote,
     if (remote.offset > key.size || size > key.size - remote.offset)
         return refuse({Status::out_of_range, ERANGE, "the access is outside the peer's region"});
     return this->post(peer, [&](Stream& stream) {
-        return post(stream, Aim{key.number, remote.offset});
+        return post(stream, RemoteRange{key.number, remote.offset});
     });
 }
 
 Posted Context::put(Endpoint& peer, LocalSpan from, RemoteAddress to, Completion& done) noexcept {
-    return transfer(peer, from.size, to,
-                    [&](Stream& stream, const Aim& aim) { return stream.put(from, aim, done); });
+    return transfer(peer, from.size, to, [&](Stream& stream, const RemoteRange& range) {
+        return stream.put(from, range, done);
+    });
 }
 
 Posted Context::get(Endpoint& peer, LocalSpan to, RemoteAddress from, Completion& done) noexcept {
-    return transfer(peer, to.size, from,
-                    [&](Stream& stream, const Aim& aim) { return stream.get(to, aim, done); });
+    return transfer(peer, to.size, from, [&](Stream& stream, const RemoteRange& range) {
+        return stream.get(to, range, done);
+    });
 }
 
 bool Context::is_alive(Endpoint& peer, std::chrono::seconds silence) noexcept {

@@ -66,7 +66,7 @@ public:
     void revoke(std::uint64_t key) noexcept;
 
     unsigned progress() noexcept override;
-    [[nodiscard]] bool busy() const noexcept override { return commons_.unfinished != 0; }
+    [[nodiscard]] bool busy() const noexcept override { return shared_.unfinished != 0; }
     [[nodiscard]] Sleep prepare_to_sleep() noexcept override;
     [[nodiscard]] int wait_descriptor() const noexcept override { return poller_.get(); }
     void ring(Endpoint& peer) noexcept override;
@@ -91,7 +91,7 @@ private:
     void forget(Connection& connection) noexcept;
 
     Address address_;
-    Commons commons_;
+    SharedState shared_;
     Bound listener_;
     Bound bell_;
     Descriptor poller_;

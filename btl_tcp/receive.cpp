@@ -23,28 +23,28 @@ unsigned Stream::receive() {
     unsigned reads = 0;
     while (reads < reads_per_turn && !failure_ && read_more()) {
         ++reads;
-        while (!failure_ && (landing_ ? land() : take_frame())) {
+        while (!failure_ && (incoming_ ? land() : take_frame())) {
         }
-        if (!landing_ && unread_.empty()) break;
+        if (!incoming_ && unread_.empty()) break;
     }
-    if (unread_.empty() && buffer_) commons_.buffers.put(*std::exchange(buffer_, nullptr));
+    if (unread_.empty() && buffer_) shared_.buffers.put(*std::exchange(buffer_, nullptr));
     if (puts_landed_ != 0) acknowledge();
     return reads;
 }
 
 /// Returns whether there is anything new.
 bool Stream::read_more() {
-    if (!buffer_) buffer_ = commons_.buffers.get();
+    if (!buffer_) buffer_ = shared_.buffers.get();
     if (!buffer_) throw std::bad_alloc();
     if (!unread_.empty()) std::memmove(buffer_->data, unread_.data(), unread_.size());
     unread_ = {buffer_->data, unread_.size()};
 
-    const bool lands = landing_ && !landing_->by_copy && !landing_->rest.empty();
-    const std::span<std::byte> direct = lands ? landing_->rest : std::span<std::byte>();
+    const bool lands = incoming_ && !incoming_->by_copy && !incoming_->rest.empty();
+    const std::span<std::byte> direct = lands ? incoming_->rest : std::span<std::byte>();
     // What follows unaligned data starts as far into a word as it does in the stream.
-    if (landing_)
+    if (incoming_)
         unread_ = {
-            buffer_->data + padding_for(landing_->padding + (lands ? 0 : landing_->rest.size())),
+            buffer_->data + padding_for(incoming_->padding + (lands ? 0 : incoming_->rest.size())),
             0};
     std::byte* const end = unread_.data() + unread_.size();
     const std::size_t room = lacking_ + ReadBuffer::lookahead;
@@ -57,13 +57,13 @@ bool Stream::read_more() {
     if (count > 0) [[likely]] {
         short_reads_ = std::cmp_less(count, ReadBuffer::lookahead) ? short_reads_ + 1 : 0;
         const std::size_t landed = std::min<std::size_t>(count, direct.size());
-        if (lands) landing_->rest = direct.subspan(landed);
+        if (lands) incoming_->rest = direct.subspan(landed);
         unread_ = {unread_.data(), unread_.size() + count - landed};
         return true;
     }
     if (count < 0 && errno == EFAULT && lands) {
         // Its owner has protected it to learn of writes, and is waiting for a store to fault.
-        landing_->by_copy = true;
+        incoming_->by_copy = true;
         return true;
     }
     if (count == 0 || (errno != EAGAIN && errno != EINTR))
@@ -91,15 +91,16 @@ bool Stream::take_frame() {
     unread_ = unread_.subspan(size);
 
     if (header.kind == Kind::message) [[likely]] {
-        commons_.config.receiver->on_message(peers_name_, header.tag,
-                                             {frame + sizeof header, header.length});
+        shared_.config.receiver->on_message(peers_name_, header.tag,
+                                            {frame + sizeof header, header.length});
     } else if (is_aimed) {
         const auto head = load<Head>(frame);
         Opening* const opening = admit(head);
         if (!opening) return false;
-        const std::span<std::byte> memory = opening->memory.subspan(head.aim.offset, header.length);
+        const std::span<std::byte> memory =
+            opening->memory.subspan(head.range.offset, header.length);
         if (header.kind == Kind::put) {
-            landing_ = {memory, padding, opening};
+            incoming_ = {memory, padding, opening};
         } else {
             enqueue({{{Kind::data, 0, 0, header.length}, {}},
                      sizeof(Header),
@@ -111,7 +112,7 @@ bool Stream::take_frame() {
         ++opening->users;
     } else if (header.kind == Kind::data && !gets_.empty() &&
                gets_.front().to.size() == header.length) {
-        landing_ = {gets_.front().to, padding, nullptr};
+        incoming_ = {gets_.front().to, padding, nullptr};
     } else if (header.kind == Kind::done && header.length <= puts_written_) {
         confirm_puts(header.length);
     } else {
@@ -122,10 +123,10 @@ bool Stream::take_frame() {
 
 Opening* Stream::admit(const Head& head) noexcept {
     if (queued_answers_ + puts_landed_ >= max_unanswered) return abort(malformed), nullptr;
-    const auto found = commons_.openings.find(head.aim.key);
-    if (found != commons_.openings.end()) {
+    const auto found = shared_.openings.find(head.range.key);
+    if (found != shared_.openings.end()) {
         const std::size_t size = found->second.memory.size();
-        if (head.aim.offset <= size && head.header.length <= size - head.aim.offset)
+        if (head.range.offset <= size && head.header.length <= size - head.range.offset)
             return &found->second;
     }
     return abort(trespass), nullptr;
@@ -133,21 +134,21 @@ Opening* Stream::admit(const Head& head) noexcept {
 
 /// Returns whether the transfer has ended.
 bool Stream::land() {
-    const std::size_t size = std::min(landing_->rest.size(), unread_.size());
-    std::copy_n(unread_.data(), size, landing_->rest.data());
-    landing_->rest = landing_->rest.subspan(size);
-    const std::size_t padding = std::min(landing_->padding, unread_.size() - size);
-    landing_->padding -= padding;
+    const std::size_t size = std::min(incoming_->rest.size(), unread_.size());
+    std::copy_n(unread_.data(), size, incoming_->rest.data());
+    incoming_->rest = incoming_->rest.subspan(size);
+    const std::size_t padding = std::min(incoming_->padding, unread_.size() - size);
+    incoming_->padding -= padding;
     unread_ = unread_.subspan(size + padding);
-    if (!landing_->rest.empty() || landing_->padding != 0) return false;
+    if (!incoming_->rest.empty() || incoming_->padding != 0) return false;
 
-    Opening* const opening = landing_->opening;
-    landing_.reset();
+    Opening* const opening = incoming_->opening;
+    incoming_.reset();
     if (opening) {
         --opening->users;
         ++puts_landed_;
     } else {
-        --commons_.unfinished;
+        --shared_.unfinished;
         gets_.pop().done->complete({});
     }
     return true;
@@ -155,12 +156,12 @@ bool Stream::land() {
 
 void Stream::confirm_puts(std::size_t count) noexcept {
     puts_written_ -= count;
-    commons_.unfinished -= count;
+    shared_.unfinished -= count;
     for (; count != 0; --count) puts_.pop()->complete({});
 }
 
 void Stream::acknowledge() {
-    const bool may_wait = landing_ && landing_->opening && landing_->rest.size() <= short_put &&
+    const bool may_wait = incoming_ && incoming_->opening && incoming_->rest.size() <= short_put &&
                           puts_landed_ < max_unanswered / 8 && output_.empty();
     if (may_wait) return;
     enqueue({{{Kind::done, 0, 0, std::exchange(puts_landed_, 0)}, {}}, sizeof(Header), {}});

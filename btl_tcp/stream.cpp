@@ -27,8 +27,8 @@ void Stream::abort(const Failure& failure) noexcept {
     constexpr sockaddr nowhere{AF_UNSPEC, {}};
     if (has_lent_) (void)connect(socket(), &nowhere, sizeof nowhere);
     shutdown(socket(), SHUT_RDWR);
-    if (landing_ && landing_->opening) --landing_->opening->users;
-    landing_.reset();
+    if (incoming_ && incoming_->opening) --incoming_->opening->users;
+    incoming_.reset();
     for (std::size_t index = 0; index < output_.size(); ++index) {
         if (Opening* opening = std::exchange(output_[index].opening, nullptr)) --opening->users;
     }
@@ -38,17 +38,17 @@ bool Stream::uses(const Opening& opening) noexcept {
     for (std::size_t index = 0; index < output_.size(); ++index) {
         if (output_[index].opening == &opening) return true;
     }
-    return landing_ && landing_->opening == &opening;
+    return incoming_ && incoming_->opening == &opening;
 }
 
 void Stream::drop_all(const Failure* failure) noexcept {
     while (!output_.empty()) retire(output_.pop(), failure);
-    commons_.unfinished -= puts_.size() + gets_.size();
+    shared_.unfinished -= puts_.size() + gets_.size();
     while (!puts_.empty() || !gets_.empty()) {
         Completion* const done = puts_.empty() ? gets_.pop().done : puts_.pop();
         if (failure) done->complete(*failure);
     }
-    if (buffer_) commons_.buffers.put(*std::exchange(buffer_, nullptr));
+    if (buffer_) shared_.buffers.put(*std::exchange(buffer_, nullptr));
 }
 
 }  // namespace farside::btl::tcp

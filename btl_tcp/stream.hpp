@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "btl_tcp/commons.hpp"
+#include "btl_tcp/shared_state.hpp"
 #include "opal/queue.hpp"
 #include "opal/system.hpp"
 
@@ -12,16 +12,16 @@ namespace farside::btl::tcp {
 /// and their own memory. Writing is in transmit.cpp, and reading in receive.cpp.
 class Stream : NonMovable {
 public:
-    Stream(Commons& commons, Descriptor socket, std::uint64_t peers_name) noexcept
-        : commons_(commons), socket_(std::move(socket)), peers_name_(peers_name) {}
+    Stream(SharedState& shared, Descriptor socket, std::uint64_t peers_name) noexcept
+        : shared_(shared), socket_(std::move(socket)), peers_name_(peers_name) {}
     ~Stream() { drop_all(nullptr); }
 
     [[nodiscard]] int socket() const noexcept { return socket_.get(); }
 
     // As Context's, on a stream that has not failed. They throw only for lack of memory.
     Posted send(Fragment& fragment);
-    Posted put(LocalSpan from, const Aim& to, Completion& done);
-    Posted get(LocalSpan to, const Aim& from, Completion& done);
+    Posted put(LocalSpan from, const RemoteRange& to, Completion& done);
+    Posted get(LocalSpan to, const RemoteRange& from, Completion& done);
 
     /// Reads once and writes once, runs callbacks, and returns how many things it did.
     unsigned serve() noexcept;
@@ -44,7 +44,7 @@ public:
 private:
     struct Head {
         Header header;
-        Aim aim;
+        RemoteRange range;
     };
     /// A frame on its way out: `head_size` bytes of `head`, the body, and padding.
     struct Frame {
@@ -53,8 +53,9 @@ private:
         ByteView body;
         Fragment* fragment = nullptr;
         Opening* opening = nullptr;
-        /// Whether the body goes by the Lender. A fragment is reused as soon as it is written.
-        bool is_loan = !fragment && body.size() >= Lender::shortest_loan;
+        /// Whether the body goes by the ZeroCopySender. A fragment is reused as soon as it is
+        /// written.
+        bool is_loan = !fragment && body.size() >= ZeroCopySender::shortest_loan;
 
         [[nodiscard]] std::size_t size() const noexcept {
             return head_size + round_up(body.size(), alignment);
@@ -69,7 +70,7 @@ private:
         Completion* done = nullptr;
     };
     /// The data of a put, or of the answer to a get, on its way in.
-    struct Landing {
+    struct IncomingTransfer {
         std::span<std::byte> rest;
         std::size_t padding;
         Opening* opening;      ///< null for a get
@@ -92,7 +93,7 @@ private:
     void confirm_puts(std::size_t count) noexcept;
     void acknowledge();
 
-    Commons& commons_;
+    SharedState& shared_;
     Descriptor socket_;
     std::uint64_t peers_name_;
     Failure failure_;
@@ -111,7 +112,7 @@ private:
     ReadBuffer* buffer_ = nullptr;
     std::span<std::byte> unread_;  ///< in the buffer
     std::size_t lacking_ = 0;      ///< of the message that starts there
-    std::optional<Landing> landing_;
+    std::optional<IncomingTransfer> incoming_;
     std::size_t short_reads_ = 0;    ///< in a row
     std::uint32_t puts_landed_ = 0;  ///< and not yet acknowledged
     bool receiving_ = false;         ///< what callbacks post meanwhile shares one write

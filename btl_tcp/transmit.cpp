@@ -54,7 +54,7 @@ Posted Stream::send(Fragment& fragment) {
     return Posted::in_flight;
 }
 
-Posted Stream::put(LocalSpan from, const Aim& to, Completion& done) {
+Posted Stream::put(LocalSpan from, const RemoteRange& to, Completion& done) {
     puts_.reserve_one();
     const Header header{Kind::put, 0, 0, static_cast<std::uint32_t>(from.size)};
     const Posted posted = start_transfer({{header, to}, sizeof(Head), {from.start, from.size}});
@@ -62,7 +62,7 @@ Posted Stream::put(LocalSpan from, const Aim& to, Completion& done) {
     return posted;
 }
 
-Posted Stream::get(LocalSpan to, const Aim& from, Completion& done) {
+Posted Stream::get(LocalSpan to, const RemoteRange& from, Completion& done) {
     gets_.reserve_one();
     const Header header{Kind::get, 0, 0, static_cast<std::uint32_t>(to.size)};
     const Posted posted = start_transfer({{header, from}, sizeof(Head), {}});
@@ -73,7 +73,7 @@ Posted Stream::get(LocalSpan to, const Aim& from, Completion& done) {
 Posted Stream::start_transfer(const Frame& frame) {
     if (puts_.size() + gets_.size() == max_unanswered) return Posted::try_again;
     submit(frame, !puts_.empty() || !gets_.empty());  // which are a burst's earlier ones
-    ++commons_.unfinished;
+    ++shared_.unfinished;
     return Posted::in_flight;
 }
 
@@ -89,7 +89,7 @@ void Stream::submit(const Frame& frame, bool may_wait) {
 
 void Stream::enqueue(const Frame& frame) {
     output_.push(frame);
-    ++commons_.unfinished;
+    ++shared_.unfinished;
 }
 
 /// An error leaves the frames queued: reading finds it too, after all that arrived before it.
@@ -120,7 +120,8 @@ Stream::Write Stream::lend(std::size_t room) noexcept {
     const ByteView rest = frame.body.subspan(written_ - frame.head_size);
     const ByteView part = rest.first(std::min(room, rest.size()));
     const bool more_follow = output_.size() > 1 || written_ + part.size() != frame.size();
-    const std::optional<std::size_t> sent = commons_.lender.lend(socket(), part, more_follow);
+    const std::optional<std::size_t> sent =
+        shared_.zero_copy_sender.lend(socket(), part, more_follow);
     frame.is_loan = sent.has_value();
     if (!sent) return copy(room);
     has_lent_ = true;
@@ -160,7 +161,7 @@ Stream::Write Stream::copy(std::size_t room) noexcept {
 }
 
 void Stream::retire(const Frame& frame, const Failure* outcome) noexcept {
-    --commons_.unfinished;
+    --shared_.unfinished;
     if (frame.head.header.kind == Kind::put) ++puts_written_;
     if (frame.head.header.kind >= Kind::data) --queued_answers_;
     if (frame.opening) --frame.opening->users;

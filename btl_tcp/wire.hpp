@@ -15,8 +15,8 @@ struct Hello {
 
 enum class Kind : std::uint8_t {
     message,  ///< `length` bytes of payload follow
-    put,      ///< an Aim follows, and then `length` bytes
-    get,      ///< an Aim follows
+    put,      ///< a RemoteRange follows, and then `length` bytes
+    get,      ///< a RemoteRange follows
     data,     ///< the `length` bytes that the oldest unanswered get asked for
     done,     ///< the oldest `length` puts are in memory
 };
@@ -28,7 +28,7 @@ struct Header {
     std::uint32_t length = 0;
 };
 
-struct Aim {
+struct RemoteRange {
     std::uint64_t key = 0;
     std::uint64_t offset = 0;
 };

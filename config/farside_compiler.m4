@@ -64,6 +64,10 @@ AS_IF([test "$enable_sanitizer" = no],
                         [AC_MSG_ERROR([$CXX lacks the runtime of the $enable_sanitizer sanitizer.])])])
 AC_SUBST([STATIC_RUNTIME_LDFLAGS])
 
+AC_ARG_ENABLE([developer],
+              [AS_HELP_STRING([--enable-developer], [compile each source file by itself])])
+AM_CONDITIONAL([DEVELOPER], [test "$enable_developer" = yes])
+
 dnl GCC takes the files that a unit includes for headers.
 FARSIDE_IF_LINKS([-Wsubobject-linkage -Werror], [UNIT_FLAGS=-Wno-subobject-linkage])
 AC_SUBST([UNIT_FLAGS])

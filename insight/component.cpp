@@ -1,4 +1,4 @@
-#include "insight/profile/digest.hpp"
+#include "insight/profile/job_profile.hpp"
 #include "insight/watched_window.hpp"
 
 namespace farside::insight {
@@ -8,41 +8,41 @@ class Watcher final : public Module {
     OBJ_CLASS(Watcher, Module);
 
 public:
-    explicit Watcher(const Wishes& wishes) : observatory_(wishes), digest_(wishes.world_size) {}
+    explicit Watcher(const Options& options) : shared_(options), job_profile_(options.world_size) {}
 
     Ref<osc::Window> watch(Ref<osc::Window> window, osc::Flavor flavor) override {
-        return make<WatchedWindow>(observatory_, std::move(window), flavor);
+        return make<WatchedWindow>(shared_, std::move(window), flavor);
     }
     void finish() override {
-        const std::lock_guard guard(observatory_.mutex);
-        for (WatchedWindow* window : std::exchange(observatory_.windows, {})) window->settle();
+        const std::lock_guard guard(shared_.mutex);
+        for (WatchedWindow* window : std::exchange(shared_.windows, {})) window->settle();
     }
 
-    Bytes profile() override { return codec::encode(observatory_.profile); }
+    Bytes profile() override { return codec::encode(shared_.profile); }
     void merge(int rank, ByteView profile) override {
-        digest_.add(rank, codec::decode<Profile>(profile));
+        job_profile_.add(rank, codec::decode<Profile>(profile));
     }
-    std::string as_table() override { return digest_.as_table(); }
-    std::string as_json() override { return digest_.as_json(); }
-    std::string as_page(std::string_view overview) override { return digest_.as_page(overview); }
+    std::string as_table() override { return job_profile_.as_table(); }
+    std::string as_json() override { return job_profile_.as_json(); }
+    std::string as_page(std::string_view overview) override {
+        return job_profile_.as_page(overview);
+    }
 
-    [[nodiscard]] std::uint64_t trace_start() const override {
-        return observatory_.timeline.start();
-    }
+    [[nodiscard]] std::uint64_t trace_start() const override { return shared_.timeline.start(); }
     std::string next_events(std::uint64_t start) override {
-        return observatory_.timeline.next_events(start);
+        return shared_.timeline.next_events(start);
     }
 
 private:
-    Observatory observatory_;
-    Digest digest_;
+    SharedState shared_;
+    JobProfile job_profile_;
 };
 
 class WatchComponent final : public Component {
 public:
     [[nodiscard]] int priority() const override { return 0; }
     [[nodiscard]] mca::Parameters parameters() const override { return {}; }
-    Ref<Module> start(const Wishes& wishes) override { return make<Watcher>(wishes); }
+    Ref<Module> start(const Options& options) override { return make<Watcher>(options); }
 };
 
 }  // namespace

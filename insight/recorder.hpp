@@ -1,6 +1,6 @@
 #pragma once
 
-#include "insight/profile/meter.hpp"
+#include "insight/profile/window_profiler.hpp"
 #include "insight/timeline.hpp"
 
 namespace farside::insight {
@@ -12,21 +12,21 @@ public:
     Recorder(osc::Inspector& window, osc::Flavor flavor, bool profiles, Timeline* timeline);
 
     /// A call under way. It counts unless it throws.
-    class Stay : NonMovable {
+    class CallTimer : NonMovable {
     public:
-        Stay(Recorder& recorder, const Visit& begun, bool exclusive = false) noexcept;
-        ~Stay() { current = outer_; }
+        CallTimer(Recorder& recorder, const TimedCall& begun, bool exclusive = false) noexcept;
+        ~CallTimer() { current = outer_; }
         /// `targets` are those of an access epoch that the call has opened.
         void end(std::span<const int> targets = {});
 
     private:
         friend class Recorder;
-        static inline thread_local Stay* current = nullptr;
+        static inline thread_local CallTimer* current = nullptr;
 
         Recorder& recorder_;
-        Visit visit_;
+        TimedCall timed_call_;
         bool exclusive_;
-        Stay* outer_ = std::exchange(current, this);
+        CallTimer* outer_ = std::exchange(current, this);
     };
 
     /// What opened an epoch that must still be closed, if there is one.
@@ -40,14 +40,14 @@ private:
     static constexpr int exposure = -2;
 
     void on_wait(osc::Cause cause, int rank, std::chrono::nanoseconds time) noexcept override;
-    void follow_epochs(const Visit& visit, bool exclusive, std::span<const int> targets);
+    void follow_epochs(const TimedCall& timed_call, bool exclusive, std::span<const int> targets);
     void end_epoch(int key, Nanoseconds end);
-    [[nodiscard]] Visit in_world(Visit visit) const noexcept;
+    [[nodiscard]] TimedCall in_world(TimedCall timed_call) const noexcept;
 
     const osc::Inspector& window_;
     std::mutex mutex_;
     std::map<int, Epoch> epochs_;
-    std::optional<Meter> meter_;
+    std::optional<WindowProfiler> profiler_;
     Timeline* timeline_;
     Timeline::Label label_ = std::make_shared<std::string>();
 };

@@ -30,28 +30,30 @@ Timeline::Timeline(int world_rank)
           std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count() -
           now()) {}
 
-void Timeline::add_call(const Label& window, const Visit& visit) {
-    add({window, visit, Sort::call, {}, thread_number(), 1});
+void Timeline::add_call(const Label& window, const TimedCall& timed_call) {
+    add({window, timed_call, Sort::call, {}, thread_number(), 1});
 }
 
-void Timeline::add_wait(const Label& window, const Visit& visit, osc::Cause cause) {
-    add({window, visit, Sort::wait, cause, thread_number(), 1});
+void Timeline::add_wait(const Label& window, const TimedCall& timed_call, osc::Cause cause) {
+    add({window, timed_call, Sort::wait, cause, thread_number(), 1});
 }
 
-void Timeline::add_epoch(const Label& window, const Visit& visit) {
-    add({window, visit, Sort::epoch, {}, thread_number(), 1});
+void Timeline::add_epoch(const Label& window, const TimedCall& timed_call) {
+    add({window, timed_call, Sort::epoch, {}, thread_number(), 1});
 }
 
 void Timeline::add(Event event) {
     const std::lock_guard guard(mutex_);
     const auto kind_of = [](const Event& each) {
-        return std::tie(each.sort, each.visit.statement, each.visit.rank, each.window, each.thread);
+        return std::tie(each.sort, each.timed_call.statement, each.timed_call.rank, each.window,
+                        each.thread);
     };
     if (Event* last = events_.empty() ? nullptr : &events_.back();
-        last && event.sort == Sort::call && event.visit.is_operation() &&
-        kind_of(*last) == kind_of(event) && event.visit.start - last->visit.end < burst_gap) {
-        last->visit.end = event.visit.end;
-        last->visit.bytes += event.visit.bytes;
+        last && event.sort == Sort::call && event.timed_call.is_operation() &&
+        kind_of(*last) == kind_of(event) &&
+        event.timed_call.start - last->timed_call.end < burst_gap) {
+        last->timed_call.end = event.timed_call.end;
+        last->timed_call.bytes += event.timed_call.bytes;
         ++last->count;
         return;
     }
@@ -81,17 +83,17 @@ std::string Timeline::next_events(std::uint64_t start) {
 }
 
 std::string Timeline::describe(const Event& event, std::uint64_t start) const {
-    const Visit& visit = event.visit;
-    const std::string call = name_of(visit.statement.call);
+    const TimedCall& timed_call = event.timed_call;
+    const std::string call = name_of(timed_call.statement.call);
     const std::string name =
         event.sort == Sort::call ? call
         : event.sort == Sort::wait
             ? concat("wait for ", osc::cause_names.at(static_cast<std::size_t>(event.cause)))
             : concat(call.substr(call.find("Win_") + 4), " epoch: ", *event.window);
-    const char* category = event.sort == Sort::epoch  ? "epoch"
-                           : event.sort == Sort::wait ? "wait"
-                           : visit.is_operation()     ? "operation"
-                                                      : "synchronisation";
+    const char* category = event.sort == Sort::epoch   ? "epoch"
+                           : event.sort == Sort::wait  ? "wait"
+                           : timed_call.is_operation() ? "operation"
+                                                       : "synchronisation";
     const auto opening = [&](std::string_view phase, Nanoseconds time) {
         return concat(",\n{\"ph\":", json_text(phase), ",\"name\":", json_text(name),
                       ",\"cat\":", json_text(category), ",\"pid\":", world_rank_,
@@ -100,20 +102,20 @@ std::string Timeline::describe(const Event& event, std::uint64_t start) const {
     };
     const std::string arguments =
         concat(R"(,"args":{"window":)", json_text(*event.window),
-               ",\"place\":", json_text(lines::place_of(visit.statement.site)),
-               visit.rank == osc::no_rank ? "" : concat(",\"target\":", visit.rank),
-               event.sort == Sort::call && visit.is_operation()
-                   ? concat(",\"calls\":", event.count, ",\"bytes\":", visit.bytes)
+               ",\"place\":", json_text(lines::place_of(timed_call.statement.site)),
+               timed_call.rank == osc::no_rank ? "" : concat(",\"target\":", timed_call.rank),
+               event.sort == Sort::call && timed_call.is_operation()
+                   ? concat(",\"calls\":", event.count, ",\"bytes\":", timed_call.bytes)
                    : "",
                "}}");
     if (event.sort != Sort::epoch)
-        return concat(opening("X", visit.start),
-                      ",\"dur\":", as_microseconds(visit.end - visit.start), arguments);
+        return concat(opening("X", timed_call.start),
+                      ",\"dur\":", as_microseconds(timed_call.end - timed_call.start), arguments);
     // Epochs overlap without nesting, which only asynchronous events may.
     const std::string identity =
         concat(R"(,"id2":{"local":)", json_text(hexadecimal(written_.value_or(0))), "}");
-    return concat(opening("b", visit.start), identity, arguments, opening("e", visit.end), identity,
-                  "}");
+    return concat(opening("b", timed_call.start), identity, arguments, opening("e", timed_call.end),
+                  identity, "}");
 }
 
 }  // namespace farside::insight

@@ -3,7 +3,7 @@
 #include <deque>
 #include <mutex>
 
-#include "insight/visit.hpp"
+#include "insight/timed_call.hpp"
 
 namespace farside::insight {
 
@@ -16,9 +16,9 @@ public:
     explicit Timeline(int world_rank);
 
     // Ranks are the world's here.
-    void add_call(const Label& window, const Visit& visit);
-    void add_wait(const Label& window, const Visit& visit, osc::Cause cause);
-    void add_epoch(const Label& window, const Visit& visit);
+    void add_call(const Label& window, const TimedCall& timed_call);
+    void add_wait(const Label& window, const TimedCall& timed_call, osc::Cause cause);
+    void add_epoch(const Label& window, const TimedCall& timed_call);
 
     // As Module's.
     [[nodiscard]] std::uint64_t start() const noexcept { return start_ + clock_offset_; }
@@ -28,7 +28,7 @@ private:
     enum class Sort : std::uint8_t { call, wait, epoch };
     struct Event {
         Label window;
-        Visit visit;
+        TimedCall timed_call;
         Sort sort;
         osc::Cause cause;
         std::uint32_t thread;

@@ -13,33 +13,34 @@ osc::Buffer one_element(const void* address, const osc::Target& target) noexcept
 
 }  // namespace
 
-WatchedWindow::WatchedWindow(Observatory& observatory, Ref<osc::Window> inner, osc::Flavor flavor)
-    : observatory_(observatory),
+WatchedWindow::WatchedWindow(SharedState& shared, Ref<osc::Window> inner, osc::Flavor flavor)
+    : shared_(shared),
       inner_(std::move(inner)),
-      recorder_(inner_->inspector(), flavor, observatory.wishes.profile,
-                observatory.wishes.trace ? &observatory.timeline : nullptr) {
-    if (observatory.wishes.check) checker_.emplace(observatory.casebook, *inner_, flavor);
-    const std::lock_guard guard(observatory.mutex);
-    observatory.windows.insert(this);
+      recorder_(inner_->inspector(), flavor, shared.options.profile,
+                shared.options.trace ? &shared.timeline : nullptr) {
+    if (shared.options.check) checker_.emplace(shared.findings, *inner_, flavor);
+    const std::lock_guard guard(shared.mutex);
+    shared.windows.insert(this);
 }
 
 WatchedWindow::~WatchedWindow() {
-    const std::lock_guard guard(observatory_.mutex);
-    observatory_.windows.erase(this);
+    const std::lock_guard guard(shared_.mutex);
+    shared_.windows.erase(this);
 }
 
 void WatchedWindow::settle() {
     const std::optional<Statement> opening = recorder_.open_epoch();
     if (checker_) checker_->at_finalize(opening ? &*opening : nullptr);
-    recorder_.close(observatory_.profile);
+    recorder_.close(shared_.profile);
 }
 
 void WatchedWindow::operate(Kind kind, const Arguments& arguments, Extras* extras, auto issue) {
     const Statement statement{call_site(), call_of(kind, extras)};
-    Recorder::Stay stay(recorder_, {statement, 0, 0, arguments.target.rank, arguments.bytes()});
+    Recorder::CallTimer timer(recorder_,
+                              {statement, 0, 0, arguments.target.rank, arguments.bytes()});
     issue();
     if (checker_) checker_->after_operation(statement, arguments, extras);
-    stay.end();
+    timer.end();
 }
 
 void WatchedWindow::put(const Buffer& origin, const Target& target, Extras* extras) {
@@ -84,9 +85,9 @@ void WatchedWindow::compare_and_swap(const void* origin, const void* expected, v
 
 Statement WatchedWindow::visit(Call call, auto body) {
     const Statement statement{call_site(), call};
-    Recorder::Stay stay(recorder_, {statement});
+    Recorder::CallTimer timer(recorder_, {statement});
     body(statement);
-    stay.end();
+    timer.end();
     return statement;
 }
 
@@ -106,9 +107,9 @@ void WatchedWindow::post(std::span<const int> ranks, Assertions assertions) {
 
 void WatchedWindow::start(std::span<const int> ranks, Assertions assertions) {
     const Statement statement{call_site(), Call::start};
-    Recorder::Stay stay(recorder_, {statement}, true);
+    Recorder::CallTimer timer(recorder_, {statement}, true);
     inner_->start(ranks, assertions);
-    stay.end(ranks);
+    timer.end(ranks);
     if (checker_) checker_->after_start({statement, assertions});
 }
 
@@ -132,16 +133,16 @@ bool WatchedWindow::test() {
 }
 
 void WatchedWindow::lock(osc::LockKind kind, int rank, Assertions assertions) {
-    Recorder::Stay stay(recorder_, {{call_site(), Call::lock}, 0, 0, rank},
-                        kind == osc::LockKind::exclusive);
+    Recorder::CallTimer timer(recorder_, {{call_site(), Call::lock}, 0, 0, rank},
+                              kind == osc::LockKind::exclusive);
     inner_->lock(kind, rank, assertions);
-    stay.end(std::span(&rank, assertions.no_check ? 0 : 1));
+    timer.end(std::span(&rank, assertions.no_check ? 0 : 1));
 }
 
 void WatchedWindow::lock_all(Assertions assertions) {
-    Recorder::Stay stay(recorder_, {{call_site(), Call::lock_all}});
+    Recorder::CallTimer timer(recorder_, {{call_site(), Call::lock_all}});
     inner_->lock_all(assertions);
-    stay.end(std::span(&osc::no_rank, assertions.no_check ? 0 : 1));
+    timer.end(std::span(&osc::no_rank, assertions.no_check ? 0 : 1));
 }
 
 void WatchedWindow::completing(Call call, void (Window::*end)()) {
@@ -153,10 +154,10 @@ void WatchedWindow::completing(Call call, void (Window::*end)()) {
 
 void WatchedWindow::completing(Call call, void (Window::*end)(int), int rank) {
     const Statement statement{call_site(), call};
-    Recorder::Stay stay(recorder_, {statement, 0, 0, rank});
+    Recorder::CallTimer timer(recorder_, {statement, 0, 0, rank});
     if (checker_) checker_->before_completion(statement, rank);
     (*inner_.*end)(rank);
-    stay.end();
+    timer.end();
 }
 
 /// The host has promised the program these results, so it may use them.
@@ -176,9 +177,9 @@ void WatchedWindow::wait_notify(int index, std::uint64_t threshold) {
 
 void WatchedWindow::close() {
     visit(Call::free, [&](auto) { inner_->close(); });
-    const std::lock_guard guard(observatory_.mutex);
-    recorder_.close(observatory_.profile);
-    observatory_.windows.erase(this);
+    const std::lock_guard guard(shared_.mutex);
+    recorder_.close(shared_.profile);
+    shared_.windows.erase(this);
 }
 
 }  // namespace farside::insight

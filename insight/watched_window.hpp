@@ -1,8 +1,8 @@
 #pragma once
 
 #include "insight/check/checker.hpp"
-#include "insight/observatory.hpp"
 #include "insight/recorder.hpp"
+#include "insight/shared_state.hpp"
 
 namespace farside::insight {
 
@@ -17,10 +17,10 @@ public:
     using Extras = osc::Extras;
     using Target = osc::Target;
 
-    WatchedWindow(Observatory& observatory, Ref<osc::Window> inner, osc::Flavor flavor);
+    WatchedWindow(SharedState& shared, Ref<osc::Window> inner, osc::Flavor flavor);
     ~WatchedWindow() override;
 
-    /// For one that the program hasn't freed by MPI_Finalize. Needs the observatory's mutex.
+    /// For one that the program hasn't freed by MPI_Finalize. Needs the shared's mutex.
     void settle();
 
     osc::DirectPath& direct_path() noexcept override { return inspector().closed_path(); }
@@ -80,7 +80,7 @@ private:
     void completing(Call call, void (Window::*end)());
     void completing(Call call, void (Window::*end)(int), int rank);
 
-    Observatory& observatory_;
+    SharedState& shared_;
     Ref<osc::Window> inner_;
     Recorder recorder_;
     std::optional<Checker> checker_;

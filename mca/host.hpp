@@ -64,13 +64,14 @@ struct HostConfig {
     int world_rank = 0;  ///< for messages and reports
     int world_size = 0;
     std::string node_name;
-    std::uint64_t node = 0;        ///< equal for processes that share a node
-    std::uint32_t machine = 0;     ///< equal for nodes that share their CPUs
-    long machine_cpus = 0;         ///< 0 if unknown
-    bool single_node = false;      ///< the whole job is on this node
-    bool alone_on_node = false;    ///< no other rank of the job is
-    bool thread_multiple = false;  ///< several threads may call the engine at once
-    bool oversubscribed = false;   ///< more ranks than cores: yield instead of spinning
+    std::uint64_t node = 0;         ///< equal for processes that share a node
+    std::uint32_t machine = 0;      ///< equal for nodes that share their CPUs
+    long machine_cpus = 0;          ///< 0 if unknown
+    bool single_node = false;       ///< the whole job is on this node
+    std::size_t ranks_on_node = 0;  ///< of the job, or 0 if unknown
+    std::size_t local_rank = 0;     ///< among those
+    bool thread_multiple = false;   ///< several threads may call the engine at once
+    bool oversubscribed = false;    ///< more ranks than cores: yield instead of spinning
     mca::TransportPolicy transports;
 };
 

@@ -7,7 +7,7 @@
 
 namespace farside::insight {
 
-struct Wishes {
+struct Options {
     bool check = false;
     bool profile = false;
     bool trace = false;
@@ -42,7 +42,7 @@ public:
 
 class FARSIDE_API Component : public mca::Component {
 public:
-    virtual Ref<Module> start(const Wishes& wishes) = 0;
+    virtual Ref<Module> start(const Options& options) = 0;
 
 protected:
     ~Component() = default;

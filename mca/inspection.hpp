@@ -3,6 +3,7 @@
 // What the engine shows of a window to those who explain it.
 
 #include <chrono>
+#include <functional>
 
 #include "mca/codec.hpp"
 #include "mca/osc.hpp"
@@ -125,6 +126,92 @@ public:
 
 protected:
     ~Inspector() = default;
+};
+
+// The rest is for the plugin that explains hangs. The engine's lock is held in all these calls,
+// either way, and they may come from the progress thread. Ranks are the window's.
+
+/// A thread's, from the time when it is worth describing.
+struct LongWait {
+    using Clock = std::chrono::steady_clock;
+    static constexpr std::chrono::milliseconds shortest{100};
+
+    Call call;
+    Cause cause;
+    int rank;  ///< or no_rank
+    Clock::time_point since;
+};
+
+struct EpochState {
+    struct Opening {
+        Call call = Call::fence;
+        CallSite site = CallSite::unknown;
+    };
+    struct Lock {
+        int rank;  ///< no_rank for MPI_Win_lock_all
+        LockKind kind;
+        bool is_held;
+        Opening opening;
+    };
+
+    std::uint64_t barriers;  ///< that this rank has entered
+    Opening latest;          ///< the last call that opened an epoch, but for a lock within a lock's
+    std::vector<Lock> locks;
+    std::vector<int> posted;  ///< targets that await this rank's MPI_Win_complete
+};
+
+/// One window's. What it throws is no fault of the window's.
+class FARSIDE_API StallMonitor : public Object {
+    OBJ_CLASS(StallMonitor, Object);
+
+public:
+    /// From the waiting thread, again and again. `wait` stays in place until on_wait_over().
+    virtual void on_long_wait(const LongWait& wait) = 0;
+    virtual void on_wait_over(const LongWait& wait) = 0;
+    /// From the window's monitor at that rank.
+    virtual void on_message(int rank, ByteView bytes) = 0;
+    /// Follows WindowState::resume_later(), at each poll until it returns true.
+    virtual bool resume() = 0;
+};
+
+class WindowState {
+public:
+    enum class Contact : std::uint8_t { none, connected, has_left };
+    /// The monitor is null if the window has needed none.
+    using Visitor = std::function<void(WindowState& window, StallMonitor* monitor)>;
+
+    /// Only what takes no lock may be asked of it.
+    [[nodiscard]] virtual const Inspector& inspector() const noexcept = 0;
+    /// The same at all its ranks.
+    [[nodiscard]] virtual std::uint64_t identity() const noexcept = 0;
+    /// From MPI_Win_set_name. Only the program's threads may ask.
+    [[nodiscard]] virtual std::string name() const = 0;
+    /// May read the program's debug information, which only a stall is worth.
+    [[nodiscard]] virtual WindowLabel label_for(std::string_view name) const = 0;
+    [[nodiscard]] virtual EpochState epochs() const = 0;
+    /// Whether a message would need a new connection, or the rank has freed the window.
+    [[nodiscard]] virtual Contact contact(int rank) const = 0;
+    [[nodiscard]] virtual bool on_application_thread() const noexcept = 0;
+    [[nodiscard]] virtual bool has_threads() const noexcept = 0;
+
+    virtual void send(int rank, ByteView bytes) = 0;
+    /// So that contact() learns whether the rank has left.
+    virtual void ping(int rank) = 0;
+    virtual void resume_later() = 0;
+    /// All of the process's. If it returns false, call it again later with the same counter.
+    virtual bool visit_windows(std::size_t& engines_visited, const Visitor& visit) = 0;
+
+protected:
+    ~WindowState() = default;
+};
+
+class FARSIDE_API StallComponent : public mca::Component {
+public:
+    /// A wait is explained once it has lasted for `patience`.
+    virtual Ref<StallMonitor> monitor(WindowState& window, std::chrono::seconds patience) = 0;
+
+protected:
+    ~StallComponent() = default;
 };
 
 }  // namespace farside::osc

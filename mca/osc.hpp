@@ -11,6 +11,7 @@
 #include "mca/component.hpp"
 #include "mca/datatype/datatype.hpp"
 #include "mca/host.hpp"
+#include "mca/lines/call_site.hpp"
 #include "mca/statistics.hpp"
 
 namespace farside::osc {
@@ -36,6 +37,7 @@ struct Assertions {
     bool no_precede = false;
     bool no_succeed = false;
     bool no_put = false;
+    CallSite site = CallSite::unknown;  ///< of the call that makes them, for explanations
 };
 
 /// Local data. Only read, unless it is a result.

@@ -25,8 +25,8 @@ struct Parameter {
 
 /// The last member of a kind of parameter, which gives its base the kind's `objection_to`.
 template <class Kind>
-struct Judged {
-    constexpr explicit Judged(Parameter& base) noexcept {
+struct Validated {
+    constexpr explicit Validated(Parameter& base) noexcept {
         base.objection = [](const Parameter& self, std::string_view text) {
             return static_cast<const Kind&>(self).objection_to(text);
         };
@@ -40,7 +40,7 @@ struct Judged {
 struct FARSIDE_API Flag : Parameter {
     [[nodiscard]] bool get() const;
     [[nodiscard]] std::string objection_to(std::string_view text) const;
-    Judged<Flag> judged{*this};
+    Validated<Flag> judged{*this};
 };
 
 /// A count or a size: 65536, 64k, 64K, 64KiB, 1m, 2g.
@@ -49,7 +49,7 @@ struct FARSIDE_API Number : Parameter {
     std::uint64_t max = UINT64_MAX;
     [[nodiscard]] std::uint64_t get() const;
     [[nodiscard]] std::string objection_to(std::string_view text) const;
-    Judged<Number> judged{*this};
+    Validated<Number> judged{*this};
 };
 
 /// Whole seconds: 600, 600s, 10m, 10 min, 1.5h, 1d.
@@ -57,7 +57,7 @@ struct FARSIDE_API Duration : Parameter {
     std::chrono::seconds min{};
     [[nodiscard]] std::chrono::seconds get() const;
     [[nodiscard]] std::string objection_to(std::string_view text) const;
-    Judged<Duration> judged{*this};
+    Validated<Duration> judged{*this};
 };
 
 /// A flag, or else the name of a file to write.
@@ -68,7 +68,7 @@ struct FARSIDE_API Output : Parameter {
     };
     [[nodiscard]] Value get() const;
     [[nodiscard]] std::string objection_to(std::string_view text) const;
-    Judged<Output> judged{*this};
+    Validated<Output> judged{*this};
 };
 
 struct FARSIDE_API Text : Parameter {

@@ -12,13 +12,14 @@
 #include "mpi/window/table.hpp"
 #include "opal/build.hpp"
 #include "opal/log.hpp"
+#include "opal/system.hpp"
 #include "opal/topology.hpp"
 #include "osc_rdma/direct/direct_path.hpp"
 
 namespace farside::mpi::runtime {
 namespace {
 
-class Seams final : public Host {
+class EngineHost final : public Host {
     void progress() override { host::progress(); }
     HostRequest* create_request(void* window) override {
         return host::create_request(*static_cast<Window*>(window));
@@ -35,7 +36,7 @@ class Seams final : public Host {
 
 struct State {
     std::mutex mutex;
-    Seams seams;
+    EngineHost engine_host;
     /// Owned. No destructor may stop it: a program can exit with windows still open.
     std::atomic<osc::Module*> engine = nullptr;
     osc::Statistics final_statistics;
@@ -52,6 +53,9 @@ Ref<osc::Module> start_engine() {
     config.node = node_id();
     config.machine = machine_id();
     config.machine_cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    for (const char* name : {"SLURM_LOCALID", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"})
+        config.local_rank =
+            mca::parse_number(environment(name).value_or("")).value_or(config.local_rank);
     host::start(config);
     config.transports = mca::transport_policy(host::btl_list());
     start_datatypes();
@@ -64,7 +68,7 @@ Ref<osc::Module> start_engine() {
     explain(Topic::osc, "starting the one-sided engine with btl \"", config.transports.btl_list,
             "\"; waits ", config.oversubscribed ? "yield the core" : "spin");
     if (config.oversubscribed) host::on_crowding();
-    return component.start(state.seams, config);
+    return component.start(state.engine_host, config);
 }
 
 }  // namespace

@@ -119,11 +119,11 @@ constexpr ObjectClass::Construct constructor_of() {
 
 /// A member that counts the objects that hold it.
 template <class T>
-struct Census {
-    Census() noexcept { T::object_class().live.fetch_add(1, std::memory_order_relaxed); }
-    Census(const Census&) = delete;
-    Census& operator=(const Census&) = delete;
-    ~Census() { T::object_class().live.fetch_sub(1, std::memory_order_relaxed); }
+struct LiveCount {
+    LiveCount() noexcept { T::object_class().live.fetch_add(1, std::memory_order_relaxed); }
+    LiveCount(const LiveCount&) = delete;
+    LiveCount& operator=(const LiveCount&) = delete;
+    ~LiveCount() { T::object_class().live.fetch_sub(1, std::memory_order_relaxed); }
 };
 
 }  // namespace detail
@@ -142,4 +142,4 @@ public:                                                                  \
     }                                                                    \
                                                                          \
 private:                                                                 \
-    [[no_unique_address]] ::farside::detail::Census<Type> census_
+    [[no_unique_address]] ::farside::detail::LiveCount<Type> live_count_

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "opal/log.hpp"
-#include "osc_rdma/message/draft.hpp"
+#include "osc_rdma/message/outgoing_message.hpp"
 #include "osc_rdma/parameters.hpp"
 
 namespace farside::osc {
@@ -11,9 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr unsigned slot_bits = 20;
-constexpr std::uint32_t slot_mask = (1U << slot_bits) - 1;
-constexpr std::uint32_t no_window = slot_mask;
 constexpr unsigned polls_per_clock_reading = 512;
 /// A wait this long may be for a rank that needs this core, whatever the host believes.
 constexpr unsigned polls_before_yielding = 2048;
@@ -34,10 +31,18 @@ Identity make_identity(const HostConfig& config, const Settings& settings) {
     return identity;
 }
 
+StallComponent* load_stall_component(const Settings& settings) try {
+    if (settings.stall == 0s) return nullptr;
+    return &static_cast<StallComponent&>(mca::load_component("insight", "stall"));
+} catch (const Error& error) {
+    explain(Topic::osc, "long waits won't be explained: ", error.what());
+    return nullptr;
+}
+
 void send_without_window(Link& link, const wire::Header& header) {
-    Draft draft;
-    draft.open(link, 0, 0);
-    draft.send(header);
+    OutgoingMessage message;
+    message.open(link, 0, 0);
+    message.send(header);
 }
 
 /// Drops a lock for its scope.
@@ -52,16 +57,17 @@ private:
 
 }  // namespace
 
-Engine::Engine(Host& host, const HostConfig& config, Tally& tally, EngineSet& all)
+Engine::Engine(Host& host, const HostConfig& config, Counters& counters, EngineSet& all)
     : host_(host),
       config_(config),
       settings_(read_settings()),
       identity_(make_identity(config, settings_)),
       oversubscribed_(config.oversubscribed),
-      tally_(tally),
+      counters_(counters),
       all_(all),
+      stall_component_(load_stall_component(settings_)),
       progress_(*this, config.thread_multiple),
-      router_(config_, identity_.name, *this),
+      router_(config_, identity_, settings_.rdma, *this),
       requests_(host) {}
 
 Engine::~Engine() {
@@ -119,36 +125,22 @@ void Engine::pause(unsigned polls, bool idle) {
     if (yields) sched_yield();
 }
 
-Flight& Engine::new_flight() {
-    Flight* flight = flights_.get();
-    if (!flight) fail(Status::no_memory, "there is no memory for another transfer.");
+RdmaOperation& Engine::new_rdma_operation() {
+    RdmaOperation* operation = rdma_operations_.get();
+    if (!operation) fail(Status::no_memory, "there is no memory for another transfer.");
     progress_.stir();
-    return *flight;
+    return *operation;
 }
 
-std::uint32_t Engine::enrol(Recipient& window) {
+bool Engine::add_window(std::uint32_t name, WindowListener& window) {
     FARSIDE_ASSERT(is_locked());
-    if (free_slots_.empty()) {
-        if (slots_.size() == no_window) {
-            fail(Status::no_memory, "this process has ", slots_.size(), " windows. Free some.");
-        }
-        const auto index = static_cast<std::uint32_t>(slots_.size());
-        slots_.push_back({nullptr, index});
-        free_slots_.reserve(slots_.capacity());  // so that withdraw() can't fail
-        free_slots_.push_back(index);
-    }
-    Slot& slot = slots_[free_slots_.back()];
-    free_slots_.pop_back();
-    slot.window = &window;
-    ++windows_;
-    return slot.name;
+    return name != no_window && by_name_.try_emplace(name, &window).second;
 }
 
-void Engine::withdraw(std::uint32_t window) noexcept {
+void Engine::remove_window(std::uint32_t name) noexcept {
     FARSIDE_ASSERT(is_locked());
-    slots_[window & slot_mask] = {nullptr, window + slot_mask + 1};
-    free_slots_.push_back(window & slot_mask);
-    --windows_;
+    by_name_.erase(name);
+    latest_receiver_ = {};
 }
 
 void Engine::serve_in_background() {
@@ -163,11 +155,11 @@ void Engine::serve_in_background() {
     progress_.stir();
 }
 
-void Engine::pass_over(Transport& transport, std::string excuse) {
+void Engine::pass_over(Transport& transport, std::string reason) {
     // The thread must not be left reading a descriptor that has been closed.
     progress_.set_bells({});
     ports_with_bells_.clear();
-    router_.pass_over(transport, std::move(excuse));
+    router_.pass_over(transport, std::move(reason));
     serve_in_background();
 }
 
@@ -176,62 +168,62 @@ void Engine::send_probe(Link& link) {
     progress_.stir();
 }
 
-void Engine::add_chore(Chore& chore) {
-    chores_.push_back(&chore);
-    chore.scheduled_ = true;
+void Engine::add_deferred(DeferredWork& work) {
+    deferred_.push_back(&work);
+    work.scheduled_ = true;
     progress_.stir();
 }
 
-void Engine::cancel(Chore& chore) noexcept {
-    if (std::exchange(chore.scheduled_, false)) std::erase(chores_, &chore);
+void Engine::cancel(DeferredWork& work) noexcept {
+    if (std::exchange(work.scheduled_, false)) std::erase(deferred_, &work);
 }
 
-unsigned Engine::do_chores() noexcept {
+unsigned Engine::run_deferred_work() noexcept {
     // By index, because a chore may schedule another.
     std::size_t kept = 0;
     std::size_t next = 0;
-    doing_chores_ = true;
-    for (; next < chores_.size(); ++next) {
-        Chore* chore = chores_[next];
-        chore->scheduled_ = !chore->attend();
-        if (chore->scheduled_) chores_[kept++] = chore;
+    running_deferred_ = true;
+    for (; next < deferred_.size(); ++next) {
+        DeferredWork* work = deferred_[next];
+        work->scheduled_ = !work->run_deferred();
+        if (work->scheduled_) deferred_[kept++] = work;
     }
-    doing_chores_ = false;
-    chores_.resize(kept);
+    running_deferred_ = false;
+    deferred_.resize(kept);
     return static_cast<unsigned>(next - kept);
 }
 
 void Engine::give_up_on(Process& process, Status status, std::string_view why) noexcept {
     if (std::exchange(process.failed, true)) return;
-    for (const Slot& slot : slots_) {
-        if (slot.window) slot.window->on_process_failed(process, status, why);
-    }
-    for (Link* link : {&process.local, &process.network})
-        link->abandon({status, 0, describe(status)});
+    has_lost_a_process = true;
+    for (const auto& [name, window] : by_name_) window->on_process_failed(process, status, why);
+    for (Link& link : process.links) link.port.abandon(link.peer, {status, 0, describe(status)});
 }
 
 void Engine::on_message(Transport& transport, std::uint64_t source, ByteView payload) noexcept {
     if (payload.size() < sizeof(wire::Header)) return;
     const std::uint32_t name = load<wire::Header>(payload.data()).window;
-    if ((name & slot_mask) < slots_.size()) {
-        const Slot& slot = slots_[name & slot_mask];
-        if (slot.window && slot.name == name) return slot.window->receive(source, payload);
+    if (name != latest_receiver_.first || !latest_receiver_.second) {
+        const auto found = by_name_.find(name);
+        if (found == by_name_.end()) return answer_without_window(transport, source, payload);
+        latest_receiver_ = *found;
     }
-    answer_without_window(transport, source, payload);
+    latest_receiver_.second->receive(source, payload);
 }
 
 [[gnu::noinline]] void Engine::answer_without_window(Transport& transport, std::uint64_t sender,
                                                      ByteView message) noexcept try {
     Link* link = router_.find_link(transport, sender);
     if (!link) return;
-    const wire::Subject subject = wire::take<wire::Header>(message).subject;
+    const auto header = wire::take<wire::Header>(message);
+    const wire::Subject subject = header.subject;
     if (subject == wire::Subject::probe_answer) link->probe = Link::Probe::answered;
     if (subject == wire::Subject::probe)
         send_without_window(*link, {.window = no_window, .subject = wire::Subject::probe_answer});
     if (subject != wire::Subject::ping) return;
     // The window has been freed, and without an answer the sender would take this rank for dead.
     const auto ping = wire::take<wire::Ping>(message);
-    send_without_window(*link, {.window = ping.senders_window,
+    send_without_window(*link, {.window = header.window,
                                 .source = ping.receivers_rank,
                                 .subject = wire::Subject::absence});
 } catch (const std::exception&) {
@@ -239,16 +231,17 @@ void Engine::on_message(Transport& transport, std::uint64_t source, ByteView pay
 }
 
 void Engine::on_link_failed(Link& link, const btl::Failure& failure) noexcept {
-    if (link.probe == Link::Probe::unanswered && !link.in_use) {
+    if (!link.in_use &&
+        (link.probe == Link::Probe::unanswered || link.probe == Link::Probe::failed)) {
         link.probe = Link::Probe::failed;
     } else {
-        give_up_on(link.process(), failure.status, failure.text);
+        give_up_on(link.process, failure.status, failure.text);
     }
 }
 
 unsigned Engine::poll() noexcept {
     FARSIDE_ASSERT(is_locked());
-    unsigned events = chores_.empty() ? 0 : do_chores();
+    unsigned events = deferred_.empty() ? 0 : run_deferred_work();
     for (btl::Port* port : router_.ports()) events += port->progress();
     if (++polls_ % polls_per_clock_reading == 0) [[unlikely]]
         tick_if_due();
@@ -261,9 +254,7 @@ void Engine::tick_if_due() noexcept {
     // From now and not from the last tick: time that this process spent stopped counts against
     // nobody.
     next_tick_ = now + Clock::duration(settings_.peer_timeout) / ticks_per_timeout;
-    for (const Slot& slot : slots_) {
-        if (slot.window) slot.window->tick();
-    }
+    for (const auto& [name, window] : by_name_) window->tick();
 }
 
 bool Engine::prepare_to_rest(Progress::Rest& rest) {
@@ -274,7 +265,7 @@ bool Engine::prepare_to_rest(Progress::Rest& rest) {
                      ? 1h
                      : std::chrono::ceil<microseconds>(next_tick_ - Clock::now());
     // Nothing signals the release of a lock in shared memory.
-    if (!chores_.empty()) rest.limit = 200us;
+    if (!deferred_.empty()) rest.limit = 200us;
     for (btl::Port* port : router_.ports()) {
         const btl::Sleep sleep = port->prepare_to_sleep();
         if (sleep == btl::Sleep::not_now) return false;

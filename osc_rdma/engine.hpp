@@ -2,21 +2,23 @@
 
 #include <chrono>
 #include <mutex>
+#include <unordered_map>
 #include <vector>
 
-#include "mca/osc.hpp"
-#include "mca/tally.hpp"
+#include "mca/counters.hpp"
+#include "mca/inspection.hpp"
 #include "opal/progress.hpp"
 #include "osc_rdma/direct/direct_path.hpp"
-#include "osc_rdma/remote/flight.hpp"
+#include "osc_rdma/remote/rdma_operation.hpp"
 #include "osc_rdma/request.hpp"
-#include "osc_rdma/router.hpp"
-#include "osc_rdma/stall/vigil.hpp"
+#include "osc_rdma/route/router.hpp"
 
 namespace farside::osc {
 
+class WindowInspector;
+
 /// What the engine needs of a window.
-class Recipient {
+class WindowListener {
 public:
     /// `message` starts with a whole header.
     virtual void receive(std::uint64_t sender, ByteView message) noexcept = 0;
@@ -25,20 +27,20 @@ public:
     /// Called `ticks_per_timeout` times in each peer timeout.
     virtual void tick() noexcept = 0;
 
-    Onlooker* onlooker = nullptr;
+    WindowInspector* inspector = nullptr;
 
 protected:
-    ~Recipient() = default;
+    ~WindowListener() = default;
 };
 
 /// Something to be done at the next poll.
-class Chore {
+class DeferredWork {
 public:
     /// Returns false to be called again at the poll after.
-    virtual bool attend() noexcept = 0;
+    virtual bool run_deferred() noexcept = 0;
 
 protected:
-    ~Chore() = default;
+    ~DeferredWork() = default;
 
 private:
     friend class Engine;
@@ -62,19 +64,20 @@ public:
 };
 
 /// What windows share: transports, progress and the lock that guards them.
-/// Load and store need none of it, and so take no lock. Members that need the lock assert so.
+/// Load and store need none of it, and so take no lock. PeerTable that need the lock assert so.
 class Engine final : private Router::Listener, private Progress::Work, NonMovable {
 public:
     static constexpr unsigned ticks_per_timeout = 8;
+    static constexpr std::uint32_t no_window = 0;
 
-    Engine(Host& host, const HostConfig& config, Tally& tally, EngineSet& all);
+    Engine(Host& host, const HostConfig& config, Counters& counters, EngineSet& all);
     ~Engine();
 
     // As Module's.
     unsigned progress() noexcept;
     void allow_threads() noexcept;
     [[nodiscard]] std::uint64_t failed_requests() const noexcept { return requests_.failures(); }
-    [[nodiscard]] std::size_t windows() const noexcept { return windows_.load(); }
+    std::atomic<std::size_t> windows{0};
 
     [[nodiscard]] std::lock_guard<Progress> lock() noexcept { return std::lock_guard(progress_); }
     [[nodiscard]] Progress& mutex() noexcept { return progress_; }
@@ -97,7 +100,9 @@ public:
     [[nodiscard]] bool oversubscribed() const noexcept {
         return oversubscribed_.load(std::memory_order_relaxed);
     }
-    Tally& tally() noexcept { return tally_; }
+    /// Null unless long waits are to be explained.
+    [[nodiscard]] StallComponent* stall_component() const noexcept { return stall_component_; }
+    Counters& counters() noexcept { return counters_; }
     /// For calls that return at once but that programs repeat until another rank acts: lets that
     /// rank's operations through, and the host's. Returns whether it will soon be needed again.
     bool give_way();
@@ -112,40 +117,44 @@ public:
         FARSIDE_ASSERT(is_locked());
         return requests_;
     }
-    Flight& new_flight();
+    RdmaOperation& new_rdma_operation();
     /// Says that something has been posted, which the progress thread may have to follow up.
     void stir() noexcept { progress_.stir(); }
     /// Says that a large operation is to go on behind the program's back.
     void hand_over() noexcept { progress_.hand_over(); }
 
-    /// Returns the name under which messages reach the window.
-    std::uint32_t enrol(Recipient& window);
-    void withdraw(std::uint32_t window) noexcept;
-    void for_each_onlooker(auto visit) {
+    /// For a window of which this is rank 0. Other ranks are unlikely to know the name.
+    std::uint32_t propose_name() noexcept { return next_name_++; }
+    /// Returns false if the name is taken.
+    [[nodiscard]] bool add_window(std::uint32_t name, WindowListener& window);
+    void remove_window(std::uint32_t name) noexcept;
+    void for_each_inspector(auto visit) {
         FARSIDE_ASSERT(is_locked());
-        for (const Slot& slot : slots_) {
-            if (slot.window && slot.window->onlooker) visit(*slot.window->onlooker);
+        for (const auto& [name, window] : by_name_) {
+            if (window->inspector) visit(*window->inspector);
         }
     }
     /// Sends a message that belongs to no window, whose answer sets `link.probe`.
     void send_probe(Link& link);
     /// Gives up a transport that doesn't reach the other nodes.
-    void pass_over(Transport& transport, std::string excuse);
+    void pass_over(Transport& transport, std::string reason);
     /// Sees to it that the open ports are served while the application computes.
     void serve_in_background();
 
-    void schedule(Chore& chore) {
-        if (!chore.scheduled_) add_chore(chore);
+    void schedule(DeferredWork& work) {
+        if (!work.scheduled_) add_deferred(work);
     }
-    void cancel(Chore& chore) noexcept;
-    /// Unsent batches are chores, and each holds a fragment: call this before opening another.
-    void limit_chores() noexcept {
-        if (chores_.size() >= max_chores && !doing_chores_) [[unlikely]]
-            do_chores();
+    void cancel(DeferredWork& work) noexcept;
+    /// Unsent batches are deferred work, and each holds a fragment: call this before opening
+    /// another.
+    void limit_deferred_work() noexcept {
+        if (deferred_.size() >= max_deferred && !running_deferred_) [[unlikely]]
+            run_deferred_work();
     }
 
     /// Fails every window that the process is in.
     void give_up_on(Process& process, Status status, std::string_view why) noexcept;
+    bool has_lost_a_process = false;
 
     /// Polls until `done()`, dropping the lock now and then. Calls `on_delay()` from time to time.
     template <class Done, class OnDelay>
@@ -165,29 +174,25 @@ public:
 private:
     static constexpr unsigned polls_per_pause = 64;
     static constexpr unsigned polls_per_delay = 256;
-    static constexpr std::size_t max_chores = 128;
+    static constexpr std::size_t max_deferred = 128;
     using Clock = std::chrono::steady_clock;
 
     /// Adds its lifetime to the time spent waiting, if anyone wants to know.
     class Stopwatch : NonMovable {
     public:
         explicit Stopwatch(Engine& engine) noexcept {
-            if (!engine.tally_.times_waits.load(std::memory_order_relaxed)) return;
-            tally_ = &engine.tally_;
+            if (!engine.counters_.times_waits.load(std::memory_order_relaxed)) return;
+            counters_ = &engine.counters_;
             start_ = Clock::now();
         }
         ~Stopwatch() {
-            if (tally_) tally_->count_wait(std::chrono::nanoseconds(Clock::now() - start_).count());
+            if (counters_)
+                counters_->count_wait(std::chrono::nanoseconds(Clock::now() - start_).count());
         }
 
     private:
-        Tally* tally_ = nullptr;
+        Counters* counters_ = nullptr;
         Clock::time_point start_;
-    };
-
-    struct Slot {
-        Recipient* window;
-        std::uint32_t name;  ///< the slot's index, under a count of its uses
     };
 
     void on_message(Transport& transport, std::uint64_t source, ByteView payload) noexcept override;
@@ -197,8 +202,8 @@ private:
 
     void answer_without_window(Transport& transport, std::uint64_t sender,
                                ByteView message) noexcept;
-    void add_chore(Chore& chore);
-    unsigned do_chores() noexcept;
+    void add_deferred(DeferredWork& work);
+    unsigned run_deferred_work() noexcept;
     void tick_if_due() noexcept;
     void pause(unsigned polls, bool idle);
     [[nodiscard]] bool sending() const noexcept;
@@ -208,20 +213,22 @@ private:
     const Settings settings_;
     const Identity identity_;
     std::atomic<bool> oversubscribed_;
-    Tally& tally_;
+    Counters& counters_;
     EngineSet& all_;
-    DirectPath closed_path_{{}, nullptr, tally_, best_reducers, true};
-    std::atomic<std::size_t> windows_{0};
+    DirectPath closed_path_{{}, counters_, best_reducers, true};
+    StallComponent* const stall_component_;
 
     Progress progress_;
     Router router_;
     Requests requests_;
-    FreeList<Flight> flights_{{.owner = static_cast<BasicFreeList*>(&flights_)}};
-    std::vector<Chore*> chores_;
-    bool doing_chores_ = false;
+    FreeList<RdmaOperation> rdma_operations_{
+        {.owner = static_cast<BasicFreeList*>(&rdma_operations_)}};
+    std::vector<DeferredWork*> deferred_;
+    bool running_deferred_ = false;
     std::vector<btl::Port*> ports_with_bells_;
-    std::vector<Slot> slots_;
-    std::vector<std::uint32_t> free_slots_;
+    std::atomic<std::uint32_t> next_name_{static_cast<std::uint32_t>(identity_.name)};
+    std::unordered_map<std::uint32_t, WindowListener*> by_name_;
+    std::pair<std::uint32_t, WindowListener*> latest_receiver_{};
     unsigned polls_ = 0;
     Clock::time_point next_tick_;
 };

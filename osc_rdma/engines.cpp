@@ -22,7 +22,7 @@ Engines::Engines(Host& host, const HostConfig& config) : host_(host), config_(co
 
 void Engines::allow_threads() {
     const std::lock_guard guard(mutex_);
-    tally_.allow_threads();
+    counters_.allow_threads();
     config_.thread_multiple = true;
     limit_ = engine_limit(config_);
     for (const auto& engine : started()) engine->allow_threads();
@@ -31,10 +31,11 @@ void Engines::allow_threads() {
 Engine& Engines::least_used() {
     const std::lock_guard guard(mutex_);
     const auto engines = started();
-    const auto least = std::ranges::min_element(engines, {}, &Engine::windows);
-    if (least != engines.end() && ((*least)->windows() == 0 || engines.size() == limit_))
+    const auto least = std::ranges::min_element(
+        engines, {}, [](const auto& each) { return each->windows.load(); });
+    if (least != engines.end() && ((*least)->windows == 0 || engines.size() == limit_))
         return **least;
-    engines_[engines.size()] = std::make_unique<Engine>(host_, config_, tally_, *this);
+    engines_[engines.size()] = std::make_unique<Engine>(host_, config_, counters_, *this);
     return *engines_[count_++];
 }
 
@@ -49,7 +50,7 @@ unsigned Engines::progress() noexcept {
 }
 
 Statistics Engines::statistics() const {
-    Statistics statistics = tally_.read();
+    Statistics statistics = counters_.read();
     for (const auto& engine : started()) statistics.errors += engine->failed_requests();
     return statistics;
 }

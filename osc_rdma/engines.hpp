@@ -23,7 +23,7 @@ public:
     void allow_threads() override;
     [[nodiscard]] Statistics statistics() const override;
     [[nodiscard]] std::vector<TransportUse> routes() override;
-    void time_waits(bool on) noexcept override { tally_.times_waits = on; }
+    void time_waits(bool on) noexcept override { counters_.times_waits = on; }
 
     [[nodiscard]] std::span<const std::unique_ptr<Engine>> started() const noexcept override {
         return {engines_.data(), count_.load(std::memory_order_acquire)};
@@ -35,7 +35,7 @@ private:
     Host& host_;
     HostConfig config_;
     std::size_t limit_ = 1;
-    Tally tally_;
+    Counters counters_;
     std::mutex mutex_;  ///< for starting one
     std::array<std::unique_ptr<Engine>, parameters::max_engines> engines_;
     std::atomic<std::size_t> count_{0};

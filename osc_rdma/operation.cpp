@@ -22,31 +22,30 @@ void check_fits(std::size_t size, const char* from, std::size_t room, const char
 }
 
 /// How much of `size` bytes is to be moved into `room`.
-std::size_t fit(const Members& members, std::size_t size, const char* from, std::size_t room,
+std::size_t fit(const PeerTable& peers, std::size_t size, const char* from, std::size_t room,
                 const char* to) {
-    if (size > room && members.tolerates(Slip::serious,
-                                         "it has more data than the other side "
-                                         "holds, and the rest is dropped"))
+    if (size > room && peers.tolerates(Slip::serious,
+                                       "it has more data than the other side "
+                                       "holds, and the rest is dropped"))
         return room;
     check_fits(size, from, room, to);
     return size;
 }
 
 /// The span of just the bytes that an operation moves, if those lie in the window.
-std::optional<Interval> span_of_moved(const Operation& operation, const Site& site) noexcept {
+std::optional<Interval> span_of_moved(const Operation& operation, std::uint64_t size) noexcept {
     if (operation.size == 0) return Interval{};
     const auto low = static_cast<std::uint64_t>(operation.offset);
-    if (!operation.type->dense() || low > site.size || operation.size > site.size - low)
-        return std::nullopt;
+    if (!operation.type->dense() || low > size || operation.size > size - low) return std::nullopt;
     return Interval{operation.offset, static_cast<std::int64_t>(low + operation.size)};
 }
 
 /// Fills in where the operation goes, and checks that against the target's size. In a dynamic
 /// window that is the address space, and the target checks the rest.
-void place(const Members& members, Operation& operation, const Target& target,
+void place(const PeerTable& peers, Operation& operation, const Target& target,
            const Datatype& type) {
-    members.check(target.rank);
-    const Site& site = members.site(target.rank);
+    peers.check(target.rank);
+    const std::uint64_t size = peers.size_at(target.rank);
     operation.count = target.count;
     operation.type = &type;
     operation.dense = type.dense() && (!operation.origin.type || operation.origin.type->dense()) &&
@@ -54,27 +53,27 @@ void place(const Members& members, Operation& operation, const Target& target,
     if (target.count == 0 || type.size() == 0) return;
 
     Interval first;
-    const bool overflows =
-        __builtin_mul_overflow(target.displacement, site.displacement_unit, &operation.offset) ||
-        __builtin_add_overflow(operation.offset, type.true_lb(), &first.low) ||
-        __builtin_add_overflow(operation.offset, type.true_ub(), &first.high);
+    const bool overflows = __builtin_mul_overflow(target.displacement, peers.unit_at(target.rank),
+                                                  &operation.offset) ||
+                           __builtin_add_overflow(operation.offset, type.true_lb(), &first.low) ||
+                           __builtin_add_overflow(operation.offset, type.true_ub(), &first.high);
     const auto span = overflows ? std::nullopt : repeat(first, target.count, type.extent());
     if (!span) {
         fail(Status::out_of_range, "displacement ", target.displacement, " and count ",
              target.count, " reach beyond the address space of rank ", target.rank, ".");
     }
     operation.span = *span;
-    if (span->low < 0 || static_cast<std::uint64_t>(span->high) > site.size) {
-        const std::optional<Interval> moved = span_of_moved(operation, site);
-        if (moved && members.tolerates(Slip::harmless,
-                                       "its target reaches beyond the window, "
-                                       "though the data that it moves doesn't")) {
+    if (span->low < 0 || static_cast<std::uint64_t>(span->high) > size) {
+        const std::optional<Interval> moved = span_of_moved(operation, size);
+        if (moved && peers.tolerates(Slip::harmless,
+                                     "its target reaches beyond the window, "
+                                     "though the data that it moves doesn't")) {
             operation.span = *moved;
             return;
         }
         fail(Status::out_of_range, "the operation covers bytes ", span->low, " to ", span->high - 1,
              " of the window of rank ", target.rank,
-             members.dynamic() ? "." : concat(", which has ", site.size, " bytes."));
+             peers.dynamic() ? "." : concat(", which has ", size, " bytes."));
     }
 }
 
@@ -88,7 +87,7 @@ bool matches(const Buffer& buffer, const Target& target) noexcept {
 bool is_plain_integer(const Datatype& type) noexcept { return type.allows(Op::band); }
 
 /// Whether the buffer, which doesn't match, may be taken to be of the target's type.
-bool passes_for(const Members& members, const Buffer& buffer, const Target& target) {
+bool passes_for(const PeerTable& peers, const Buffer& buffer, const Target& target) {
     const Datatype& type = *buffer.type;
     const std::size_t unit = element_size(target.type->element());
     if (unit == 0 || size_of(buffer) % unit != 0 || type.by_element().covers_holes() ||
@@ -96,9 +95,9 @@ bool passes_for(const Members& members, const Buffer& buffer, const Target& targ
         return false;
     const bool differs_in_sign = is_plain_integer(type) && is_plain_integer(*target.type) &&
                                  element_size(type.element()) == unit;
-    return members.tolerates(differs_in_sign ? Slip::harmless : Slip::serious,
-                             "a buffer is built from another predefined datatype than the target, "
-                             "and is taken to be of the target's");
+    return peers.tolerates(differs_in_sign ? Slip::harmless : Slip::serious,
+                           "a buffer is built from another predefined datatype than the target, "
+                           "and is taken to be of the target's");
 }
 
 void check_reduction(const Datatype& type, Op op) {
@@ -114,27 +113,27 @@ void check_reduction(const Datatype& type, Op op) {
 
 }  // namespace
 
-Operation check_put(const Members& members, const Buffer& origin, const Target& target) {
+Operation check_put(const PeerTable& peers, const Buffer& origin, const Target& target) {
     Operation put{.action = wire::Action::put,
                   .origin = origin,
                   .rank = target.rank,
-                  .size = fit(members, size_of(origin), "origin",
-                              size_of(*target.type, target.count), "target")};
-    place(members, put, target, *target.type);
+                  .size = fit(peers, size_of(origin), "origin", size_of(*target.type, target.count),
+                              "target")};
+    place(peers, put, target, *target.type);
     return put;
 }
 
-Operation check_get(const Members& members, const Buffer& result, const Target& target) {
+Operation check_get(const PeerTable& peers, const Buffer& result, const Target& target) {
     Operation get{.action = wire::Action::get,
                   .result = result,
                   .rank = target.rank,
-                  .size = fit(members, size_of(*target.type, target.count), "target",
-                              size_of(result), "origin")};
-    place(members, get, target, *target.type);
+                  .size = fit(peers, size_of(*target.type, target.count), "target", size_of(result),
+                              "origin")};
+    place(peers, get, target, *target.type);
     return get;
 }
 
-Operation check_accumulate(const Members& members, const Buffer& origin, const Buffer* result,
+Operation check_accumulate(const PeerTable& peers, const Buffer& origin, const Buffer* result,
                            const Target& target, Op op) {
     const bool alike =
         (op == Op::no_op || matches(origin, target)) && (!result || matches(*result, target));
@@ -142,7 +141,7 @@ Operation check_accumulate(const Members& members, const Buffer& origin, const B
     const bool as_bytes = op <= Op::replace && (!alike || target.type->element() == Element::mixed);
     if (!as_bytes && target.count != 0) check_reduction(*target.type, op);
     const auto will_do = [&](const Buffer& buffer) {
-        return matches(buffer, target) || passes_for(members, buffer, target);
+        return matches(buffer, target) || passes_for(peers, buffer, target);
     };
     if (!as_bytes && !alike &&
         !((op == Op::no_op || will_do(origin)) && (!result || will_do(*result)))) {
@@ -162,17 +161,17 @@ Operation check_accumulate(const Members& members, const Buffer& origin, const B
                         .size = result ? room : 0};
     if (op != Op::no_op) {
         operation.origin = {origin.address, origin.count, by_element(origin.type)};
-        operation.size = fit(members, size_of(operation.origin), "origin", room, "target");
+        operation.size = fit(peers, size_of(operation.origin), "origin", room, "target");
     }
     if (result) {
         operation.result = {result->address, result->count, by_element(result->type)};
         check_fits(room, "target", size_of(operation.result), "result");
     }
-    place(members, operation, target, type);
+    place(peers, operation, target, type);
     return operation;
 }
 
-Operation check_compare_and_swap(const Members& members, void* operands, void* result,
+Operation check_compare_and_swap(const PeerTable& peers, void* operands, void* result,
                                  const Target& target) {
     const Datatype& type = *target.type;
     Operation operation{.action = wire::Action::compare_and_swap,
@@ -181,7 +180,7 @@ Operation check_compare_and_swap(const Members& members, void* operands, void* r
                         .rank = target.rank,
                         .element = type.element(),
                         .size = type.size()};
-    place(members, operation, {target.rank, target.displacement, 1, &type}, type);
+    place(peers, operation, {target.rank, target.displacement, 1, &type}, type);
     return operation;
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "osc_rdma/message/wire.hpp"
-#include "osc_rdma/window/members.hpp"
+#include "osc_rdma/peer/peer_table.hpp"
+#include "osc_rdma/route/protocol_table.hpp"
 #include "osc_rdma/window/regions.hpp"
 
 namespace farside::osc {
@@ -24,6 +25,9 @@ struct Operation {
     [[nodiscard]] bool accumulates() const noexcept {
         return action != wire::Action::put && action != wire::Action::get;
     }
+    [[nodiscard]] Direction direction() const noexcept {
+        return action == wire::Action::put ? Direction::put : Direction::get;
+    }
     /// It may be cut only at multiples of this.
     [[nodiscard]] std::size_t unit() const noexcept { return element_size(element); }
     [[nodiscard]] const std::byte* origin_base() const noexcept {
@@ -44,13 +48,13 @@ struct ShortOperation {
 };
 
 // Each checks everything that can be known at the origin but the epoch, and refuses what is wrong.
-Operation check_put(const Members& members, const Buffer& origin, const Target& target);
-Operation check_get(const Members& members, const Buffer& result, const Target& target);
+Operation check_put(const PeerTable& peers, const Buffer& origin, const Target& target);
+Operation check_get(const PeerTable& peers, const Buffer& result, const Target& target);
 /// `result` is null for a plain accumulate.
-Operation check_accumulate(const Members& members, const Buffer& origin, const Buffer* result,
+Operation check_accumulate(const PeerTable& peers, const Buffer& origin, const Buffer* result,
                            const Target& target, Op op);
 /// `operands` are the new value, then the expected one.
-Operation check_compare_and_swap(const Members& members, void* operands, void* result,
+Operation check_compare_and_swap(const PeerTable& peers, void* operands, void* result,
                                  const Target& target);
 
 /// Calls `visit(run)` for the operation's target memory, in runs of at most `limit` bytes whose

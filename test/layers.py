@@ -18,7 +18,7 @@ ALLOWED = {
     "mca/port/": ["opal/", r"mca/\w+\.hpp"],
     "mca/completion/": ["opal/", r"mca/\w+\.hpp", "mca/port/"],
     "mca/lines/": ["opal/", r"mca/\w+\.hpp"],
-    "mca/": ["opal/", "mca/datatype/"],
+    "mca/": ["opal/", "mca/datatype/", "mca/lines/call_site.hpp"],
     "btl_": ["opal/", r"mca/\w+\.hpp"],
     "osc_rdma/direct/accumulate_locks.hpp": FRAMEWORK,
     "osc_rdma/direct/directory.hpp": FRAMEWORK,

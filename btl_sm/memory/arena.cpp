@@ -123,7 +123,7 @@ std::byte* Arena::allocate_if_plentiful(std::size_t size) try {
         cached_.erase(cached);
         return memory.data();
     }
-    const Room room = room_in(backing_directory());
+    const FreeSpace room = room_in(backing_directory());
     if (size > room.free || room.free - size < room.total / 2) return nullptr;
     return is_small ? cut_small(heap_, size) : cut_large(size, true);
 } catch (const Error&) {

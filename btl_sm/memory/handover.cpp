@@ -20,14 +20,14 @@ namespace farside::btl::sm {
 namespace {
 
 /// One byte, with room for the descriptors of a whole arena.
-struct Parcel : NonMovable {
-    Parcel() {
+struct DescriptorMessage : NonMovable {
+    DescriptorMessage() {
         header.msg_iov = &body;
         header.msg_iovlen = 1;
         header.msg_control = control.data();
         header.msg_controllen = control.size();
     }
-    ~Parcel() = default;
+    ~DescriptorMessage() = default;
 
     char byte = 0;
     iovec body{&byte, 1};
@@ -45,14 +45,14 @@ bool is_same_user(const Descriptor& connection) {
 void send_descriptors(const Descriptor& connection, const std::vector<int>& descriptors) {
     if (descriptors.empty()) return;
     const std::size_t size = descriptors.size() * sizeof(int);
-    Parcel parcel;
-    cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
+    DescriptorMessage descriptor_message;
+    cmsghdr* rights = CMSG_FIRSTHDR(&descriptor_message.header);
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
     rights->cmsg_len = CMSG_LEN(size);
     std::memcpy(CMSG_DATA(rights), descriptors.data(), size);
-    parcel.header.msg_controllen = CMSG_SPACE(size);
-    sendmsg(connection.get(), &parcel.header, MSG_NOSIGNAL | MSG_DONTWAIT);
+    descriptor_message.header.msg_controllen = CMSG_SPACE(size);
+    sendmsg(connection.get(), &descriptor_message.header, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 Descriptor open_through_proc(const SharedAddress& address) {
@@ -88,19 +88,21 @@ Descriptor ask_owner(const SharedAddress& address) {
     }
     if (!is_same_user(connection)) fail_to_obtain(address, EACCES);
 
-    Parcel parcel;
-    if (TEMP_FAILURE_RETRY(recvmsg(connection.get(), &parcel.header, MSG_CMSG_CLOEXEC)) < 0) {
+    DescriptorMessage descriptor_message;
+    if (TEMP_FAILURE_RETRY(
+            recvmsg(connection.get(), &descriptor_message.header, MSG_CMSG_CLOEXEC)) < 0) {
         fail_to_obtain(address, errno);
     }
     Descriptor wanted;
-    const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
+    const cmsghdr* rights = CMSG_FIRSTHDR(&descriptor_message.header);
     if (rights && rights->cmsg_type == SCM_RIGHTS) {
         for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
             Descriptor file(load<int>(CMSG_DATA(rights) + at));
             if (is_segment(file, address.segment)) wanted = std::move(file);
         }
     }
-    if (!wanted) fail_to_obtain(address, parcel.header.msg_flags & MSG_CTRUNC ? EMFILE : ENOENT);
+    if (!wanted)
+        fail_to_obtain(address, descriptor_message.header.msg_flags & MSG_CTRUNC ? EMFILE : ENOENT);
     return wanted;
 }
 

@@ -66,7 +66,7 @@ std::string backing_directory() {
     return chosen.empty() && !has_anonymous_files ? "/dev/shm" : chosen;
 }
 
-Room room_in(const std::string& directory) {
+FreeSpace room_in(const std::string& directory) {
     struct statvfs disk {};
     if (!directory.empty() && statvfs(directory.c_str(), &disk) != 0) fail_in(directory, errno);
     // A tmpfs may have no limit, or one beyond what the machine has.

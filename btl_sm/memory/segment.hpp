@@ -27,12 +27,12 @@ std::size_t page_size() noexcept;
 std::string backing_directory();
 
 /// In bytes.
-struct Room {
+struct FreeSpace {
     std::size_t free;
     std::size_t total;
 };
 /// What files in `directory` can take.
-Room room_in(const std::string& directory);
+FreeSpace room_in(const std::string& directory);
 
 /// Whether `file` holds the segment `id`.
 bool is_segment(const Descriptor& file, std::uint64_t id) noexcept;

@@ -20,7 +20,7 @@ namespace {
 
 using Marker = void(const void*, std::size_t);
 
-std::string_view bytes_in(const Block& block) noexcept {
+std::string_view bytes_in(const ByteRange& block) noexcept {
     return {reinterpret_cast<const char*>(block.low),
             static_cast<std::size_t>(block.high - block.low)};
 }
@@ -31,7 +31,7 @@ Marker* sanitizers(const char* name) noexcept {
 }
 
 /// `pages` are known to be mapped, and become those of the block if it lies elsewhere.
-bool is_mapped(const Block& block, Block& pages) noexcept {
+bool is_mapped(const ByteRange& block, ByteRange& pages) noexcept {
     if (block.low >= pages.low && block.high <= pages.high) return true;
     const std::int64_t page = getpagesize();
     pages = {block.low / page * page, (block.high + page - 1) / page * page};
@@ -40,12 +40,12 @@ bool is_mapped(const Block& block, Block& pages) noexcept {
 
 }  // namespace
 
-std::optional<std::uint64_t> fingerprint(std::span<const Block> blocks) {
+std::optional<std::uint64_t> fingerprint(std::span<const ByteRange> blocks) {
     std::uint64_t sum = 0;
-    Block pages{0, 0};
+    ByteRange pages{0, 0};
     bool mapped = true;
     VALGRIND_DISABLE_ERROR_REPORTING;  // a program may send bytes that it never set
-    for (const Block& block : blocks) {
+    for (const ByteRange& block : blocks) {
         mapped = mapped && is_mapped(block, pages);
         if (mapped) sum = sum * 31 + std::hash<std::string_view>()(bytes_in(block));
     }
@@ -54,18 +54,18 @@ std::optional<std::uint64_t> fingerprint(std::span<const Block> blocks) {
     return mapped ? std::optional(sum) : std::nullopt;
 }
 
-void forbid(std::span<const Block> blocks) noexcept {
+void forbid(std::span<const ByteRange> blocks) noexcept {
     static Marker* const poison = sanitizers("__asan_poison_memory_region");
-    for (const Block& block : blocks) {
+    for (const ByteRange& block : blocks) {
         const std::string_view bytes = bytes_in(block);
         if (poison) poison(bytes.data(), bytes.size());
         static_cast<void>(VALGRIND_MAKE_MEM_NOACCESS(bytes.data(), bytes.size()));
     }
 }
 
-void permit(std::span<const Block> blocks) noexcept {
+void permit(std::span<const ByteRange> blocks) noexcept {
     static Marker* const unpoison = sanitizers("__asan_unpoison_memory_region");
-    for (const Block& block : blocks) {
+    for (const ByteRange& block : blocks) {
         const std::string_view bytes = bytes_in(block);
         if (unpoison) unpoison(bytes.data(), bytes.size());
         static_cast<void>(VALGRIND_MAKE_MEM_DEFINED(bytes.data(), bytes.size()));

@@ -8,11 +8,11 @@ namespace farside::insight {
 /// Looks for races and false assertions on one window. Thread-safe.
 class Checker {
 public:
-    Checker(Casebook& book, osc::Window& window, osc::Flavor flavor) noexcept
-        : book_(book),
+    Checker(Findings& findings, osc::Window& window, osc::Flavor flavor) noexcept
+        : findings_(findings),
           window_(window),
           dynamic_(flavor == osc::Flavor::dynamic),
-          unfinished_(book, window.inspector(), dynamic_) {}
+          unfinished_(findings, window.inspector(), dynamic_) {}
 
     void after_operation(const Statement& statement, const Arguments& arguments,
                          const osc::Extras* extras);
@@ -34,14 +34,14 @@ private:
     void declare(const Asserted& call, std::uint64_t fence, const Statement& closing);
     void judge_epoch(const Asserted& closing, std::uint64_t fence);
 
-    Casebook& book_;
+    Findings& findings_;
     osc::Window& window_;
     bool dynamic_;
     Unfinished unfinished_;
     std::uint64_t fences_ = 0;
     Asserted start_;
     Asserted exposed_by_;
-    std::vector<Declaration> received_;  ///< some may be for the next fence
+    std::vector<EpochSummary> received_;  ///< some may be for the next fence
 };
 
 }  // namespace farside::insight

@@ -11,39 +11,40 @@ struct Declared {
     const std::string* statement;
 };
 
-void find_races(Casebook& book, const osc::Inspector& window, const Exposure& exposure,
-                std::span<const Declaration> declarations) {
-    Ledger<Declared> ledger;
+void find_races(Findings& findings, const osc::Inspector& window, const ExposureEpoch& exposure,
+                std::span<const EpochSummary> summaries) {
+    AccessMap<Declared> accesses;
     std::deque<Declared> all;
-    for (const Declaration& declaration : declarations) {
-        for (const auto& [index, access] : declaration.entries) {
+    for (const EpochSummary& summary : summaries) {
+        for (const auto& [index, access] : summary.entries) {
             Declared& next = all.emplace_back(
-                Declared{declaration.origin, access.use, &declaration.statements.at(index)});
-            const auto conflict = ledger.find(
+                Declared{summary.origin, access.use, &summary.statements.at(index)});
+            const auto conflict = accesses.find(
                 access, [&](const Declared& other) { return other.origin != next.origin; });
-            ledger.add(access, next);
+            accesses.add(access, next);
             if (!conflict) continue;
             const Declared& other = *conflict->other;
             const auto [first, second] = std::minmax(*other.statement, *next.statement);
-            book.report("race on ", first + second, [&] {
-                return concat(
-                    window.label().in_words(), ", at ",
-                    bytes_in_words(conflict->bytes, exposure.dynamic), " of rank ", book.world_rank,
-                    ":", use_in_words(other.origin, other.use, *other.statement),
-                    use_in_words(next.origin, next.use, *next.statement),
-                    "\nBoth are in the epoch that ends in ", exposure.closing.statement.in_words(),
-                    ".", conflict->both_atomic ? unlike_elements : "");
+            findings.report("race on ", first + second, [&] {
+                return concat(window.label().in_words(), ", at ",
+                              bytes_in_words(conflict->bytes, exposure.dynamic), " of rank ",
+                              findings.world_rank, ":",
+                              use_in_words(other.origin, other.use, *other.statement),
+                              use_in_words(next.origin, next.use, *next.statement),
+                              "\nBoth are in the epoch that ends in ",
+                              exposure.closing.statement.in_words(), ".",
+                              conflict->both_atomic ? unlike_elements : "");
             });
         }
     }
 }
 
-void check_assertions(Casebook& book, const osc::Inspector& window, const Exposure& exposure,
-                      const Declaration& theirs) {
+void check_assertions(Findings& findings, const osc::Inspector& window,
+                      const ExposureEpoch& exposure, const EpochSummary& theirs) {
     const auto refute = [&](const char* mode, const Asserted& own, bool given,
                             const std::string& why) {
-        book.report("false assertion on ", mode + own.statement.in_words(), [&] {
-            return concat(window.label().in_words(), ":\nrank ", book.world_rank,
+        findings.report("false assertion on ", mode + own.statement.in_words(), [&] {
+            return concat(window.label().in_words(), ":\nrank ", findings.world_rank,
                           given ? " gives " : " lacks ", mode, " in ", own.statement.in_words(),
                           "\nbut rank ", theirs.origin, why);
         });
@@ -73,11 +74,11 @@ void check_assertions(Casebook& book, const osc::Inspector& window, const Exposu
 
 }  // namespace
 
-void judge(Casebook& book, const osc::Inspector& window, const Exposure& exposure,
-           std::span<const Declaration> declarations) {
-    if (exposure.look_for_races && declarations.size() > 1)
-        find_races(book, window, exposure, declarations);
-    for (const Declaration& each : declarations) check_assertions(book, window, exposure, each);
+void judge(Findings& findings, const osc::Inspector& window, const ExposureEpoch& exposure,
+           std::span<const EpochSummary> summaries) {
+    if (exposure.look_for_races && summaries.size() > 1)
+        find_races(findings, window, exposure, summaries);
+    for (const EpochSummary& each : summaries) check_assertions(findings, window, exposure, each);
 }
 
 }  // namespace farside::insight

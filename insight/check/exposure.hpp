@@ -3,12 +3,12 @@
 // Races between origins, and false assertions, in fence and exposure epochs. Before an origin
 // closes its epoch it declares to each target what it did there, and the target compares.
 
-#include "insight/check/casebook.hpp"
+#include "insight/check/findings.hpp"
 #include "mca/codec.hpp"
 
 namespace farside::insight {
 
-struct Declaration {
+struct EpochSummary {
     struct Entry {
         std::uint32_t statement = 0;  ///< an index
         Access access;
@@ -32,15 +32,15 @@ struct Asserted {
     osc::Assertions assertions;
 };
 
-struct Exposure {
+struct ExposureEpoch {
     Asserted opening;  ///< the earlier fence, or the post
     Asserted closing;
     bool dynamic;
     bool look_for_races;
 };
 
-/// Needs the casebook's mutex.
-void judge(Casebook& book, const osc::Inspector& window, const Exposure& exposure,
-           std::span<const Declaration> declarations);
+/// Needs the findings's mutex.
+void judge(Findings& findings, const osc::Inspector& window, const ExposureEpoch& exposure,
+           std::span<const EpochSummary> summaries);
 
 }  // namespace farside::insight

@@ -22,23 +22,23 @@ void charge(std::map<Blame::Charge, Blame::Loss>& charges, const Blame::Charge& 
 void Blame::add(int rank, const osc::WindowLabel& window, const WindowUse<Line>& use) {
     for (const auto& [wait, time] : use.waits) {
         if (wait.cause != Cause::transfer && wait.cause != Cause::notification)
-            disputes_[{wait.cause, wait.rank, window}].waits.push_back(
+            contentions_[{wait.cause, wait.rank, window}].waits.push_back(
                 {rank, wait.where, wait.exclusive, time});
     }
-    for (const auto& [tenure, time] : use.tenures) {
-        disputes_[{tenure.cause, tenure.rank, window}].tenures.push_back(
-            {rank, tenure.where, tenure.exclusive, time});
+    for (const auto& [hold, time] : use.holds) {
+        contentions_[{hold.cause, hold.rank, window}].holds.push_back(
+            {rank, hold.where, hold.exclusive, time});
         // MPI_Win_lock_all is aimed at no rank, and waits for any exclusive lock.
-        if (tenure.cause == Cause::lock && tenure.exclusive)
-            disputes_[{Cause::lock, osc::no_rank, window}].tenures.push_back(
-                {rank, tenure.where, true, time});
+        if (hold.cause == Cause::lock && hold.exclusive)
+            contentions_[{Cause::lock, osc::no_rank, window}].holds.push_back(
+                {rank, hold.where, true, time});
     }
     for (const auto& [line, usage] : use.statements) {
         if (line.call == osc::Call::post)
-            disputes_[{Cause::post, rank, window}].tenures.push_back(
+            contentions_[{Cause::post, rank, window}].holds.push_back(
                 {rank, line, true, usage.calls});
         if (line.call == osc::Call::fence || line.call == osc::Call::free)
-            disputes_[{Cause::barrier, osc::no_rank, window}].tenures.push_back(
+            contentions_[{Cause::barrier, osc::no_rank, window}].holds.push_back(
                 {rank, line, true, usage.waited});
     }
 }
@@ -46,19 +46,21 @@ void Blame::add(int rank, const osc::WindowLabel& window, const WindowUse<Line>&
 /// Ranks may know a window by different labels, so if nobody else has used this one, any will do.
 std::vector<Blame::Entry> Blame::likely_culprits(const Subject& subject) const {
     const auto& [cause, rank, window] = subject;
-    const Dispute& dispute = disputes_.at(subject);
-    std::vector<Entry> entries = dispute.tenures;
-    if (const auto all = disputes_.find({Cause::lock, osc::no_rank, window});
-        cause == Cause::lock && rank != osc::no_rank && all != disputes_.end()) {
-        std::ranges::copy_if(all->second.tenures, std::back_inserter(entries),
+    const Contention& contention = contentions_.at(subject);
+    std::vector<Entry> entries = contention.holds;
+    if (const auto all = contentions_.find({Cause::lock, osc::no_rank, window});
+        cause == Cause::lock && rank != osc::no_rank && all != contentions_.end()) {
+        std::ranges::copy_if(all->second.holds, std::back_inserter(entries),
                              [](const Entry& each) { return !each.exclusive; });
     }
-    const auto is_waiters = [&](const Entry& each) { return each.rank == dispute.waits[0].rank; };
+    const auto is_waiters = [&](const Entry& each) {
+        return each.rank == contention.waits[0].rank;
+    };
     if (std::ranges::all_of(entries, is_waiters)) {
-        for (auto other = disputes_.lower_bound({cause, rank, {}});
-             other != disputes_.end() && other->first < Subject(cause, rank + 1, {}); ++other) {
+        for (auto other = contentions_.lower_bound({cause, rank, {}});
+             other != contentions_.end() && other->first < Subject(cause, rank + 1, {}); ++other) {
             if (other->first != subject)
-                std::ranges::copy(other->second.tenures, std::back_inserter(entries));
+                std::ranges::copy(other->second.holds, std::back_inserter(entries));
         }
     }
     // Exclusive holders are in everybody's way, so the longest of each kind are kept. The
@@ -78,14 +80,14 @@ std::vector<Blame::Entry> Blame::likely_culprits(const Subject& subject) const {
 
 /// Whoever waited least at a collective call came last. One that never made the call from that line
 /// is taken to have met it from its own.
-void Blame::charge_latecomers(const osc::WindowLabel& window, const Dispute& dispute,
+void Blame::charge_latecomers(const osc::WindowLabel& window, const Contention& contention,
                               std::map<Charge, Loss>& charges) const {
     std::map<Line, const Entry*> latest;
-    for (const Entry& wait : dispute.waits) {
+    for (const Entry& wait : contention.waits) {
         const auto [known, is_new] = latest.try_emplace(wait.line);
         if (is_new) {
             std::map<int, const Entry*> by_rank;
-            for (const Entry& each : dispute.tenures) {
+            for (const Entry& each : contention.holds) {
                 if (each.line.call != wait.line.call) continue;
                 const Entry*& own = by_rank[each.rank];
                 if (!own || each.line == wait.line ||
@@ -105,15 +107,15 @@ void Blame::charge_latecomers(const osc::WindowLabel& window, const Dispute& dis
 
 std::map<Blame::Charge, Blame::Loss> Blame::charges() const {
     std::map<Charge, Loss> charges;
-    for (const auto& [subject, dispute] : disputes_) {
+    for (const auto& [subject, contention] : contentions_) {
         const auto& [cause, rank, window] = subject;
-        if (dispute.waits.empty()) continue;
+        if (contention.waits.empty()) continue;
         if (cause == Cause::barrier) {
-            charge_latecomers(window, dispute, charges);
+            charge_latecomers(window, contention, charges);
             continue;
         }
         const std::vector<Entry> culprits = likely_culprits(subject);
-        for (const Entry& wait : dispute.waits) {
+        for (const Entry& wait : contention.waits) {
             const auto weight = [&](const Entry& other) {
                 const bool in_way = other.rank != wait.rank && (other.exclusive || wait.exclusive);
                 return in_way ? static_cast<double>(other.time) : 0;

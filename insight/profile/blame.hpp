@@ -33,18 +33,18 @@ private:
         Nanoseconds time;
     };
     /// The waits for one thing, and the time for which ranks were in its way.
-    struct Dispute {
+    struct Contention {
         std::vector<Entry> waits;
-        std::vector<Entry> tenures;
+        std::vector<Entry> holds;
     };
     /// A cause, the rank whose lock or epoch it is about, and the window.
     using Subject = std::tuple<osc::Cause, int, osc::WindowLabel>;
 
     [[nodiscard]] std::vector<Entry> likely_culprits(const Subject& subject) const;
-    void charge_latecomers(const osc::WindowLabel& window, const Dispute& dispute,
+    void charge_latecomers(const osc::WindowLabel& window, const Contention& contention,
                            std::map<Charge, Loss>& charges) const;
 
-    std::map<Subject, Dispute> disputes_;
+    std::map<Subject, Contention> contentions_;
 };
 
 }  // namespace farside::insight

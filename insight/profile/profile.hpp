@@ -2,7 +2,7 @@
 
 // One rank's use of its windows. Windows with one label count as one, and ranks are the world's.
 
-#include "insight/visit.hpp"
+#include "insight/timed_call.hpp"
 #include "mca/codec.hpp"
 
 namespace farside::insight {
@@ -36,24 +36,24 @@ struct Line {
 
 /// A statement's dealings with the lock, or the exposure, of a rank.
 template <class Where>
-struct Dealing {
+struct LockUse {
     Where where{};
     osc::Cause cause = osc::Cause::transfer;
     int rank = osc::no_rank;
     bool exclusive = false;
     FARSIDE_FIELDS(where, cause, rank, exclusive)
 
-    auto operator<=>(const Dealing&) const = default;  // NOLINT(modernize-use-nullptr)
+    auto operator<=>(const LockUse&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 template <class Where>
 struct WindowUse {
     std::map<Where, Usage> statements;
-    std::map<Dealing<Where>, Nanoseconds> waits;
+    std::map<LockUse<Where>, Nanoseconds> waits;
     /// How long this rank was what others may have waited for: held a lock, or had an access epoch.
-    std::map<Dealing<Where>, Nanoseconds> tenures;
+    std::map<LockUse<Where>, Nanoseconds> holds;
     std::uint64_t operations_on_heap = 0;  ///< of a neighbour's, which load and store can't reach
-    FARSIDE_FIELDS(statements, waits, tenures, operations_on_heap)
+    FARSIDE_FIELDS(statements, waits, holds, operations_on_heap)
 };
 
 struct Profile {

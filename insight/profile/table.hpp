@@ -4,7 +4,7 @@
 
 #include <variant>
 
-#include "insight/visit.hpp"
+#include "insight/timed_call.hpp"
 
 namespace farside::insight {
 

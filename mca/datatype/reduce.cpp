@@ -118,9 +118,9 @@ constexpr Reducer plain{dense_plain<Operator>, strided_plain<Operator>};
 
 /// Fills the table of one level.
 template <Simd Level>
-class Catalogue {
+class ReducerTableBuilder {
 public:
-    constexpr Catalogue() {
+    constexpr ReducerTableBuilder() {
         using enum Element;
         for (std::size_t index = 0; index < element_count; ++index) {
             at(Op::no_op, static_cast<Element>(index)) = {
@@ -213,7 +213,7 @@ private:
 };
 
 template <Simd Level>
-constexpr ReducerTable table = Catalogue<Level>().table;
+constexpr ReducerTable table = ReducerTableBuilder<Level>().table;
 
 }  // namespace
 

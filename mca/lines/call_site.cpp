@@ -70,14 +70,16 @@ void remember_frame(std::uintptr_t address, std::uintptr_t size, std::uintptr_t 
 }
 
 /// Where a return address is kept depends on the architecture, so it is sought.
-[[gnu::no_sanitize_address]] void learn_frame(StackFrame frame, StackFrame caller) noexcept {
+[[gnu::no_sanitize_address]] std::optional<std::uintptr_t> offset_of_return_address(
+    StackFrame frame, StackFrame caller) noexcept {
     constexpr std::uintptr_t largest = 1U << 16U;
     const std::uintptr_t size = caller.stack - frame.stack;
     for (std::uintptr_t end = size <= largest ? size : 0; end >= sizeof end; end -= sizeof end) {
         const std::uintptr_t offset = end - sizeof end;
         if (*reinterpret_cast<const std::uintptr_t*>(frame.stack + offset) == caller.address)
-            return remember_frame(frame.address, size, offset);
+            return offset;
     }
+    return std::nullopt;
 }
 
 }  // namespace
@@ -87,11 +89,26 @@ constinit decltype(detail::known_frames) detail::known_frames{};
 CallSite detail::unwind_and_learn() noexcept {
     const Backtrace trace = take_backtrace();
     if (!trace.reached_program) return CallSite::unknown;
-    for (std::size_t index = 0; index + 1 < trace.depth; ++index)
-        learn_frame(trace.frames[index], trace.frames[index + 1]);
+    for (std::size_t index = 0; index + 1 < trace.depth; ++index) {
+        const StackFrame frame = trace.frames[index];
+        const StackFrame caller = trace.frames[index + 1];
+        if (const auto offset = offset_of_return_address(frame, caller))
+            remember_frame(frame.address, caller.stack - frame.stack, *offset);
+    }
     const std::uintptr_t site = trace.frames[trace.depth - 1].address;
     remember_frame(site, detail::programs, 0);
     return CallSite{site};
+}
+
+std::optional<std::ptrdiff_t> find_call_site(const void* return_address,
+                                             const std::byte* top) noexcept {
+    if (is_programs(reinterpret_cast<std::uintptr_t>(return_address))) return std::nullopt;
+    const Backtrace trace = take_backtrace();
+    if (!trace.reached_program || trace.depth < 2) return std::nullopt;
+    const StackFrame binding = trace.frames[trace.depth - 2];
+    const auto offset = offset_of_return_address(binding, trace.frames[trace.depth - 1]);
+    if (!offset) return std::nullopt;
+    return binding.stack + *offset - reinterpret_cast<std::uintptr_t>(top);
 }
 
 std::string enclosing_mpi_call() {

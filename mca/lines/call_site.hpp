@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "opal/api.hpp"
@@ -41,38 +42,30 @@ FARSIDE_API extern std::array<KnownFrame, known_frame_slots> known_frames;
 
 }  // namespace detail
 
-/// The unwinder takes microseconds, and MPI_Win_lock only nanoseconds. So each frame is unwound
-/// once, and from then on stepped over by its size. A function that is always reached through the
-/// same frames gives a `Key` of its own, and then looks straight where the site was last time.
-template <auto Key = nullptr>
+/// The unwinder takes microseconds, and a profiled call only nanoseconds. So each frame is unwound
+/// once, and from then on stepped over by its size.
 [[gnu::always_inline]] inline CallSite call_site() noexcept {
 #ifndef __SANITIZE_ADDRESS__  // whose frames vary in size
-    constexpr bool remembers = !std::is_null_pointer_v<decltype(Key)>;
-    // At first it points into this very frame, where no stale site can lie.
-    static constinit std::atomic<std::ptrdiff_t> last_depth{-std::ptrdiff_t{sizeof(void*)}};
-    const auto* const top = static_cast<const std::byte*>(__builtin_dwarf_cfa());
-    if constexpr (remembers) {
-        const auto guess = load<std::uintptr_t>(top + last_depth.load(std::memory_order_relaxed));
-        const detail::KnownFrame& frame = detail::known_frames[guess % detail::known_frame_slots];
-        if (frame.address.load(std::memory_order_acquire) == guess &&
-            frame.size == detail::programs) [[likely]]
-            return CallSite{guess};
-    }
-    auto address = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
-    for (std::ptrdiff_t depth = 0, found_at = 0; address != 0;) {
+    const auto* stack = static_cast<const std::byte*>(__builtin_dwarf_cfa());
+    for (auto address = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
+         address != 0;) {
         const detail::KnownFrame& frame = detail::frame_slot(address);
         if (frame.address.load(std::memory_order_acquire) != address) break;
-        if (frame.size == detail::programs) {
-            if (remembers && last_depth.load(std::memory_order_relaxed) != found_at)
-                last_depth.store(found_at, std::memory_order_relaxed);
-            return CallSite{address};
-        }
-        found_at = depth + frame.next_offset;
-        address = load<std::uintptr_t>(top + found_at);
-        depth += frame.size;
+        if (frame.size == detail::programs) return CallSite{address};
+        address = load<std::uintptr_t>(stack + frame.next_offset);
+        stack += frame.size;
     }
 #endif
     return detail::unwind_and_learn();
+}
+
+/// For a function whose frame ends at `top`: how far above that the call site is kept. Nothing if
+/// it is the function's own `return_address`, or can't be found. Slow.
+FARSIDE_API std::optional<std::ptrdiff_t> find_call_site(const void* return_address,
+                                                         const std::byte* top) noexcept;
+/// From there. It is in another function's frame, as no sanitizer may notice.
+[[gnu::no_sanitize_address]] inline CallSite read_call_site(const std::byte* place) noexcept {
+    return *reinterpret_cast<const volatile CallSite*>(place);
 }
 
 /// The MPI's own call that this thread is in, such as "MPI_Barrier", or else "an MPI call". Slow.

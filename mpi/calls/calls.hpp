@@ -42,16 +42,16 @@ int raccumulate_notify(FARSIDE_ORIGIN, FARSIDE_TARGET, MPI_Op op, int index, Win
 int rget_accumulate_notify(FARSIDE_ORIGIN, FARSIDE_RESULT, FARSIDE_TARGET, MPI_Op op, int index,
                            Window& window, MPI_Request* request);
 
-// synchronisation.cpp
-int fence(int assertions, Window& window);
-int post(MPI_Group group, int assertions, Window& window);
-int start(MPI_Group group, int assertions, Window& window);
+// synchronisation.cpp. Those that open an epoch are told where the program called them.
+int fence(CallSite site, int assertions, Window& window);
+int post(CallSite site, MPI_Group group, int assertions, Window& window);
+int start(CallSite site, MPI_Group group, int assertions, Window& window);
 int complete(Window& window);
 int wait(Window& window);
 int test(Window& window, int* flag);
-int lock(int kind, int rank, int assertions, Window& window);
+int lock(CallSite site, int kind, int rank, int assertions, Window& window);
 int unlock(int rank, Window& window);
-int lock_all(int assertions, Window& window);
+int lock_all(CallSite site, int assertions, Window& window);
 int unlock_all(Window& window);
 int sync(Window& window);
 int flush(int rank, Window& window);

@@ -6,13 +6,14 @@
 namespace farside::mpi {
 namespace {
 
-osc::Assertions assertions_of(int bits, int allowed = MPI_MODE_NOCHECK) {
+osc::Assertions assertions_of(CallSite site, int bits, int allowed = MPI_MODE_NOCHECK) {
     if ((bits & ~allowed) != 0)
         refuse(MPI_ERR_ASSERT, "the assertion ", bits, " is not one that this call takes");
     return {.no_check = (bits & MPI_MODE_NOCHECK) != 0,
             .no_precede = (bits & MPI_MODE_NOPRECEDE) != 0,
             .no_succeed = (bits & MPI_MODE_NOSUCCEED) != 0,
-            .no_put = (bits & MPI_MODE_NOPUT) != 0};
+            .no_put = (bits & MPI_MODE_NOPUT) != 0,
+            .site = site};
 }
 
 /// The engine's window, for a call that locks it.
@@ -41,26 +42,26 @@ void with_ranks(MPI_Group group, Window& window, auto use) {
 
 }  // namespace
 
-int fence(int assertions, Window& window) {
+int fence(CallSite site, int assertions, Window& window) {
     constexpr int allowed =
         MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
     return guarded(Call::fence, window,
-                   [&] { window.engine().fence(assertions_of(assertions, allowed)); });
+                   [&] { window.engine().fence(assertions_of(site, assertions, allowed)); });
 }
 
-int post(MPI_Group group, int assertions, Window& window) {
+int post(CallSite site, MPI_Group group, int assertions, Window& window) {
     constexpr int allowed = MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT;
     return guarded(Call::post, window, [&] {
         with_ranks(group, window, [&](auto origins) {
-            window.engine().post(origins, assertions_of(assertions, allowed));
+            window.engine().post(origins, assertions_of(site, assertions, allowed));
         });
     });
 }
 
-int start(MPI_Group group, int assertions, Window& window) {
+int start(CallSite site, MPI_Group group, int assertions, Window& window) {
     return guarded(Call::start, window, [&] {
         with_ranks(group, window, [&](auto targets) {
-            window.engine().start(targets, assertions_of(assertions));
+            window.engine().start(targets, assertions_of(site, assertions));
         });
     });
 }
@@ -80,13 +81,14 @@ int test(Window& window, int* flag) {
     });
 }
 
-[[gnu::flatten]] int lock(int kind, int rank, int assertions, Window& window) {
+[[gnu::flatten]] int lock(CallSite site, int kind, int rank, int assertions, Window& window) {
     return guarded(Call::lock, window, [&] {
         if (kind != MPI_LOCK_EXCLUSIVE && kind != MPI_LOCK_SHARED)
             refuse(MPI_ERR_LOCKTYPE, "the lock type ", kind, " is neither shared nor exclusive");
         const osc::LockKind ours =
             kind == MPI_LOCK_EXCLUSIVE ? osc::LockKind::exclusive : osc::LockKind::shared;
-        if (rank != MPI_PROC_NULL) lockable(window).lock(ours, rank, assertions_of(assertions));
+        if (rank != MPI_PROC_NULL)
+            lockable(window).lock(ours, rank, assertions_of(site, assertions));
     });
 }
 
@@ -96,9 +98,9 @@ int unlock(int rank, Window& window) {
                : guarded(Call::unlock, window, [&] { window.engine().unlock(rank); });
 }
 
-int lock_all(int assertions, Window& window) {
+int lock_all(CallSite site, int assertions, Window& window) {
     return guarded(Call::lock_all, window,
-                   [&] { lockable(window).lock_all(assertions_of(assertions)); });
+                   [&] { lockable(window).lock_all(assertions_of(site, assertions)); });
 }
 
 int unlock_all(Window& window) {

@@ -15,13 +15,13 @@ bool checking = false;
 
 void start() noexcept {
     attempt([] {
-        insight::Wishes wishes{parameters::check.get(), parameters::report.get().wanted,
-                               parameters::trace.get().wanted, world_rank(), world_size()};
-        if (!wishes.check && !wishes.profile && !wishes.trace) return;
+        insight::Options options{parameters::check.get(), parameters::report.get().wanted,
+                                 parameters::trace.get().wanted, world_rank(), world_size()};
+        if (!options.check && !options.profile && !options.trace) return;
         watcher = static_cast<insight::Component&>(mca::load_component("insight", "watch"))
-                      .start(wishes)
+                      .start(options)
                       .detach();
-        checking = wishes.check;
+        checking = options.check;
     });
 }
 

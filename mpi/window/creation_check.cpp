@@ -35,7 +35,8 @@ void gather(const void* mine, void* all, std::size_t size, MPI_Comm comm) {
 
 }  // namespace
 
-CreationCheck::CreationCheck(MPI_Comm comm, const Findings& mine) : comm_(comm), mine_(mine) {
+CreationCheck::CreationCheck(MPI_Comm comm, const LocalObjections& mine)
+    : comm_(comm), mine_(mine) {
     check(PMPI_Comm_rank(comm, &rank_));
     check(PMPI_Comm_size(comm, &size_));
 }

@@ -16,7 +16,7 @@ struct Refusal {
 };
 
 /// What a rank found wrong with a new window before the engine saw it.
-struct Findings {
+struct LocalObjections {
     std::optional<Refusal> refusal;
     std::string complaints;  ///< about info values
 };
@@ -24,12 +24,12 @@ struct Findings {
 /// The program's own communicator: making a window is a collective call on it, so further
 /// collectives within that call match up without a duplicate.
 ///
-/// It adds each rank's findings to the engine's first collective, so that sharing them costs no
+/// It adds each rank's objections to the engine's first collective, so that sharing them costs no
 /// other. The lowest rank with something to say speaks for the rest, and if any has a refusal, that
 /// collective throws Refusal on all.
 class CreationCheck final : public Communicator {
 public:
-    CreationCheck(MPI_Comm comm, const Findings& mine);
+    CreationCheck(MPI_Comm comm, const LocalObjections& mine);
 
     /// Takes the engine's place in that collective, for a rank that has a refusal.
     [[noreturn]] void answer_without_engine();
@@ -43,7 +43,7 @@ private:
     MPI_Comm comm_;
     int rank_ = 0;
     int size_ = 0;
-    const Findings& mine_;
+    const LocalObjections& mine_;
     bool taken_ = false;
 };
 

@@ -85,7 +85,7 @@ Window::Outcome Window::create(MPI_Comm comm, osc::WindowConfig config, const Hi
     await_all_ranks(comm);
     osc::Module* module = nullptr;
     Ref<Window> window;
-    Findings findings;
+    LocalObjections objections;
     try {
         check_extent(config.base, config.size);
         if (const auto unit = static_cast<int>(config.displacement_unit); unit <= 0) {
@@ -93,16 +93,16 @@ Window::Outcome Window::create(MPI_Comm comm, osc::WindowConfig config, const Hi
         }
         check_flavor_is_wanted(config.flavor);
         module = &runtime::start();
-        window = make(Hints(info, comm, findings.complaints));
+        window = make(Hints(info, comm, objections.complaints));
     } catch (const Misuse& misuse) {
-        findings.refusal = {misuse.error_class(), misuse.what()};
+        objections.refusal = {misuse.error_class(), misuse.what()};
     } catch (const std::exception& error) {
-        findings.refusal = {MPI_SUCCESS, error.what()};
+        objections.refusal = {MPI_SUCCESS, error.what()};
     }
 
     Refusal refusal;
     try {
-        CreationCheck check(comm, findings);
+        CreationCheck check(comm, objections);
         if (!window) check.answer_without_engine();
         window->start(*module, check, config);
         return {std::move(window)};

@@ -44,7 +44,7 @@ void mpi::host::start(HostConfig& config) {
     const int ranks_here = farside_ranks_on_node();
     const bool bound_by_mpirun = mca::user_setting("orte_bound_at_launch").has_value();
     config.single_node = ranks_here == config.world_size;
-    config.alone_on_node = ranks_here == 1;
+    config.ranks_on_node = ranks_here;
     config.thread_multiple = several_threads;
     config.oversubscribed =
         farside_yields_when_idle() ||

@@ -9,9 +9,9 @@ constexpr std::size_t staging_size = std::size_t{8} << 10U;
 
 /// One side of an accumulate, seen as packed elements, a chunk at a time. Dense data is used in
 /// place, and the rest passes through a buffer.
-class Stage {
+class PackedView {
 public:
-    explicit Stage(const Buffer& buffer) : base_(static_cast<std::byte*>(buffer.address)) {
+    explicit PackedView(const Buffer& buffer) : base_(static_cast<std::byte*>(buffer.address)) {
         if (buffer.type && !buffer.type->dense()) cursor_.emplace(*buffer.type, buffer.count);
     }
 
@@ -36,8 +36,8 @@ private:
 void accumulate(const Operation& operation, std::byte* memory, AccumulateGuard& guard) {
     const Reducer& reducer = *find_reducer(operation.op, operation.element);
     Cursor target(*operation.type, operation.count);
-    Stage operands(operation.origin);
-    Stage results(operation.result);
+    PackedView operands(operation.origin);
+    PackedView results(operation.result);
     const std::size_t most =
         operands.buffered() || results.buffered() ? staging_size : AccumulateLock::max_bytes;
     const std::size_t limit = most - most % operation.unit();

@@ -5,10 +5,10 @@
 #include <atomic>
 #include <memory>
 
+#include "mca/counters.hpp"
 #include "mca/datatype/copy.hpp"
 #include "mca/datatype/reduce.hpp"
 #include "mca/osc.hpp"
-#include "mca/tally.hpp"
 #include "osc_rdma/direct/accumulate_locks.hpp"
 #include "osc_rdma/direct/directory.hpp"
 
@@ -17,13 +17,13 @@ namespace farside::osc {
 /// How an operation gets to a rank at the moment.
 enum class Reach : std::uint8_t {
     closed,    ///< there is no epoch, or the rank hasn't been touched in it
-    indirect,  ///< through a Conversation
+    indirect,  ///< through a PeerTraffic
     attached,  ///< by load and store if its Directory has the memory; nothing else is unfinished
     direct,    ///< by load and store
 };
 
-/// One rank's part of a window. Only `reach` changes after creation.
-struct Site {
+/// One rank's part of a window, as load and store needs it. Only `reach` changes while it is open.
+struct TargetSegment {
     /// Where the target lies in the memory; of length 0 unless it is dense and in range.
     [[nodiscard, gnu::always_inline]] Run locate(const Target& target) const noexcept {
         std::int64_t length = 0;
@@ -48,6 +48,7 @@ struct Site {
     std::atomic<Reach> reach{Reach::closed};
     bool mapped = false;  ///< `memory` and the locks both
     std::uint8_t lock_count = 1;
+    std::unique_ptr<DirectoryView> directory;  ///< in a dynamic window, before it is `attached`
 };
 
 /// Dense operations on mapped memory in an open epoch, where local data is laid out as the
@@ -59,12 +60,11 @@ struct Site {
 class DirectPath {
 public:
     /// `stores_unseen`: the program itself, or other threads, may store to other ranks' memory.
-    DirectPath(std::span<const Site> sites, const std::unique_ptr<DirectoryView>* views,
-               Tally& tally, const ReducerTable& reducers, bool stores_unseen) noexcept
-        : sites_(sites.data()),
-          size_(sites.size()),
-          views_(views),
-          tally_(tally),
+    DirectPath(std::span<const std::atomic<TargetSegment*>> segments, Counters& counters,
+               const ReducerTable& reducers, bool stores_unseen) noexcept
+        : segments_(segments.data()),
+          size_(segments.size()),
+          counters_(counters),
           reducers_(reducers),
           stores_unseen_(stores_unseen) {}
 
@@ -73,7 +73,7 @@ public:
         const Place to = find(target);
         if (to.size == 0) return false;
         note_store();
-        tally_.count(Kind::put, Path::load_store, to.size);
+        counters_.count(Kind::put, Path::load_store, to.size);
         copy_bytes(to.address, static_cast<const std::byte*>(origin), to.size);
         return true;
     }
@@ -81,7 +81,7 @@ public:
     [[nodiscard, gnu::always_inline]] bool try_get(void* result, const Target& target) noexcept {
         const Place from = find(target);
         if (from.size == 0) return false;
-        tally_.count(Kind::get, Path::load_store, from.size);
+        counters_.count(Kind::get, Path::load_store, from.size);
         copy_bytes(static_cast<std::byte*>(result), from.address, from.size);
         return true;
     }
@@ -116,7 +116,8 @@ public:
 
     // These two serve for a local flush too.
     [[nodiscard, gnu::always_inline]] bool try_flush(int rank) noexcept {
-        return reach_of(rank) >= Reach::attached && !nic_atomics_ && try_finish_flush();
+        return has_rank(rank) && reach_of(segment(rank)) >= Reach::attached && !nic_atomics_ &&
+               try_finish_flush();
     }
     [[nodiscard, gnu::always_inline]] bool try_flush_all() noexcept {
         return nothing_indirect_.load(std::memory_order_acquire) && try_finish_flush();
@@ -125,7 +126,7 @@ public:
     /// Counts a call that programs spin on. Returns false when it is time to ask
     /// progress_is_due().
     [[nodiscard]] bool may_skip_progress() noexcept {
-        unsigned& skips = tally_.sheet().skips_left;
+        unsigned& skips = counters_.own().skips_left;
         const unsigned left = read(skips);
         if (left == 0) return false;
         write(skips, left - 1);
@@ -135,29 +136,30 @@ public:
     // The rest is for the engine.
 
     /// Null unless the window has that rank, and it is reached in that way.
-    [[nodiscard, gnu::always_inline]] const Site* site_with(Reach reach, int rank) const noexcept {
-        const bool matches = static_cast<unsigned>(rank) < size_ && reach_of(rank) == reach;
-        return matches ? &sites_[static_cast<unsigned>(rank)] : nullptr;
+    [[nodiscard, gnu::always_inline]] const TargetSegment* segment_with(Reach reach,
+                                                                        int rank) const noexcept {
+        const TargetSegment* found = has_rank(rank) ? &segment(rank) : nullptr;
+        return found && reach_of(*found) == reach ? found : nullptr;
     }
     /// Whether a call that programs spin on should let other ranks' operations through, and the
     /// MPI's. progress_made() must then follow.
     [[nodiscard]] bool progress_is_due() noexcept {
         if (may_skip_progress()) return false;
-        Tally::Sheet& sheet = tally_.sheet();
-        const unsigned later = read(sheet.skips_later);
-        if (later == 0 || read(sheet.clock) != coarse_clock()) return true;
-        allow_skips(sheet, later - 1);
+        Counters::PerThread& own = counters_.own();
+        const unsigned later = read(own.skips_later);
+        if (later == 0 || read(own.clock) != coarse_clock()) return true;
+        allow_skips(own, later - 1);
         return false;
     }
     /// While calls come fast, progress comes ever more seldom, unless it finds work. Once a tick of
     /// the clock has passed, it comes at every call again.
     void progress_made(bool found_work) noexcept {
-        Tally::Sheet& sheet = tally_.sheet();
+        Counters::PerThread& own = counters_.own();
         const unsigned now = coarse_clock();
-        const unsigned most = now != read(sheet.clock) ? 0 : found_work ? few_skips : most_skips;
-        write(sheet.clock, now);
-        write(sheet.skips_allowed, std::min(2 * read(sheet.skips_allowed) + 1, most));
-        allow_skips(sheet, read(sheet.skips_allowed));
+        const unsigned most = now != read(own.clock) ? 0 : found_work ? few_skips : most_skips;
+        write(own.clock, now);
+        write(own.skips_allowed, std::min(2 * read(own.skips_allowed) + 1, most));
+        allow_skips(own, read(own.skips_allowed));
     }
     /// As `stores_unseen`, from now on.
     void expect_unseen_stores() noexcept { stores_unseen_ = must_fence_ = true; }
@@ -192,9 +194,9 @@ private:
     static void write(unsigned& word, unsigned value) noexcept {
         std::atomic_ref(word).store(value, std::memory_order_relaxed);
     }
-    static void allow_skips(Tally::Sheet& sheet, unsigned skips) noexcept {
-        write(sheet.skips_left, std::min(skips, skips_per_look));
-        write(sheet.skips_later, skips - std::min(skips, skips_per_look));
+    static void allow_skips(Counters::PerThread& own, unsigned skips) noexcept {
+        write(own.skips_left, std::min(skips, skips_per_look));
+        write(own.skips_later, skips - std::min(skips, skips_per_look));
     }
     /// Moves every few milliseconds, and takes a few nanoseconds to read.
     static unsigned coarse_clock() noexcept {
@@ -210,23 +212,29 @@ private:
         AccumulateLock* lock = nullptr;  ///< null if it needs several
     };
 
-    [[nodiscard, gnu::always_inline]] Reach reach_of(int rank) const noexcept {
-        if (static_cast<unsigned>(rank) >= size_) return Reach::closed;
-        return sites_[static_cast<unsigned>(rank)].reach.load(std::memory_order_acquire);
+    [[nodiscard]] bool has_rank(int rank) const noexcept {
+        return static_cast<unsigned>(rank) < size_;
+    }
+    [[nodiscard, gnu::always_inline]] const TargetSegment& segment(int rank) const noexcept {
+        return *segments_[static_cast<unsigned>(rank)].load(std::memory_order_acquire);
+    }
+    [[nodiscard, gnu::always_inline]] static Reach reach_of(const TargetSegment& segment) noexcept {
+        return segment.reach.load(std::memory_order_acquire);
     }
 
     [[nodiscard, gnu::always_inline]] Place find(const Target& target) const noexcept {
-        const Reach reach = reach_of(target.rank);
+        if (!has_rank(target.rank)) return {};
+        const TargetSegment& there = segment(target.rank);
+        const Reach reach = reach_of(there);
         if (reach < Reach::attached) return {};
-        const auto rank = static_cast<unsigned>(target.rank);
-        const Run run = sites_[rank].locate(target);
-        std::byte* address = displaced(sites_[rank].memory, run.offset);
+        const Run run = there.locate(target);
+        std::byte* address = displaced(there.memory, run.offset);
         if (reach == Reach::attached) [[unlikely]] {
-            address =
-                views_[rank]->find(run.offset, run.offset + static_cast<std::int64_t>(run.length));
+            address = there.directory->find(run.offset,
+                                            run.offset + static_cast<std::int64_t>(run.length));
             if (!address) return {};
         }
-        return {address, run.length, sites_[rank].locks().only_one(run.offset, run.length)};
+        return {address, run.length, there.locks().only_one(run.offset, run.length)};
     }
 
     /// An atomic read that leaves the lock to others: it is good if no accumulate ran meanwhile.
@@ -240,7 +248,7 @@ private:
         const std::uint32_t version = from.lock->version();
         copy_bytes(static_cast<std::byte*>(result), from.address, from.size);
         if (!from.lock->unchanged_since(version)) return false;
-        tally_.count(kind, Path::load_store, from.size);
+        counters_.count(kind, Path::load_store, from.size);
         return true;
     }
 
@@ -254,7 +262,7 @@ private:
         if (!at.lock->try_lock() && !at.lock->try_lock_at_leisure()) return false;
         apply(at);
         at.lock->unlock();
-        tally_.count(kind, Path::load_store, at.size);
+        counters_.count(kind, Path::load_store, at.size);
         return true;
     }
 
@@ -283,10 +291,9 @@ private:
         return true;
     }
 
-    const Site* sites_;
+    const std::atomic<TargetSegment*>* segments_;
     const unsigned size_;
-    const std::unique_ptr<DirectoryView>* views_;
-    Tally& tally_;
+    Counters& counters_;
     const ReducerTable& reducers_;
     bool stores_unseen_;
     bool nic_atomics_ = false;

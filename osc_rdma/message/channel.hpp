@@ -3,85 +3,74 @@
 #include <algorithm>
 #include <map>
 
-#include "osc_rdma/message/draft.hpp"
+#include "osc_rdma/message/outgoing_message.hpp"
 #include "osc_rdma/message/wire.hpp"
-#include "osc_rdma/switchboard.hpp"
+#include "osc_rdma/peer/dispatcher.hpp"
 
 namespace farside::osc {
 
 /// Addresses and numbers one window's messages to one rank, and waits for that rank.
 class Channel {
 public:
-    Channel(Switchboard& board, const Members& members, int peer) noexcept
-        : board_(board),
-          address_(members.address(peer)),
-          self_(members.self()),
-          peer_(peer),
-          dynamic_(members.dynamic()) {}
+    Channel(Dispatcher& dispatcher, int peer, Link& link) noexcept
+        : dispatcher_(dispatcher), peer_(peer) {
+        set_link(link);
+    }
+    void set_link(Link& link) noexcept {
+        link_ = &link;
+        link.in_use = true;
+    }
 
-    [[nodiscard]] Switchboard& board() const noexcept { return board_; }
-    [[nodiscard]] Engine& engine() const noexcept { return board_.engine(); }
+    [[nodiscard]] Dispatcher& dispatcher() const noexcept { return dispatcher_; }
+    [[nodiscard]] Engine& engine() const noexcept { return dispatcher_.engine(); }
     [[nodiscard]] int peer() const noexcept { return peer_; }
-    [[nodiscard]] bool dynamic() const noexcept { return dynamic_; }
-    [[nodiscard]] Link& link() const noexcept { return *address_.link; }
+    [[nodiscard]] bool dynamic() const noexcept { return dispatcher_.peers().dynamic(); }
+    [[nodiscard]] Link& link() const noexcept { return *link_; }
+    [[nodiscard]] std::string describe_peer() const { return link_->process.identity.describe(); }
     template <class Done>
     void wait_until(Done&& done) {
-        board_.wait_for(peer_, done);
+        dispatcher_.wait_for(peer_, done);
     }
 
-    /// Opens a draft with room for `size` bytes at least.
-    void open(Draft& draft, std::size_t size) { draft.open(link(), size, body_size()); }
+    /// Opens a message with room for `size` bytes at least.
+    void open(OutgoingMessage& message, std::size_t size) {
+        message.open(link(), size, body_size());
+    }
     /// The largest body that is worth sending at once.
-    std::size_t body_size() {
-        return body_size_ != 0 ? body_size_ : (body_size_ = choose_body_size());
-    }
-    void on_link_changed() noexcept { body_size_ = 0; }
+    [[nodiscard]] std::size_t body_size() const noexcept { return link_->protocols.message_size; }
 
-    void send(Draft& draft, wire::Header header) {
-        header.window = address_.window;
-        header.source = self_;
+    void send(OutgoingMessage& message, wire::Header header) {
+        header.window = dispatcher_.name();
+        header.source = dispatcher_.peers().self();
         if (header.subject == wire::Subject::requests) {
             header.sequence = requests_sent_++;
         } else if (header.subject < wire::Subject::ping) {
             header.sequence = answers_sent_++;
         }
         engine().stir();
-        draft.send(header);
+        message.send(header);
     }
 
     /// Sends a short message whose body is `first`, then `second`.
     void tell(const wire::Header& header, ByteView first = {}, ByteView second = {}) {
-        Draft draft;
-        draft.open(link(), first.size() + second.size(), first.size() + second.size());
-        std::copy(first.begin(), first.end(), draft.claim(first.size()));
-        std::copy(second.begin(), second.end(), draft.claim(second.size()));
-        send(draft, header);
+        OutgoingMessage message;
+        message.open(link(), first.size() + second.size(), first.size() + second.size());
+        std::copy(first.begin(), first.end(), message.claim(first.size()));
+        std::copy(second.begin(), second.end(), message.claim(second.size()));
+        send(message, header);
     }
 
 private:
-    std::size_t choose_body_size() {
-        const btl::Capabilities& transport = link().capabilities();
-        // Within a node a message costs little, and smaller ones keep both cores copying at once.
-        const std::size_t useful =
-            transport.node_local ? std::size_t{8} << 10U : wire::max_run_bytes;
-        const std::size_t size =
-            std::min(transport.max_message - sizeof(wire::Header), useful + 64);
-        return size / wire::alignment * wire::alignment;
-    }
-
-    Switchboard& board_;
-    const Members::Address& address_;
-    int self_;
+    Dispatcher& dispatcher_;
+    Link* link_;
     int peer_;
-    bool dynamic_;
-    std::size_t body_size_ = 0;
     std::uint32_t requests_sent_ = 0;
     std::uint32_t answers_sent_ = 0;
 };
 
-/// Puts one lane's arriving messages back in order, and holds them while the lane is stalled.
+/// Puts one stream's arriving messages back in order, and holds them while the stream is stalled.
 /// `handle(message)` returns false to stall it, and will be given the same message again.
-class Lane {
+class ReorderBuffer {
 public:
     template <class Handle>
     void accept(std::uint32_t sequence, ByteView message, Handle&& handle) {

@@ -22,19 +22,7 @@ public:
     }
     [[nodiscard]] bool all_arrived() const noexcept { return unreceipted_ == 0; }
 
-    void on_message(const wire::Header& header, ByteView body) {
-        if (header.subject == wire::Subject::receipt) {
-            if (unreceipted_-- == 0) wire::malformed("receipt");
-            return;
-        }
-        arriving_.insert(arriving_.end(), body.begin(), body.end());
-        if (header.subject == wire::Subject::part) return;
-        if (Onlooker* onlooker = channel_.board().onlooker)
-            onlooker->on_note(channel_.peer(), wire::Topic{header.round}, std::move(arriving_));
-        arriving_.clear();
-        if (wire::Topic{header.round} == wire::Topic::inspectors)
-            channel_.tell({.subject = wire::Subject::receipt});
-    }
+    void on_message(const wire::Header& header, ByteView body);
 
 private:
     Channel& channel_;

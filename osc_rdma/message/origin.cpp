@@ -19,21 +19,21 @@ Record record_for(const Operation& operation, Action action, std::uint8_t flags)
 }  // namespace
 
 /// Keeps an operation's records together, although waiting for credit lets other threads in.
-/// An operation that ends halfway would leave the lane out of step, so that ends the window.
+/// An operation that ends halfway would leave the stream out of step, so that ends the window.
 class Origin::Turn {
 public:
     template <class Write>
     static void take(Origin& origin, Write&& write) {
-        Switchboard& board = origin.channel_.board();
-        board.wait_until([&] { return !origin.writing_; }, [] {});
+        Dispatcher& dispatcher = origin.channel_.dispatcher();
+        dispatcher.wait_until([&] { return !origin.writing_; }, [] {});
         origin.writing_ = true;
         try {
             write();
         } catch (...) {
-            board.break_down();
+            dispatcher.fail_window();
         }
         origin.writing_ = false;
-        board.check_health();
+        dispatcher.errors.check();
     }
 };
 
@@ -64,64 +64,64 @@ void Origin::write_operation(const Operation& operation, Request* request) {
         make_room(space_for(whole));
         return write_short(whole, request);
     }
-    Passage passage(operation, request, channel_.dynamic());
-    channel_.wait_until([&] { return advance(passage); });
+    PendingOperation pending(operation, request, channel_.dynamic());
+    channel_.wait_until([&] { return advance(pending); });
 }
 
 /// Writes as much as there is credit for, and returns whether that was all.
-bool Origin::advance(Passage& passage) {
-    const Operation& operation = passage.operation;
-    if (!std::exchange(passage.begun, true) && operation.result.type)
-        fetches_.expect(operation, passage.request);
-    while (passage.probed && passage.unprobed != 0) {
+bool Origin::advance(PendingOperation& pending) {
+    const Operation& operation = pending.operation;
+    if (!std::exchange(pending.begun, true) && operation.result.type)
+        fetches_.expect(operation, pending.request);
+    while (pending.probed && pending.unprobed != 0) {
         if (!try_make_room(largest_prefix)) return false;
-        Run run = passage.probed->next(std::min(passage.unprobed, wire::max_probe_bytes));
-        passage.unprobed -= run.bytes();
+        Run run = pending.probed->next(std::min(pending.unprobed, wire::max_probe_bytes));
+        pending.unprobed -= run.bytes();
         run.offset += operation.offset;
         write_record(
-            record_for(operation, Action::probe, std::exchange(passage.flags, Record::continues)),
+            record_for(operation, Action::probe, std::exchange(pending.flags, Record::continues)),
             run, 0);
     }
-    while (passage.unwritten != 0) {
+    while (pending.unwritten != 0) {
         if (!try_make_room(largest_prefix + least_data)) return false;
-        write_run(passage);
+        write_run(pending);
     }
     return true;
 }
 
-void Origin::write_run(Passage& passage) {
-    const Operation& operation = passage.operation;
-    const std::size_t left = passage.unwritten;
+void Origin::write_run(PendingOperation& pending) {
+    const Operation& operation = pending.operation;
+    const std::size_t left = pending.unwritten;
     std::size_t room = std::min(channel_.body_size(), wire::max_run_bytes);
-    if (passage.origin) {
+    if (pending.origin) {
         batch_.widen(largest_prefix + round_up(std::min(left, room), wire::alignment),
                      channel_.body_size());
         room = std::min(room, batch_.room() - largest_prefix);
     }
-    Run run = passage.target.next(left <= room ? left : room - room % operation.unit());
+    Run run = pending.target.next(left <= room ? left : room - room % operation.unit());
     run.offset += operation.offset;
     const std::size_t size = run.bytes();
     const Record record =
-        record_for(operation, operation.action, std::exchange(passage.flags, Record::continues));
-    std::byte* data = write_record(record, run, passage.origin ? size : 0);
-    if (passage.origin) pack(data, operation.origin_base(), *passage.origin, size);
-    passage.unwritten -= size;
+        record_for(operation, operation.action, std::exchange(pending.flags, Record::continues));
+    std::byte* data = write_record(record, run, pending.origin ? size : 0);
+    if (pending.origin) pack(data, operation.origin_base(), *pending.origin, size);
+    pending.unwritten -= size;
     if (operation.result.type) reply_size_ += size;
     if (reply_size_ < channel_.engine().settings().max_in_flight / 4) return;
-    if (passage.unwritten != 0) batch_.promise_more();
+    if (pending.unwritten != 0) batch_.promise_more();
     send(0);
 }
 
 void Origin::defer(const Operation& operation, Request& request) {
-    channel_.board().wait_until([&] { return !writing_ || !deferred_.empty(); }, [] {});
-    auto passage = std::make_unique<Passage>(operation, &request, channel_.dynamic());
+    channel_.dispatcher().wait_until([&] { return !writing_ || !deferred_.empty(); }, [] {});
+    auto pending = std::make_unique<PendingOperation>(operation, &request, channel_.dynamic());
     const auto kept = [](const Datatype* type) {
         return type ? Ref(*type) : Ref<const Datatype>();
     };
-    passage->kept_types = {kept(operation.type), kept(operation.origin.type),
+    pending->kept_types = {kept(operation.type), kept(operation.origin.type),
                            kept(operation.result.type)};
     channel_.engine().schedule(*this);
-    deferred_.push(std::move(passage));
+    deferred_.push(std::move(pending));
     request.add_child();
     writing_ = true;
 }
@@ -177,9 +177,10 @@ void Origin::write_notification(int index, std::uint8_t flags) {
         batch_.promise_more();
         send(0);
     }
-    if (channel_.board().failed() || sent_ - confirmed_ >= engine.settings().max_in_flight)
+    if (channel_.dispatcher().errors.failed() ||
+        sent_ - confirmed_ >= engine.settings().max_in_flight)
         return false;
-    engine.limit_chores();
+    engine.limit_deferred_work();
     engine.schedule(*this);
     channel_.open(batch_, size);
     last_shape_ = Shape::none;
@@ -192,7 +193,7 @@ void Origin::request_lock(LockKind kind) {
 }
 
 [[gnu::noinline]] void Origin::send(std::uint8_t flags, std::uint8_t round) {
-    channel_.board().check_health();
+    channel_.dispatcher().errors.check();
     try {
         const bool changes_target = unsent() || flags == (wire::unlock | wire::confirm);
         if (!batch_.is_open()) channel_.open(batch_, 0);
@@ -209,8 +210,8 @@ void Origin::request_lock(LockKind kind) {
         reply_size_ = 0;
         channel_.send(batch_, {.subject = wire::Subject::requests, .flags = flags, .round = round});
     } catch (...) {
-        channel_.board().break_down();
-        channel_.board().check_health();
+        channel_.dispatcher().fail_window();
+        channel_.dispatcher().errors.check();
     }
 }
 
@@ -218,12 +219,12 @@ void Origin::fetch_if_idle() {
     if (reply_size_ != 0 && !awaits_reply()) send(0);
 }
 
-bool Origin::attend() noexcept {
+bool Origin::run_deferred() noexcept {
     try {
         write_deferred();
         if (unsent()) send(0);
     } catch (...) {
-        channel_.board().break_down();
+        channel_.dispatcher().fail_window();
     }
     return deferred_.empty();
 }
@@ -253,19 +254,20 @@ void Origin::on_reply(const wire::Header& header, ByteView data) {
     if ((header.flags & wire::confirm) == 0) return;
     if (asked_at_.empty()) wire::malformed("a confirmation that nothing asked for");
     confirmed_ = asked_at_.pop();
-    note_error(header.status);
-    if ((header.flags & wire::held_up) != 0) channel_.board().note_contention(channel_.peer());
+    defer_error(header.status);
+    if ((header.flags & wire::held_up) != 0) channel_.dispatcher().note_contention(channel_.peer());
 }
 
 void Origin::on_refusal(Status status, std::uint64_t size) {
-    if (!fetches_.refuse(size, status)) note_error(status);
+    if (!fetches_.refuse(size, status)) defer_error(status);
 }
 
-void Origin::note_error(Status status) noexcept {
-    if (error == Status::ok) error = status;
+void Origin::defer_error(Status status) noexcept {
+    if (status != Status::ok)
+        channel_.dispatcher().errors.defer(channel_.peer(), {status, 0, nullptr});
 }
 
-bool Origin::break_off(Status status) noexcept {
+bool Origin::abort(Status status) noexcept {
     batch_.discard();
     lock_flag_ = 0;
     batch_gates_ = false;

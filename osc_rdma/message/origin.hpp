@@ -6,7 +6,7 @@
 #include "opal/queue.hpp"
 #include "osc_rdma/message/channel.hpp"
 #include "osc_rdma/message/fetches.hpp"
-#include "osc_rdma/message/passage.hpp"
+#include "osc_rdma/message/pending_operation.hpp"
 
 namespace farside::osc {
 
@@ -16,7 +16,7 @@ namespace farside::osc {
 /// poll. Every message has a cost, its size plus that of its reply, and a mark is the total cost up
 /// to some message. Confirmations move a mark forward, which both completes operations and returns
 /// credit: the cost in flight is bounded, and with it the memory that either side needs.
-class Origin final : private Chore, NonMovable {
+class Origin final : private DeferredWork, NonMovable {
 public:
     using Mark = std::uint64_t;
 
@@ -80,7 +80,7 @@ public:
         gate_ = sent_;
         batch_gates_ = batch_.is_open();
     }
-    /// RDMA bypasses the lane, so it has to wait for the lock, and for keep_order().
+    /// RDMA bypasses the stream, so it has to wait for the lock, and for keep_order().
     [[nodiscard]] bool gate_open() const noexcept {
         return lock_flag_ == 0 && !batch_gates_ && reached(gate_) && deferred_.empty();
     }
@@ -89,10 +89,7 @@ public:
     void on_reply(const wire::Header& header, ByteView data);
     void on_refusal(Status status, std::uint64_t size);
     /// Returns whether any request failed.
-    bool break_off(Status status) noexcept;
-
-    /// The first error since the last synchronisation that no request has reported.
-    Status error = Status::ok;
+    bool abort(Status status) noexcept;
 
 private:
     class Turn;
@@ -109,7 +106,7 @@ private:
                      std::uint64_t{record.length} << 32U};
     }
 
-    bool attend() noexcept override;
+    bool run_deferred() noexcept override;
     [[nodiscard]] bool unsent() const noexcept { return batch_.is_open() || lock_flag_ != 0; }
 
     [[gnu::always_inline]] static std::size_t data_size(const wire::Record& record) noexcept {
@@ -146,8 +143,8 @@ private:
     }
 
     void write_operation(const Operation& operation, Request* request);
-    bool advance(Passage& passage);
-    void write_run(Passage& passage);
+    bool advance(PendingOperation& pending);
+    void write_run(PendingOperation& pending);
     void defer(const Operation& operation, Request& request);
     void write_deferred();
     void await_deferred();
@@ -160,10 +157,10 @@ private:
     }
     bool try_make_room(std::size_t size) { return batch_.room() >= size || try_extend(size); }
     bool try_extend(std::size_t size);
-    void note_error(Status status) noexcept;
+    void defer_error(Status status) noexcept;
 
     Channel& channel_;
-    Draft batch_;
+    OutgoingMessage batch_;
     std::size_t reply_size_ = 0;      ///< what the batch asks for
     Shape last_shape_ = Shape::none;  ///< of the batch's last record, if that may be repeated
     std::uint8_t lock_flag_ = 0;
@@ -177,7 +174,7 @@ private:
     Mark gate_ = 0;
     Mark locked_ = 0;  ///< the last message that asked for the lock
     Mark marked_ = 0;
-    Queue<std::unique_ptr<Passage>> deferred_;
+    Queue<std::unique_ptr<PendingOperation>> deferred_;
     Queue<Mark> asked_at_;
     Fetches fetches_;
 };

@@ -35,7 +35,7 @@ private:
 
     Channel& channel_;
     OwnMemory& memory_;
-    Draft reply_;
+    OutgoingMessage reply_;
     std::optional<WindowLock::Claim> claim_;
     std::optional<WindowLock::Grant> held_;
     bool held_up_ = false;       ///< by the lock, since the last confirmation

@@ -2,7 +2,7 @@
 
 // The engine's active messages. Each belongs to one window, and is a Header and a body.
 //
-// Between two ranks of a window there are two lanes, each kept in order by sequence numbers.
+// Between two ranks of a window there are two streams, each kept in order by sequence numbers.
 // Requests have one, which stalls while they wait for the window's lock. Answers and signals have
 // the other, which never stalls. Liveness checks use neither.
 
@@ -19,15 +19,15 @@
 namespace farside::osc::wire {
 
 enum class Subject : std::uint8_t {
-    requests,      ///< Records
-    reply,         ///< the next bytes that the peer's fetching records asked for
-    refusal,       ///< a count of such bytes that won't come, because of `status`
-    post,          ///< MPI_Win_post
-    mode_switch,   ///< a step of one
-    lease_query,   ///< a LeaseQuery
-    lease,         ///< a Lease, then its key
-    revocation,    ///< the start of a leased region, which is being detached
-    lease_return,  ///< answers a revocation
+    requests,     ///< Records
+    reply,        ///< the next bytes that the peer's fetching records asked for
+    refusal,      ///< a count of such bytes that won't come, because of `status`
+    post,         ///< MPI_Win_post
+    mode_switch,  ///< a step of one
+    key_query,    ///< a KeyQuery
+    key,          ///< a RemoteRegion, then its key
+    revocation,   ///< the start of a region that is being detached
+    key_dropped,  ///< answers a revocation
     notify_query,
     notify_count,  ///< answers that with a count
     part,          ///< of a note that goes on
@@ -41,14 +41,12 @@ enum class Subject : std::uint8_t {
 };
 
 enum class Topic : std::uint8_t {
-    inquiry,     ///< into a stall
-    account,     ///< answers that
+    stall,       ///< between StallMonitors
     inspectors,  ///< Inspector::send_note()
 };
 
 /// What an answer needs, if the receiver no longer has the window.
 struct Ping {
-    std::uint32_t senders_window;
     std::uint32_t receivers_rank;
 };
 
@@ -65,7 +63,7 @@ enum Flag : std::uint8_t {
 };
 
 struct Header {
-    std::uint32_t window = 0;  ///< the receiver's name for it
+    std::uint32_t window = 0;  ///< its name, on which all its ranks have agreed
     std::uint32_t source = 0;  ///< the sender's rank in it
     std::uint32_t sequence = 0;
     Subject subject = Subject::requests;
@@ -74,13 +72,13 @@ struct Header {
     Status status = Status::ok;
 };
 
-struct LeaseQuery {
+struct KeyQuery {
     std::int64_t offset;
     std::uint64_t transport;
 };
 
 /// The region that holds the offset asked about; empty if there is none.
-struct Lease {
+struct RemoteRegion {
     std::int64_t low;
     std::int64_t high;
 };

@@ -2,96 +2,111 @@
 
 #include "opal/queue.hpp"
 #include "osc_rdma/message/origin.hpp"
-#include "osc_rdma/remote/leases.hpp"
+#include "osc_rdma/remote/remote_key_cache.hpp"
 
 namespace farside::osc {
 
 /// Sends one window's operations to one target by a transport's put, get and atomics.
-class Rdma final : private Flight::Owner, NonMovable {
+class Rdma final : private RdmaOperation::Owner, NonMovable {
 public:
     using Mark = std::size_t;
+    using Memory = Ref<btl::RemoteMemory>;
 
-    Rdma(Channel& channel, Origin& origin, Leases& leases) noexcept
-        : channel_(channel), origin_(origin), leases_(leases) {}
+    Rdma(Channel& channel, Origin& origin, RemoteKeyCache& keys) noexcept
+        : channel_(channel), origin_(origin), keys_(keys) {}
     ~Rdma();
 
-    /// Starts a put or get, or returns false if RDMA can't do it.
+    // Each starts an operation, or returns false if RDMA can't do it.
+    /// A put or get of one block, or of long ones.
     [[nodiscard]] bool try_transfer(const Operation& operation, Request* request);
-    /// How many there have been since the last mark().
-    [[nodiscard]] std::size_t recent_transfers() const noexcept {
-        return in_flight_.pushed() - marked_;
-    }
-    /// Carries out, and waits for, an accumulate on aligned 64-bit words of registered memory.
-    /// Returns false for any other, which no origin gives to the NIC.
-    [[nodiscard]] bool try_atomics(const Operation& operation);
+    [[nodiscard]] bool try_block(Direction direction, std::byte* local, const Run& remote,
+                                 Request* request);
+    /// An accumulate on aligned 64-bit words of registered memory. No origin gives any other to
+    /// the NIC.
+    [[nodiscard]] bool try_atomics(const Operation& operation, Request* request);
 
-    /// Once reached, all transfers so far are complete at both ends.
+    /// Once reached, all operations so far are complete at both ends.
     [[nodiscard]] Mark mark() noexcept { return marked_ = in_flight_.pushed(); }
     [[nodiscard]] bool reached(Mark mark) const noexcept { return in_flight_.popped() >= mark; }
+    /// Whether their buffers are the program's again.
+    [[nodiscard]] bool reached_locally(Mark mark) noexcept;
+    /// How many operations there have been since the last mark().
+    [[nodiscard]] std::size_t recent() const noexcept { return in_flight_.pushed() - marked_; }
     [[nodiscard]] bool busy() const noexcept { return !in_flight_.empty(); }
     void wait_for_all();
 
-    /// For a window that has failed. Transfers go on until their transport lets go of their
-    /// buffers,
-    /// and their requests with them. Returns whether there is any such request.
-    bool break_off() noexcept;
+    /// The peer's WindowLock; null unless the adapter can take it.
+    const Memory& lock_memory();
+    /// `start(operation)` gives it to the port.
+    template <class Start>
+    void post(const Memory& memory, Request* request, Start&& start);
+    /// The outcome has `size` bytes of data for the operation to fill.
+    template <class Start>
+    RdmaOperation::Outcome post_and_wait(const Memory& memory, std::size_t size, Start&& start);
+    /// Throws if the outcome of `what` is a failure.
+    void check(const RdmaOperation::Outcome& outcome, const char* what) const;
 
-    /// The first failure since the last synchronisation that no request has reported.
-    btl::Failure failure;
+    /// For a window that has failed. Operations go on until their transport lets go of their
+    /// buffers, and their requests with them. Returns whether there is any such request.
+    bool abort() noexcept;
 
 private:
-    template <class Post>
-    Flight::Outcome post_and_wait(const Leases::Lease& lease, Post&& post);
-    template <class Post>
-    void post(const Leases::Lease& lease, Request* request, Post&& post);
-    void on_transfer_done(Flight& flight, const btl::Failure& outcome) noexcept override;
+    using RemoteRegion = RemoteKeyCache::RemoteRegion;
 
-    const Leases::Lease* lease_for_word(std::int64_t offset);
+    void on_done(RdmaOperation& operation, const btl::Failure& failure) noexcept override;
+    void read_directory();
+    /// The one that holds all of `wanted`, or null. It is good until the next wait.
+    const RemoteRegion* find_region(Interval wanted, bool may_query = true);
+    void await_room();
+    bool transfer(Direction direction, std::byte* local, std::size_t size, const Memory& memory,
+                  std::uint64_t offset, Request* request);
+
+    // rdma_atomics.cpp
+    const RemoteRegion* region_of_word(std::int64_t offset);
+    void await_word(std::int64_t offset, bool commutes);
+    void start_atomic(std::int64_t offset, const btl::Atomic& atomic, void* result,
+                      Request* request);
     std::uint64_t atomic(std::int64_t offset, const btl::Atomic& atomic);
     std::uint64_t update_word(const Operation& operation, std::int64_t offset,
                               const std::byte* operand);
 
     Channel& channel_;
     Origin& origin_;
-    Leases& leases_;
-    Queue<Flight*> in_flight_;  ///< in the order of posting; the first is not done
+    RemoteKeyCache& keys_;
+    Queue<RdmaOperation*> in_flight_;  ///< in the order of posting; the first is not done
     Mark marked_ = 0;
+    Mark buffers_free_ = 0;  ///< at least up to here
+    bool has_read_directory_ = false;
+    Memory lock_memory_;
 };
 
-template <class Post>
-void Rdma::post(const Leases::Lease& lease, Request* request, Post&& post) {
-    Flight& flight = channel_.engine().new_flight();
-    flight.owner = nullptr;
-    flight.outcome = nullptr;
-    flight.done = false;
+template <class Start>
+void Rdma::post(const Memory& memory, Request* request, Start&& start) {
+    RdmaOperation& operation = channel_.engine().new_rdma_operation();
     try {
         in_flight_.reserve_one();
-        post(flight);
+        start(operation);
     } catch (...) {
-        flight.recycle();
+        operation.recycle();
         throw;
     }
-    flight.owner = this;
-    flight.memory = lease.memory;
-    flight.request = request;
+    operation.state.owner = this;
+    operation.state.memory = memory;
+    operation.state.request = request;
     if (request) request->add_child();
-    in_flight_.push(&flight);
+    in_flight_.push(&operation);
 }
 
-template <class Post>
-Flight::Outcome Rdma::post_and_wait(const Leases::Lease& lease, Post&& post) {
-    Flight::Outcome outcome;
-    this->post(lease, nullptr, [&](Flight& flight) {
-        flight.outcome = &outcome;
-        post(flight);
+template <class Start>
+RdmaOperation::Outcome Rdma::post_and_wait(const Memory& memory, std::size_t size, Start&& start) {
+    const auto outcome = std::make_shared<RdmaOperation::Outcome>();
+    outcome->data.resize(size);
+    post(memory, nullptr, [&](RdmaOperation& operation) {
+        operation.state.outcome = outcome;
+        start(operation);
     });
-    try {
-        channel_.wait_until([&] { return outcome.known; });
-    } catch (...) {
-        channel_.board().break_down();  // which makes the transfer forget `outcome`
-        throw;
-    }
-    return outcome;
+    channel_.wait_until([&] { return outcome->known; });
+    return std::move(*outcome);
 }
 
 }  // namespace farside::osc

@@ -24,23 +24,26 @@ public:
     static constexpr unsigned max_barrier_rounds = 32;
 
     /// With the accumulate locks, which come just before it.
-    static std::size_t size_for(int ranks, unsigned locks) noexcept {
-        return locks * sizeof(AccumulateLock) + sizeof(ControlBlock) +
-               words_for(ranks) * sizeof(SharedCount);
+    static std::size_t size_for(unsigned locks) noexcept {
+        return locks * sizeof(AccumulateLock) + sizeof(ControlBlock);
     }
-    static void make(std::byte* memory, int ranks, unsigned locks) noexcept {
+    static void make(std::byte* memory, unsigned locks) noexcept {
         auto* first = reinterpret_cast<AccumulateLock*>(memory);
-        auto* block = new (std::uninitialized_value_construct_n(first, locks)) ControlBlock;
-        std::uninitialized_value_construct_n(block->posts(), words_for(ranks));
+        new (std::uninitialized_value_construct_n(first, locks)) ControlBlock;
     }
     static ControlBlock& behind(AccumulateLock* first, unsigned locks) noexcept {
         return *reinterpret_cast<ControlBlock*>(first + locks);
     }
 
-    /// Each MPI_Win_post by `target` flips a bit, which saves the reader from writing to clear it.
-    void flip_post(int target) noexcept { posts()[target / 64].fetch_xor(bit(target)); }
-    [[nodiscard]] bool post_parity(int target) noexcept {
-        return (posts()[target / 64].load(std::memory_order_acquire) & bit(target)) != 0;
+    // Each MPI_Win_post by a neighbour flips the bit of its local index, which saves the reader
+    // from writing to clear it. One that has no bit sends a message.
+    static bool has_post_bit(int index) noexcept {
+        return static_cast<unsigned>(index) < post_bits;
+    }
+    void flip_post(int index) noexcept { posts_[index / 64].fetch_xor(bit(index)); }
+    [[nodiscard]] bool post_parity(int index) const noexcept {
+        return has_post_bit(index) &&
+               (posts_[index / 64].load(std::memory_order_acquire) & bit(index)) != 0;
     }
 
     alignas(cache_line) WindowLock lock;
@@ -52,14 +55,16 @@ public:
     int notify_count = 0;
     std::atomic<bool> has_directory{false};
     SharedAddress directory;
+    SharedAddress process_table;  ///< at a node's first rank, if the window has brought a new one
     alignas(cache_line) SharedCount completes{0};
     /// How often this rank's partner in each round has signalled.
     alignas(cache_line) std::array<SharedCount, max_barrier_rounds> barrier{};
 
 private:
-    static std::size_t words_for(int ranks) noexcept { return (ranks + std::size_t{63}) / 64; }
-    static std::uint64_t bit(int rank) noexcept { return std::uint64_t{1} << (rank % 64); }
-    SharedCount* posts() noexcept { return reinterpret_cast<SharedCount*>(this + 1); }
+    static constexpr unsigned post_bits = 1024;
+    static std::uint64_t bit(int index) noexcept { return std::uint64_t{1} << (index % 64); }
+
+    alignas(cache_line) std::array<SharedCount, post_bits / 64> posts_{};
 };
 
 }  // namespace farside::osc

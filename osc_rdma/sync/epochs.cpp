@@ -3,20 +3,19 @@
 namespace farside::osc {
 
 [[gnu::noinline, gnu::flatten]] bool Epochs::touch(int rank) {
-    if (access_ == Access::start && standings_[rank].in_access_group) {
-        await_post(rank);
+    if (access_ == Access::start && peers_.peek(rank).in_access_group) {
+        await_post(peers_.peek(rank));
     } else if (access_ != Access::fence && all_ <= Hold::acquiring) {
         return false;
     }
-    board_.check_health();
-    if (members_.is_open(rank)) return true;
-    touched_.push_back(rank);
-    members_.open(rank);
+    dispatcher_.errors.check();
+    WindowPeer& peer = peers_[rank];
+    if (!peer.is_open()) touched_.emplace_back(&peer)->open();
     return true;
 }
 
-void Epochs::excuse_operation(int rank) const {
-    if (members_.tolerates(Slip::serious, "no access epoch is open on its target")) return;
+void Epochs::tolerate_operation(int rank) const {
+    if (peers_.tolerates(Slip::serious, "no access epoch is open on its target")) return;
     if (access_ == Access::start)
         fail(Status::wrong_epoch, "rank ", rank, " is not in the group given to MPI_Win_start.");
     fail(Status::wrong_epoch, "no access epoch is open on rank ", rank,
@@ -24,7 +23,7 @@ void Epochs::excuse_operation(int rank) const {
 }
 
 void Epochs::close_touched() noexcept {
-    for (const int rank : touched_) members_.close(rank);
+    for (WindowPeer* peer : touched_) peer->close();
     touched_.clear();
 }
 
@@ -36,7 +35,7 @@ Call Epochs::closer() const noexcept {
 
 [[gnu::noinline]] void Epochs::interrupt_access(const char* call) {
     if (access_ != Access::fence ||
-        !members_.tolerates(Slip::serious, "no fence has completed the operations before it"))
+        !peers_.tolerates(Slip::serious, "no fence has completed the operations before it"))
         refuse_in_access(call);
     flusher_.complete_all(Completeness::remote);
     close_touched();
@@ -55,27 +54,27 @@ void Epochs::require_no_exposure(const char* call) const {
 
 /// A dissemination barrier: ceil(log2(n)) rounds of one signal each.
 void Epochs::barrier() {
-    const std::int64_t ranks = members_.size();
+    const std::int64_t ranks = peers_.size();
     const std::uint64_t number = ++barriers_;
     for (std::uint8_t round = 0; (std::int64_t{1} << round) < ranks; ++round) {
         const std::int64_t distance = std::int64_t{1} << round;
-        signal(static_cast<int>((members_.self() + distance) % ranks), wire::barrier, round);
+        signal(static_cast<int>((peers_.self() + distance) % ranks), wire::barrier, round);
         const SharedCount& signals = own_control().barrier[round];
-        board_.wait_for(
-            static_cast<int>((members_.self() - distance + ranks) % ranks),
+        dispatcher_.wait_for(
+            static_cast<int>((peers_.self() - distance + ranks) % ranks),
             [&] { return signals.load(std::memory_order_acquire) >= number; }, Cause::barrier);
     }
 }
 
 /// The rank sees the signal only after all the active messages that went to it before.
 void Epochs::signal(int rank, wire::Flag what, std::uint8_t round) {
-    const Conversation* conversation = board_.find(rank);
-    const bool behind_messages = conversation && conversation->origin.dirty();
-    if (ControlBlock* control = members_.control(rank); control && !behind_messages) {
+    const PeerTraffic* traffic = dispatcher_.find(rank);
+    const bool behind_messages = traffic && traffic->origin.dirty();
+    if (ControlBlock* control = peers_.peek(rank).control; control && !behind_messages) {
         (what == wire::barrier ? control->barrier[round] : control->completes).fetch_add(1);
         return;
     }
-    board_.with(rank).origin.send(behind_messages ? what | wire::confirm : what, round);
+    dispatcher_.with(rank).origin.send(behind_messages ? what | wire::confirm : what, round);
 }
 
 void Epochs::quiesce() {
@@ -84,18 +83,32 @@ void Epochs::quiesce() {
 }
 
 void Epochs::close() {
-    board_.check_health();
-    if (is_open() && !members_.tolerates(Slip::serious, "an epoch is still open")) {
+    dispatcher_.errors.check();
+    if (is_open() && !peers_.tolerates(Slip::serious, "an epoch is still open")) {
         if (in_access()) refuse_in_access("MPI_Win_free");
         require_no_exposure("MPI_Win_free");
     }
     // Other ranks may be waiting for these locks.
     if (access_ == Access::lock_all) unlock_all();
-    for (int rank = 0; access_ == Access::locks && rank < members_.size(); ++rank) {
-        if (standings_[rank].hold != Hold::none) unlock(rank);
+    for (const WindowPeer& peer : peers_.records()) {
+        if (peer.hold != Hold::none) unlock(peer.rank);
     }
     quiesce();
-    board_.set_in_use(false);
+    dispatcher_.in_use = false;
+}
+
+EpochState Epochs::state() const {
+    EpochState state{barriers_, latest_, {}, {}};
+    const auto add_lock = [&](int rank, Hold hold, LockKind kind, EpochState::Opening opening) {
+        if (hold == Hold::acquiring || hold == Hold::locked)
+            state.locks.push_back({rank, kind, hold == Hold::locked, opening});
+    };
+    add_lock(no_rank, all_, LockKind::shared, latest_);
+    for (const WindowPeer& peer : peers_.records()) {
+        add_lock(peer.rank, peer.hold, peer.grant.kind, {Call::lock, peer.locked_at});
+        if (has_posted(peer)) state.posted.push_back(peer.rank);
+    }
+    return state;
 }
 
 }  // namespace farside::osc

@@ -1,175 +1,155 @@
 // Locks and flushes. A lock is held when its call returns. An exclusive one is the target's own and
 // the global lock in exclusive mode; MPI_Win_lock_all is just the global lock in shared mode. The
-// release of a lock that can't be mapped rides on the epoch's last message.
+// release of a lock that was taken by message rides on the epoch's last one.
 
 #include "osc_rdma/sync/epochs.hpp"
 
 namespace farside::osc {
 
-void Epochs::acquire(int rank, LockKind kind) {
-    board_.check_health();
-    Standing& standing = standings_[rank];
-    standing.kind = kind;
-    ControlBlock* control = members_.control(rank);
+void Epochs::acquire(WindowPeer& peer, LockKind kind) {
+    dispatcher_.errors.check();
     std::optional<WindowLock::Grant> grant;
-    const auto attempt = [&] { return (grant = control->lock.try_acquire(kind)).has_value(); };
-    const auto undo = [&] { control->lock.release(*grant); };
-    if (control &&
+    const auto attempt = [&] { return (grant = peer.control->lock.try_acquire(kind)).has_value(); };
+    const auto undo = [&] { peer.control->lock.release(*grant); };
+    if (peer.control &&
         (kind == LockKind::shared ? attempt() : global_lock_.try_acquire(kind, attempt, undo))) {
-        standing.batch = grant->batch;
+        peer.grant = *grant;
     } else {
-        standing.hold = Hold::acquiring;
-        board_.run_or_break_down([&] { acquire_slowly(rank, kind); });
+        peer.grant.kind = kind;
+        peer.hold = Hold::acquiring;
+        dispatcher_.run_or_fail_window(
+            [&] { kind == LockKind::shared ? acquire_shared(peer) : acquire_exclusive(peer); });
     }
-    standing.hold = Hold::locked;
+    peer.hold = Hold::locked;
 }
 
-[[gnu::noinline]] void Epochs::acquire_slowly(int rank, LockKind kind) {
+/// In shared mode nobody can get in first, so the request may ride on the epoch's first message.
+[[gnu::noinline, gnu::flatten]] void Epochs::acquire_shared(WindowPeer& peer) {
+    Engine& engine = dispatcher_.engine();
+    PeerTraffic* traffic = peer.control ? nullptr : &dispatcher_.with(peer.rank);
+    if (!traffic || traffic->channel.link().protocols.has_atomics ||
+        !engine.settings().progress_thread || !global_lock_.try_acquire(LockKind::shared))
+        return queue_for_lock(peer, [] {});
+    unconfirmed_.push_back(traffic);
+    engine.schedule(*this);
+    traffic->origin.request_lock(LockKind::shared);
+    flusher_.note(*traffic);
+}
+
+/// The target's holders may be waiting for a rank that the global lock keeps out, and the other way
+/// round. So neither lock is held for long while the other is awaited.
+[[gnu::noinline]] void Epochs::acquire_exclusive(WindowPeer& peer) {
     using Clock = std::chrono::steady_clock;
-    if (kind == LockKind::shared) {
-        // In shared mode nobody can get in first, so the request may ride on the epoch's first
-        // message.
-        Engine& engine = board_.engine();
-        if (members_.control(rank) || !engine.settings().progress_thread)
-            return queue_for_lock(rank, kind, [] {});
-        unconfirmed_.reserve(unconfirmed_.size() + 1);
-        if (!global_lock_.try_acquire(kind)) return queue_for_lock(rank, kind, [] {});
-        unconfirmed_.push_back(rank);
-        engine.schedule(*this);
-        Conversation& conversation = board_.with(rank);
-        conversation.origin.request_lock(kind);
-        return flusher_.note(conversation);
-    }
-    // The target's holders may be waiting for a rank that the global lock keeps out, and the other
-    // way round. So neither lock is held for long while the other is awaited.
+    constexpr LockKind kind = LockKind::exclusive;
     for (std::uint32_t failures = 0;; ++failures) {
-        if (!global_lock_.try_acquire(kind)) global_lock_.acquire(kind, rank);
+        if (!global_lock_.try_acquire(kind)) global_lock_.acquire(kind, peer.rank);
         bool has_global_lock = true;
         std::optional<Clock::time_point> deadline;
-        queue_for_lock(rank, kind, [&] {
+        queue_for_lock(peer, [&] {
             if (!deadline) deadline = Clock::now() + patience_after(failures);
             if (Clock::now() > *deadline && std::exchange(has_global_lock, false))
                 global_lock_.release();
         });
         if (has_global_lock || global_lock_.try_acquire(kind)) return;
-        members_.control(rank) ? release_target(rank) : board_.with(rank).origin.send(wire::unlock);
+        peer.control ? peer.control->lock.release(peer.grant)
+                     : peer.traffic->origin.send(wire::unlock);
     }
 }
 
-/// Waits for the target's own lock.
-void Epochs::queue_for_lock(int rank, LockKind kind, auto on_delay) {
-    ControlBlock* control = members_.control(rank);
-    if (!control) {
-        Conversation& conversation = board_.with(rank);
-        Origin& origin = conversation.origin;
-        conversation.awaits_lock = true;
-        origin.request_lock(kind);
-        origin.send(0);
-        board_.wait_for(
-            rank, [&] { return origin.has_lock(); }, Cause::transfer, on_delay);
-        conversation.awaits_lock = false;
+/// Waits for the target's own lock. It calls `on_delay()` only if the adapter doesn't get it.
+[[gnu::noinline]] void Epochs::queue_for_lock(WindowPeer& peer, auto on_delay) {
+    const LockKind kind = peer.grant.kind;
+    if (!peer.control) {
+        PeerTraffic& traffic = dispatcher_.with(peer.rank);
+        if (traffic.adapter_lock.try_acquire(kind)) return;
+        traffic.awaits_lock = true;
+        traffic.origin.request_lock(kind);
+        traffic.origin.send(0);
+        dispatcher_.wait_for(
+            peer.rank, [&] { return traffic.origin.has_lock(); }, Cause::transfer, on_delay);
+        traffic.awaits_lock = false;
         return;
     }
     // In the queue, the lock and what it guards would change cores at every turn.
-    const auto attempt = [&] { return control->lock.try_acquire(kind); };
+    const auto attempt = [&] { return peer.control->lock.try_acquire(kind); };
     std::optional<WindowLock::Grant> grant =
-        board_.engine().oversubscribed() ? attempt() : retry_at_leisure(attempt);
+        dispatcher_.engine().oversubscribed() ? attempt() : retry_at_leisure(attempt);
     if (!grant) {
-        WindowLock::Claim claim(control->lock, kind);
-        board_.wait_for(
-            rank, [&] { return claim.granted(); }, Cause::lock, on_delay);
+        WindowLock::Claim claim(peer.control->lock, kind);
+        dispatcher_.wait_for(
+            peer.rank, [&] { return claim.granted(); }, Cause::lock, on_delay);
         grant = claim.grant();
     }
-    standings_[rank].batch = grant->batch;
+    peer.grant = *grant;
 }
 
-bool Epochs::attend() noexcept {
-    std::erase_if(unconfirmed_, [&](int rank) {
-        const bool is_over = board_.failed() || board_.find(rank)->origin.has_lock();
+bool Epochs::run_deferred() noexcept {
+    std::erase_if(unconfirmed_, [&](const PeerTraffic* traffic) {
+        const bool is_over = dispatcher_.errors.failed() || traffic->origin.has_lock();
         if (is_over) global_lock_.release();
         return is_over;
     });
     return unconfirmed_.empty();
 }
 
-/// For a lock that isn't mapped. Must be followed by remote completion, and then by
-/// finish_release().
-[[gnu::noinline]] void Epochs::begin_release(int rank) {
-    if (standings_[rank].hold != Hold::locked) return;
-    Conversation& conversation = board_.with(rank);
-    conversation.origin.finish_deferred();
-    conversation.rdma.wait_for_all();
-    // With all else confirmed there is nothing to wait for, provided that the message is sure to
-    // leave.
-    const bool settled = !conversation.origin.dirty() && board_.engine().settings().progress_thread;
-    conversation.origin.send(settled ? wire::unlock : wire::unlock | wire::confirm);
-    flusher_.note(conversation);
-}
-
-inline void Epochs::release_target(int rank) noexcept {
-    members_.control(rank)->lock.release({standings_[rank].kind, standings_[rank].batch});
-}
-
-[[gnu::always_inline]] inline void Epochs::finish_release(int rank) noexcept {
-    Standing& standing = standings_[rank];
-    const bool was_locked = standing.hold == Hold::locked;
-    was_locked&& members_.control(rank) ? release_target(rank)
-                                        : memory_fence(std::memory_order_seq_cst);
-    if (was_locked && standing.kind == LockKind::exclusive) global_lock_.release();
-    standing.hold = Hold::none;
-    members_.close(rank);
-}
-
-std::optional<Epochs::Lock> Epochs::lock_on(int rank) const {
-    const Standing standing = rank == no_rank ? Standing{all_} : standings_[rank];
-    if (standing.hold == Hold::none || standing.hold == Hold::unchecked) return std::nullopt;
-    return Lock{standing.kind, standing.hold == Hold::acquiring,
-                rank == latest_.rank ? latest_ : Opening{further_locks_.at(rank), Call::lock}};
-}
-
-[[gnu::noinline]] void Epochs::note_further_lock(int rank, CallSite site) {
-    (rank == latest_.rank ? latest_.site : further_locks_[rank]) = site;
-}
-
-void Epochs::lock(LockKind kind, int rank, Assertions assertions, CallSite site) {
-    members_.check(rank);
-    if (access_ != Access::locks) require_no_access("MPI_Win_lock");
-    if (standings_[rank].hold != Hold::none)
-        fail(Status::wrong_epoch, "rank ", rank, " is already locked. Call MPI_Win_unlock first.");
-    locks_held_ == 0 ? void(latest_ = {site, Call::lock, rank}) : note_further_lock(rank, site);
-    set_access(Access::locks);
-    ++locks_held_;
-    if (assertions.no_check) {
-        standings_[rank].hold = Hold::unchecked;
-    } else {
-        acquire(rank, kind);
+/// It leaves a lock that is mapped to the caller.
+[[gnu::noinline]] void Epochs::complete_and_release(WindowPeer& peer) {
+    PeerTraffic& traffic = *peer.traffic;
+    const bool by_adapter = traffic.adapter_lock.is_held();
+    if (!peer.control && peer.hold == Hold::locked && !by_adapter) {
+        traffic.origin.finish_deferred();
+        traffic.rdma.wait_for_all();
+        // With all else confirmed there is nothing to wait for, provided that the message is sure
+        // to leave.
+        const bool is_idle = traffic.is_idle() && dispatcher_.engine().settings().progress_thread;
+        traffic.origin.send(is_idle ? wire::unlock : wire::unlock | wire::confirm);
+        flusher_.note(traffic);
     }
-    members_.open(rank);
+    if (traffic.listed) flusher_.complete(traffic, Completeness::remote);
+    if (by_adapter) {
+        flusher_.note(traffic);
+        dispatcher_.run_or_fail_window([&] { traffic.adapter_lock.release(); });
+    }
+    dispatcher_.errors.check();
+}
+
+void Epochs::lock(LockKind kind, int rank, Assertions assertions) {
+    peers_.check(rank);
+    if (access_ != Access::locks) require_no_access("MPI_Win_lock");
+    WindowPeer& peer = peers_[rank];
+    if (peer.hold != Hold::none)
+        fail(Status::wrong_epoch, "rank ", rank, " is already locked. Call MPI_Win_unlock first.");
+    peer.locked_at = assertions.site;
+    if (locks_held_++ == 0) latest_ = {Call::lock, assertions.site};
+    set_access(Access::locks);
+    assertions.no_check ? void(peer.hold = Hold::unchecked) : acquire(peer, kind);
+    peer.open();
 }
 
 void Epochs::unlock(int rank) {
-    members_.check(rank);
-    if (access_ != Access::locks || standings_[rank].hold <= Hold::acquiring) {
+    peers_.check(rank);
+    WindowPeer& peer = peers_[rank];
+    if (peer.hold <= Hold::acquiring)
         fail(Status::wrong_epoch, "MPI_Win_unlock needs MPI_Win_lock on rank ", rank, " first.");
-    }
-    Conversation* conversation = board_.find(rank);
-    if (!members_.control(rank)) begin_release(rank);
-    if (conversation && conversation->listed)
-        flusher_.complete(*conversation, Completeness::remote);
-    if (conversation) board_.check_health();
-    finish_release(rank);
+    if (peer.traffic) complete_and_release(peer);
+    const bool was_locked = peer.hold == Hold::locked;
+    (was_locked && peer.control) ? peer.control->lock.release(peer.grant)
+                                 : memory_fence(std::memory_order_seq_cst);
+    if (was_locked && peer.grant.kind == LockKind::exclusive) global_lock_.release();
+    peer.hold = Hold::none;
+    peer.close();
     if (--locks_held_ == 0) set_access(Access::none);
-    if (conversation) conversation->raise_error();
+    dispatcher_.errors.raise_deferred(rank);
 }
 
-void Epochs::lock_all(Assertions assertions, CallSite site) {
+void Epochs::lock_all(Assertions assertions) {
     require_no_access("MPI_Win_lock_all");
-    board_.check_health();
+    dispatcher_.errors.check();
     set_access(Access::lock_all);
-    latest_ = {site, Call::lock_all};
+    latest_ = {Call::lock_all, assertions.site};
     if (!assertions.no_check && !global_lock_.try_acquire(LockKind::shared)) {
         all_ = Hold::acquiring;
-        board_.run_or_break_down([&] { global_lock_.acquire(LockKind::shared, no_rank); });
+        dispatcher_.run_or_fail_window([&] { global_lock_.acquire(LockKind::shared, no_rank); });
     }
     all_ = assertions.no_check ? Hold::unchecked : Hold::locked;
 }
@@ -185,30 +165,27 @@ void Epochs::unlock_all() {
     flusher_.raise_errors();
 }
 
-[[gnu::noinline]] void Epochs::excuse_flush(const std::string& needed) const {
-    if (!members_.tolerates(Slip::serious, "no lock is held on its target"))
+[[gnu::noinline]] void Epochs::tolerate_flush(const std::string& needed) const {
+    if (!peers_.tolerates(Slip::serious, "no lock is held on its target"))
         fail(Status::wrong_epoch, "a flush needs ", needed, " first.");
 }
 
 void Epochs::flush(int rank, Completeness level) {
-    members_.check(rank);
-    if (access_ != Access::lock_all &&
-        (access_ != Access::locks || standings_[rank].hold == Hold::none))
-        excuse_flush(concat("MPI_Win_lock on rank ", rank, ", or MPI_Win_lock_all,"));
+    peers_.check(rank);
+    if (access_ != Access::lock_all && peers_.peek(rank).hold == Hold::none)
+        tolerate_flush(concat("MPI_Win_lock on rank ", rank, ", or MPI_Win_lock_all,"));
     complete_on(rank, level);
 }
 
 void Epochs::complete_on(int rank, Completeness level) {
-    Conversation* conversation = board_.find(rank);
-    if (!conversation) return board_.check_health();
-    conversation->completes_locally = false;
-    flusher_.complete(*conversation, level);
-    conversation->raise_error();
+    PeerTraffic* traffic = dispatcher_.find(rank);
+    if (!traffic) return dispatcher_.errors.check();
+    flusher_.complete(*traffic, level);
+    dispatcher_.errors.raise_deferred(rank);
 }
 
 void Epochs::flush_all(Completeness level) {
-    if (!passive()) excuse_flush("MPI_Win_lock or MPI_Win_lock_all");
-    flusher_.note_flush();
+    if (!is_passive()) tolerate_flush("MPI_Win_lock or MPI_Win_lock_all");
     flusher_.complete_all(level);
     flusher_.raise_errors();
 }

@@ -2,48 +2,48 @@
 
 namespace farside::osc {
 
-[[gnu::noinline]] void Flusher::list(Conversation& conversation) {
-    listed_.push_back(&conversation);
-    conversation.listed = true;
+[[gnu::noinline]] void Flusher::list(PeerTraffic& traffic) {
+    listed_.push_back(&traffic);
+    traffic.listed = true;
     direct_.note_indirect(true);
 }
 
-Flusher::Goal Flusher::start(Conversation& conversation, Completeness level) {
-    Origin& origin = conversation.origin;
-    if (level == Completeness::local) conversation.completes_locally = true;
-    return {&conversation,
-            level == Completeness::remote ? origin.mark_remote_completion()
-                                          : origin.mark_local_completion(),
-            conversation.rdma.mark()};
+Flusher::Goal Flusher::start(PeerTraffic& traffic, Completeness level) {
+    traffic.completes_locally = level == Completeness::local;
+    return {&traffic,
+            level == Completeness::remote ? traffic.origin.mark_remote_completion()
+                                          : traffic.origin.mark_local_completion(),
+            traffic.rdma.mark()};
 }
 
-void Flusher::await(const Goal& goal) {
-    const Conversation& conversation = *goal.conversation;
-    board_.wait_for(conversation.channel.peer(), [&] {
-        return conversation.origin.reached(goal.messages) &&
-               conversation.rdma.reached(goal.transfers);
+void Flusher::await(const Goal& goal, Completeness level) {
+    PeerTraffic& traffic = *goal.traffic;
+    dispatcher_.wait_for(traffic.channel.peer(), [&] {
+        return traffic.origin.reached(goal.messages) &&
+               (traffic.rdma.reached(goal.transfers) ||
+                (level == Completeness::local && traffic.rdma.reached_locally(goal.transfers)));
     });
+    traffic.note_synchronisation(goal.transfers);
 }
 
-[[gnu::noinline]] void Flusher::complete(Conversation& conversation, Completeness level) {
-    await(start(conversation, level));
+[[gnu::noinline]] void Flusher::complete(PeerTraffic& traffic, Completeness level) {
+    await(start(traffic, level), level);
 }
 
 [[gnu::noinline]] void Flusher::complete_listed(Completeness level) {
     std::vector<Goal> goals = std::move(spare_goals_);
     goals.clear();
-    for (Conversation* conversation : listed_) {
-        if (!conversation->awaits_lock) goals.push_back(start(*conversation, level));
+    for (PeerTraffic* traffic : listed_) {
+        if (!traffic->awaits_lock) goals.push_back(start(*traffic, level));
     }
-    for (const Goal& goal : goals) await(goal);
+    for (const Goal& goal : goals) await(goal, level);
     spare_goals_ = std::move(goals);
 }
 
-[[gnu::noinline]] void Flusher::raise_listed_errors() {
-    for (Conversation* conversation : listed_) conversation->raise_error();
-    std::erase_if(listed_, [](Conversation* conversation) {
-        conversation->listed = conversation->origin.dirty() || conversation->rdma.busy();
-        return !conversation->listed;
+[[gnu::noinline]] void Flusher::unlist_idle() {
+    std::erase_if(listed_, [](PeerTraffic* traffic) {
+        traffic->listed = !traffic->is_idle();
+        return !traffic->listed;
     });
     direct_.note_indirect(!listed_.empty());
 }

@@ -4,24 +4,22 @@ namespace farside::osc {
 
 void GlobalLock::set_up(bool by_node) {
     by_node_ = by_node;
-    int first = by_node ? 0 : members_.self();
-    while (!members_.control(first)) ++first;
-    own_ = &members_.control(members_.self())->global_lock;
-    node_ = &members_.control(first)->global_lock;
+    own_ = &peers_.own().control->global_lock;
+    node_ = by_node ? &peers_.neighbours().front()->control->global_lock : own_;
 }
 
 ModeSwitch& GlobalLock::mode_switch() {
-    if (!switch_) switch_ = std::make_unique<ModeSwitch>(members_, board_, by_node_);
+    if (!switch_) switch_ = std::make_unique<ModeSwitch>(peers_, dispatcher_, by_node_);
     return *switch_;
 }
 
 void GlobalLock::acquire(LockKind kind, int target) {
     // This rank's own shared locks may be yet to reach their targets.
-    board_.wait_until([&] { return users_ == 0 || kind_ == kind; }, [] {});
+    dispatcher_.wait_until([&] { return users_ == 0 || kind_ == kind; }, [] {});
     ++users_;
     kind_ = kind;
-    board_.wait_until([&] { return held_ || (held_ = poll()); }, [&] { mode_switch().watch(); },
-                      Cause::lock, target);
+    dispatcher_.wait_until([&] { return held_ || (held_ = poll()); },
+                           [&] { mode_switch().watch(); }, Cause::lock, target);
 }
 
 /// A claim on the next phase keeps that phase from ending, so no waiter can miss its turn.

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <memory>
 
-#include "osc_rdma/switchboard.hpp"
+#include "osc_rdma/peer/dispatcher.hpp"
 #include "osc_rdma/sync/mode_switch.hpp"
 
 namespace farside::osc {
@@ -18,8 +18,8 @@ namespace farside::osc {
 /// Calls need the engine's lock.
 class GlobalLock : NonMovable {
 public:
-    GlobalLock(const Members& members, Switchboard& board) noexcept
-        : members_(members), board_(board) {}
+    GlobalLock(const PeerTable& peers, Dispatcher& dispatcher) noexcept
+        : peers_(peers), dispatcher_(dispatcher) {}
 
     /// Once the window's ranks are known.
     void set_up(bool by_node);
@@ -70,8 +70,8 @@ private:
     bool poll();
     ModeSwitch& mode_switch();
 
-    const Members& members_;
-    Switchboard& board_;
+    const PeerTable& peers_;
+    Dispatcher& dispatcher_;
     GlobalLockState* own_ = nullptr;
     GlobalLockState* node_ = nullptr;  ///< that of the node's first rank
     unsigned users_ = 0;               ///< locks that hold it or wait for it

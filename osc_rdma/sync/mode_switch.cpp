@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "osc_rdma/conversation.hpp"
+#include "osc_rdma/peer/peer_traffic.hpp"
 
 namespace farside::osc {
 namespace {
@@ -13,23 +13,22 @@ constexpr std::chrono::milliseconds watch_interval{100};
 
 }  // namespace
 
-ModeSwitch::ModeSwitch(const Members& members, Switchboard& board, bool by_node)
-    : members_(members), board_(board), by_node_(by_node) {
+ModeSwitch::ModeSwitch(const PeerTable& peers, Dispatcher& dispatcher, bool by_node)
+    : peers_(peers), dispatcher_(dispatcher), by_node_(by_node) {
     std::vector<int> firsts;
     std::unordered_set<std::uint64_t> nodes;
-    for (int rank = 0; rank < members.size(); ++rank) {
-        const Link* link = members.address(rank).link;
-        const Identity& identity = link ? link->process().identity : board.engine().identity();
+    for (int rank = 0; rank < peers.size(); ++rank) {
+        const Identity& identity = peers.group().identity(rank);
         if (!by_node || nodes.insert(identity.node).second) firsts.push_back(rank);
-        if (by_node ? members.control(rank) != nullptr : rank == members.self())
+        if (by_node ? peers.peek(rank).control != nullptr : rank == peers.self())
             neighbours_.push_back(rank);
     }
-    node_ = &members.control(neighbours_.front())->global_lock;
-    if (neighbours_.front() != members.self()) {
+    node_ = &peers.peek(neighbours_.front()).control->global_lock;
+    if (neighbours_.front() != peers.self()) {
         if (firsts.size() > 1) parent_ = neighbours_.front();
         return;
     }
-    const std::size_t place = std::ranges::lower_bound(firsts, members.self()) - firsts.begin();
+    const std::size_t place = std::ranges::lower_bound(firsts, peers.self()) - firsts.begin();
     if (place != 0) parent_ = firsts[(place - 1) / fan_out];
     for (std::size_t child = place * fan_out + 1; child <= (place + 1) * fan_out; ++child) {
         if (child < firsts.size()) children_.push_back(firsts[child]);
@@ -73,8 +72,8 @@ void ModeSwitch::take(Step step) {
     if (step == Step::reopen) {
         for (const int rank : neighbours_) {
             Phase claim = phase;
-            members_.control(rank)->global_lock.claim.compare_exchange_strong(claim,
-                                                                              phase.marked());
+            peers_.peek(rank).control->global_lock.claim.compare_exchange_strong(claim,
+                                                                                 phase.marked());
         }
     }
     node_->phase.store(step == Step::close ? phase.marked() : phase);
@@ -82,7 +81,7 @@ void ModeSwitch::take(Step step) {
     unanswered_ = children_.size();
     still_held_ = false;
     deadline_ = {};
-    board_.engine().schedule(*this);
+    dispatcher_.engine().schedule(*this);
     advance();
 }
 
@@ -108,32 +107,32 @@ void ModeSwitch::advance() {
     take(!closing ? Step::close : drained ? Step::open_next : Step::reopen);
 }
 
-bool ModeSwitch::attend() noexcept {
+bool ModeSwitch::run_deferred() noexcept {
     try {
-        if (!board_.failed()) advance();
+        if (!dispatcher_.errors.failed()) advance();
     } catch (...) {
-        board_.break_down();
+        dispatcher_.fail_window();
     }
-    return !step_ || board_.failed();
+    return !step_ || dispatcher_.errors.failed();
 }
 
 bool ModeSwitch::is_claimed(Phase claim) const noexcept {
     return std::ranges::any_of(neighbours_, [&](int rank) {
-        return members_.control(rank)->global_lock.claim.load() == claim;
+        return peers_.peek(rank).control->global_lock.claim.load() == claim;
     });
 }
 
 void ModeSwitch::watch() {
-    if (parent_ != no_rank) board_.watch(parent_);
-    for (const int child : children_) board_.watch(child);
+    if (parent_ != no_rank) dispatcher_.watch(parent_);
+    for (const int child : children_) dispatcher_.watch(child);
     for (const int rank : neighbours_) {
-        if (members_.control(rank)->global_lock.claim.load() != Phase()) board_.watch(rank);
+        if (peers_.peek(rank).control->global_lock.claim.load() != Phase()) dispatcher_.watch(rank);
     }
 }
 
 void ModeSwitch::tell(int rank, Step step, Phase phase) {
-    board_.with(rank).channel.tell({.subject = wire::Subject::mode_switch},
-                                   bytes_of(Message{phase, failures_, step, by_node_}));
+    dispatcher_.with(rank).channel.tell({.subject = wire::Subject::mode_switch},
+                                        bytes_of(Message{phase, failures_, step, by_node_}));
 }
 
 }  // namespace farside::osc

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <vector>
 
-#include "osc_rdma/switchboard.hpp"
+#include "osc_rdma/peer/dispatcher.hpp"
 
 namespace farside::osc {
 
@@ -14,11 +14,11 @@ namespace farside::osc {
 /// A holder may be waiting for a rank that the closed phase keeps out. So after a while the phase
 /// opens again, and stays open until the holders of that moment have left. The next attempt has
 /// twice the patience, which bounds the wait for the other mode.
-class ModeSwitch final : private Chore, NonMovable {
+class ModeSwitch final : private DeferredWork, NonMovable {
 public:
     /// Unless `by_node`, each rank counts as a node.
-    ModeSwitch(const Members& members, Switchboard& board, bool by_node);
-    ~ModeSwitch() { board_.engine().cancel(*this); }
+    ModeSwitch(const PeerTable& peers, Dispatcher& dispatcher, bool by_node);
+    ~ModeSwitch() { dispatcher_.engine().cancel(*this); }
 
     /// Sees to it that `phase` ends. The caller repeats this until it has.
     void request(Phase phase);
@@ -49,14 +49,14 @@ private:
         std::array<std::uint8_t, 2> padding{};
     };
 
-    bool attend() noexcept override;
+    bool run_deferred() noexcept override;
     void take(Step step);
     void advance();
     [[nodiscard]] bool is_claimed(Phase claim) const noexcept;
     void tell(int rank, Step step, Phase phase);
 
-    const Members& members_;
-    Switchboard& board_;
+    const PeerTable& peers_;
+    Dispatcher& dispatcher_;
     const bool by_node_;
     std::vector<int> neighbours_;  ///< the node's ranks, this one included, in order
     GlobalLockState* node_;

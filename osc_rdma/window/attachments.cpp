@@ -55,11 +55,11 @@ void Attachments::withdraw(std::int64_t start) noexcept {
     ++directory.version;
 }
 
-std::byte* Attachments::look_up(int rank, Interval wanted) try {
+std::byte* Attachments::look_up(WindowPeer& peer, Interval wanted) try {
     if (cannot_map_) return nullptr;
-    std::unique_ptr<DirectoryView>& view = views_[rank];
+    std::unique_ptr<DirectoryView>& view = peer.directory;
     if (!view) {
-        std::byte* directory = memory_.map(members_.control(rank)->directory, sizeof(Directory));
+        std::byte* directory = memory_.map(peer.control->directory, sizeof(Directory));
         view = std::make_unique<DirectoryView>(*reinterpret_cast<Directory*>(directory));
     }
     const Directory::Place place = view->directory.find(wanted.low, wanted.high);

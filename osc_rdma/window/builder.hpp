@@ -15,17 +15,19 @@ class WindowBuilder {
 public:
     WindowBuilder(Engine& engine, Communicator& communicator, const WindowConfig& config);
 
+    ~WindowBuilder();
+
     Ref<Window> build();
 
 private:
     /// What each rank tells the others first.
-    struct Card {
+    struct RankInfo {
         Identity identity;
         SharedAddress control;
         SharedAddress memory;
         std::uint64_t size;
         std::uint32_t displacement_unit;
-        std::uint32_t window;
+        std::uint32_t window;    ///< a name for it; rank 0's counts
         std::uint32_t networks;  ///< how many its policy allows
         Status failure;
         bool is_final;       ///< as CreationError's
@@ -33,18 +35,19 @@ private:
         bool single_node;
         bool noncontiguous;
         bool single_intrinsic;
-        bool aligned;  ///< its memory starts at a multiple of 8
+        bool has_fabric;  ///< its node has an adapter that the MPI would use
+        bool aligned;     ///< its memory starts at a multiple of 8
     };
-    static_assert(sizeof(Card) == introduction_size);
+    static_assert(sizeof(RankInfo) == introduction_size);
 
     /// What the ranks then agree on. Each is the greatest of any rank's.
-    struct Verdict {
+    struct Agreement {
         std::uint64_t failed = 0;       ///< a vote()
         std::uint64_t lacks_link = 0;   ///< a vote()
         std::uint64_t lacks_local = 0;  ///< some link is missing that shared memory could give
         std::uint64_t lacks_proof = 0;  ///< some rank's transport has yet to be seen to reach it
-        std::uint64_t lacks_neighbour =
-            0;  ///< some rank can't map the control block of one on its node
+        std::uint64_t lacks_neighbour = 0;  ///< some control block can't be mapped on its node
+        std::uint64_t lacks_name = 0;       ///< some rank has a window of that name
         std::uint64_t uses_network = 0;
         std::uint64_t lacks_atomics = 0;  ///< some pair has no link with hardware atomics
     };
@@ -58,25 +61,28 @@ private:
                static_cast<std::uint8_t>(status);
     }
     [[noreturn]] void give_up(std::uint64_t vote);
-    Verdict agree_on(Verdict verdict);
-    Ref<Window> finish(const Verdict& verdict);
-    Block allocate(std::size_t size, std::size_t alignment);
+    Agreement agree_on(Agreement agreement);
+    Ref<Window> finish(const Agreement& agreement);
+    Allocation allocate(std::size_t size, std::size_t alignment);
 
-    void prepare(Card& card);
-    void exchange_cards();
+    void prepare(RankInfo& info);
+    void exchange_infos();
     void allocate_contiguously();
 
-    [[nodiscard]] bool is_neighbour(const Card& card) const noexcept;
-    Verdict find_links();
+    [[nodiscard]] bool is_neighbour(const RankInfo& info) const noexcept;
+    void start_new_table();
+    Agreement find_links();
+    void check_for_fabric() const;
     void exchange_addresses(Transport& transport);
     [[nodiscard]] std::vector<Link*> links_to_probe() const;
     void prove_links();
     [[nodiscard]] std::string why_unreachable() const;
-    void settle_in();
-    void map(int rank) const;
+    bool prepare_for_messages();
+    void map(WindowPeer& peer) const;
     void register_memory();
     void use_nic_atomics();
     void warn_of_detour() const;
+    void warn_of_fallback() const;
     void explain_choices() const;
 
     Engine& engine_;
@@ -88,8 +94,11 @@ private:
     std::optional<Error> error_;
     bool is_final_ = false;  ///< as CreationError's
 
-    std::vector<Card> cards_;
-    std::vector<Process*> processes_;
+    std::vector<RankInfo> infos_;
+    std::vector<Identity> identities_;
+    std::uint32_t name_ = 0;
+    ProcessGroup group_;
+    std::set<Transport*> networks_used_;  ///< known only while the table is new
     Transport* shared_memory_ = nullptr;
     std::span<Transport> networks_;
     bool shares_memory_ = false;  ///< all ranks may

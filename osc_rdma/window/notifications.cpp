@@ -3,8 +3,7 @@
 namespace farside::osc {
 
 void Notifications::set_count(int count, Epochs& epochs) {
-    std::vector<Counters> ranks(members_.size());
-    const auto guard = board_.enter(Call::set_num_notify);
+    const auto guard = dispatcher_.enter(Call::set_num_notify);
     epochs.quiesce();
     std::exception_ptr failure;
     try {
@@ -14,30 +13,28 @@ void Notifications::set_count(int count, Epochs& epochs) {
     }
     epochs.quiesce();
 
-    ranks_ = std::move(ranks);
-    for (int rank = 0; rank < members_.size(); ++rank) {
-        const ControlBlock* control = members_.control(rank);
-        if (!control) continue;
-        if (rank == members_.self()) {
-            ranks_[rank].counters = memory_.counters().data();
-        } else if (control->notify_counters) {
-            ranks_[rank].counters = reinterpret_cast<SharedCount*>(
+    has_counters_ = true;
+    for (WindowPeer& peer : peers_.records()) {
+        const ControlBlock* control = peer.control;
+        peer.counters = peer.rank == peers_.self() ? memory_.counters().data() : nullptr;
+        if (!peer.counters && control && control->notify_counters) {
+            peer.counters = reinterpret_cast<SharedCount*>(
                 memory_.map(control->notify_counters, control->notify_count * sizeof(SharedCount)));
         }
-        ranks_[rank].count = control->notify_count;
+        peer.counter_count = control ? control->notify_count : WindowPeer::unknown;
     }
     if (failure) std::rethrow_exception(failure);
 }
 
 int Notifications::count_at(int rank) {
-    members_.check(rank);
-    if (ranks_.empty()) return 0;
-    std::atomic<int>& count = ranks_[rank].count;
-    if (count.load(std::memory_order_relaxed) == unknown) [[unlikely]] {
-        count = board_.locked(Call::get_num_notify,
-                              [&] { return board_.with(rank).ask_notify_count(); });
-    }
-    return count.load(std::memory_order_relaxed);
+    peers_.check(rank);
+    const int known = peers_.peek(rank).counter_count.load(std::memory_order_relaxed);
+    if (known != WindowPeer::unknown) [[likely]]
+        return known;
+    if (!has_counters_) return 0;
+    return dispatcher_.locked(Call::get_num_notify, [&] {
+        return peers_[rank].counter_count = dispatcher_.with(rank).ask_notify_count();
+    });
 }
 
 }  // namespace farside::osc

@@ -8,8 +8,8 @@ namespace farside::osc {
 /// lock themselves, where they need it.
 class Notifications {
 public:
-    Notifications(const Members& members, OwnMemory& memory, Switchboard& board) noexcept
-        : members_(members), memory_(memory), board_(board) {}
+    Notifications(PeerTable& peers, OwnMemory& memory, Dispatcher& dispatcher) noexcept
+        : peers_(peers), memory_(memory), dispatcher_(dispatcher) {}
 
     /// Collective.
     void set_count(int count, Epochs& epochs);
@@ -20,22 +20,15 @@ public:
             fail(Status::bad_argument, "there is no notification counter ", index, ": rank ", rank,
                  " has ", count_at(rank), ". See MPIX_Win_set_num_notify.");
         }
-        SharedCount* counters = ranks_[rank].counters;
+        SharedCount* counters = peers_.peek(rank).counters;
         return counters ? counters + index : nullptr;
     }
 
 private:
-    static constexpr int unknown = -1;
-
-    struct Counters {
-        SharedCount* counters = nullptr;
-        std::atomic<int> count{unknown};
-    };
-
-    const Members& members_;
+    PeerTable& peers_;
     OwnMemory& memory_;
-    Switchboard& board_;
-    std::vector<Counters> ranks_;  ///< empty until the window has counters
+    Dispatcher& dispatcher_;
+    bool has_counters_ = false;
 };
 
 }  // namespace farside::osc

@@ -1,6 +1,6 @@
 // Put, get and the accumulates. A plain, short one for a rank that messages reach is appended to
 // that rank's batch. Any other is checked in full, and then done by load and store or given to the
-// rank's Conversation.
+// rank's PeerTraffic.
 
 #include "osc_rdma/direct/direct.hpp"
 #include "osc_rdma/window/window.hpp"
@@ -28,24 +28,24 @@ void copy_element(std::byte* to, const void* from, std::size_t size) noexcept {
 }
 
 /// For the calls that take one element: whether a derived type will do, as a duplicate does.
-bool passes_for_predefined(const Members& members, const Datatype& type) {
+bool passes_for_predefined(const PeerTable& peers, const Datatype& type) {
     return type.dense() && type.size() == element_size(type.element()) &&
-           members.tolerates(Slip::harmless, "it takes only a predefined datatype");
+           peers.tolerates(Slip::harmless, "it takes only a predefined datatype");
 }
 
 }  // namespace
 
 /// Calls `issue(request)`, with a request if the caller wants one, and returns what that does.
 template <class Issue>
-[[gnu::always_inline]] inline auto RdmaWindow::with_request(Conversation& conversation,
-                                                            Extras* extras, Issue&& issue) {
+[[gnu::always_inline]] inline auto RdmaWindow::with_request(PeerTraffic& traffic, Extras* extras,
+                                                            Issue&& issue) {
     Request* request = extras && extras->wants_request ? &engine_.requests().begin() : nullptr;
     try {
         const auto outcome = issue(request);
-        epochs_.flusher().note(conversation);
+        epochs_.flusher().note(traffic);
         if (request) {
-            conversation.origin.fetch_if_idle();
-            conversation.origin.keep_order();
+            traffic.origin.fetch_if_idle();
+            traffic.origin.keep_order();
             extras->request = engine_.requests().publish(*request, handle_);
         }
         return outcome;
@@ -55,34 +55,53 @@ template <class Issue>
     }
 }
 
+[[gnu::noinline]] bool RdmaWindow::try_short_rdma(Kind kind, PeerTraffic& traffic, const Run& run,
+                                                  void* local, Extras* extras) {
+    const Direction direction = kind == Kind::put ? Direction::put : Direction::get;
+    if (!traffic.prefers_rdma(direction, run.length, !epochs_.is_passive())) return false;
+    return dispatcher_.with_buffers_safe([&] {
+        return with_request(traffic, extras, [&](Request* request) {
+            if (!traffic.rdma.try_block(direction, static_cast<std::byte*>(local), run, request))
+                return false;
+            note_indirect(peers_[traffic.channel.peer()]);
+            engine_.counters().count(kind, Path::rdma, run.length);
+            return true;
+        });
+    });
+}
+
 /// Local data must be laid out as the target's. Returns false, having done nothing, for whatever
 /// is unusual or wrong.
 [[gnu::always_inline]] inline bool RdmaWindow::try_append(Kind kind, Op op, const Target& target,
                                                           const void* data, void* result,
                                                           Extras* extras) {
-    const Site* site = direct_.site_with(Reach::indirect, target.rank);
-    if (!site || notifies(extras)) return false;
-    const Run run = site->locate(target);
+    const TargetSegment* segment = direct_.segment_with(Reach::indirect, target.rank);
+    if (!segment || notifies(extras)) return false;
+    const Run run = segment->locate(target);
     if (run.length == 0 || run.length > ShortOperation::max_size) return false;
     const bool accumulates = kind >= Kind::accumulate;
     if (accumulates && (direct_.nic_atomics() || !target.type->allows(op))) return false;
 
-    const auto guard = board_.enter(call_of(kind, extras));
-    Conversation* conversation = board_.find(target.rank);
-    if (!conversation ||
-        (!accumulates && conversation->prefers_rdma(action_of(kind), run.length)) ||
-        attachments_.find(target.rank,
-                          {run.offset, run.offset + static_cast<std::int64_t>(run.length)}))
+    const auto guard = dispatcher_.enter(call_of(kind, extras));
+    auto& peer = static_cast<WindowPeer&>(const_cast<TargetSegment&>(*segment));
+    PeerTraffic* traffic = peer.appendable;
+    if (!traffic ||
+        attachments_.find(peer, {run.offset, run.offset + static_cast<std::int64_t>(run.length)}))
         return false;
+    const Direction direction = kind == Kind::put ? Direction::put : Direction::get;
+    if (!accumulates && run.length >= traffic->channel.link().protocols.shortest_rdma(direction) &&
+        try_short_rdma(kind, *traffic, run, kind == Kind::put ? const_cast<void*>(data) : result,
+                       extras))
+        return true;
     const ShortOperation operation{{action_of(kind), 0, op, target.type->element(),
                                     static_cast<std::uint32_t>(run.length), run.offset},
                                    data,
                                    result};
     return with_request(
-        *conversation, extras, [&](Request * request) __attribute__((always_inline)) {
-            conversation->origin.append(operation, request);
-            note_indirect(target.rank);
-            engine_.tally().count(kind, Path::message, run.length);
+        *traffic, extras, [&](Request * request) __attribute__((always_inline)) {
+            traffic->origin.append(operation, request);
+            note_indirect(peer);
+            engine_.counters().count(kind, Path::message, run.length);
             return true;
         });
 }
@@ -90,9 +109,9 @@ template <class Issue>
 /// An epoch's first operation on a rank opens it. For a plainly correct one that can come first.
 [[gnu::always_inline]] inline void RdmaWindow::open_if_plain(Kind kind, const Target& target,
                                                              const Extras* extras) {
-    const Site* site = direct_.site_with(Reach::closed, target.rank);
-    if (site && site->locate(target).length != 0) [[unlikely]] {
-        const auto guard = board_.enter(call_of(kind, extras));
+    const TargetSegment* segment = direct_.segment_with(Reach::closed, target.rank);
+    if (segment && segment->locate(target).length != 0) [[unlikely]] {
+        const auto guard = dispatcher_.enter(call_of(kind, extras));
         std::ignore = epochs_.try_open(target.rank);
     }
 }
@@ -108,7 +127,7 @@ void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras)
             return;
         }
     }
-    perform(Kind::put, check_put(members_, origin, target), extras);
+    perform(Kind::put, check_put(peers_, origin, target), extras);
 }
 
 void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
@@ -116,9 +135,9 @@ void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras)
         open_if_plain(Kind::get, target, extras);
         if (try_append(Kind::get, Op::no_op, target, nullptr, result.address, extras) ||
             direct_.try_get(result.address, target))
-            return after_fetch(extras);
+            return after_fetch(Kind::get, target.rank, extras);
     }
-    perform(Kind::get, check_get(members_, result, target), extras);
+    perform(Kind::get, check_get(peers_, result, target), extras);
 }
 
 void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) {
@@ -129,7 +148,7 @@ void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, E
             return;
         }
     }
-    perform(Kind::accumulate, check_accumulate(members_, origin, nullptr, target, op), extras);
+    perform(Kind::accumulate, check_accumulate(peers_, origin, nullptr, target, op), extras);
 }
 
 void RdmaWindow::get_accumulate(const Buffer& origin, const Buffer& result, const Target& target,
@@ -139,7 +158,7 @@ void RdmaWindow::get_accumulate(const Buffer& origin, const Buffer& result, cons
 
 void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& target, Op op) {
     const Datatype* type = target.type;
-    if (!type->predefined() && !passes_for_predefined(members_, *type))
+    if (!type->predefined() && !passes_for_predefined(peers_, *type))
         fail(Status::bad_type, "MPI_Fetch_and_op takes only a predefined datatype.");
     // Programs do pass one buffer for both, although MPI forbids it.
     ElementBuffer operand;
@@ -151,8 +170,8 @@ void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& ta
 void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void* result,
                                   const Target& target) {
     const Datatype& type = *target.type;
-    if (!type.comparable() && !((type.allows(Op::band) || type.allows(Op::land)) &&
-                                passes_for_predefined(members_, type)))
+    if (!type.comparable() &&
+        !((type.allows(Op::band) || type.allows(Op::land)) && passes_for_predefined(peers_, type)))
         fail(Status::bad_type,
              "MPI_Compare_and_swap takes only a predefined integer, logical or byte datatype.");
     const Target one{target.rank, target.displacement, 1, target.type};
@@ -165,7 +184,7 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
         direct_.try_compare_and_swap(origin, expected, result, one)) {
         return;
     }
-    perform(Kind::compare_and_swap, check_compare_and_swap(members_, operands.data(), result, one),
+    perform(Kind::compare_and_swap, check_compare_and_swap(peers_, operands.data(), result, one),
             nullptr);
 }
 
@@ -176,16 +195,16 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
     if (alike(result, target) && (op == Op::no_op || alike(origin, target))) {
         if (!notifies(extras) && target.type->allows(op)) open_if_plain(kind, target, extras);
         if (try_append(kind, op, target, origin.address, result.address, extras))
-            return after_fetch(extras);
+            return after_fetch(kind, target.rank, extras);
         if (!extras && direct_.try_get_accumulate(kind, origin.address, result.address, target, op))
             return;
     }
-    const Operation operation = check_accumulate(members_, origin, &result, target, op);
+    const Operation operation = check_accumulate(peers_, origin, &result, target, op);
     if (operation.size < operation.count * operation.type->size()) [[unlikely]] {
         // Fewer operands than elements: the result is still the whole target.
         if (notifies(extras)) notifications_.find(target.rank, *extras->notify);
-        perform(kind, check_accumulate(members_, origin, &result, target, Op::no_op), nullptr);
-        board_.locked(call_of(kind, extras), [&] {
+        perform(kind, check_accumulate(peers_, origin, &result, target, Op::no_op), nullptr);
+        dispatcher_.locked(call_of(kind, extras), [&] {
             epochs_.flusher().complete_all(Completeness::local);
             epochs_.flusher().raise_errors();
         });
@@ -197,30 +216,31 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
     SharedCount* counter =
         notifies(extras) ? notifications_.find(operation.rank, *extras->notify) : nullptr;
     const bool for_nic = direct_.nic_atomics() && operation.accumulates();
-    std::byte* memory = members_.site(operation.rank).memory;
-    const std::optional<Path> path = direct_.site_with(Reach::direct, operation.rank) && !for_nic
+    std::byte* memory = peers_.peek(operation.rank).memory;
+    const std::optional<Path> path = direct_.segment_with(Reach::direct, operation.rank) && !for_nic
                                          ? std::nullopt
-                                         : board_.locked(call_of(kind, extras), [&] {
+                                         : dispatcher_.locked(call_of(kind, extras), [&] {
                                                return perform_in_epoch(operation, extras, memory);
                                            });
     if (!path) {
-        perform_directly(operation, memory, members_.site(operation.rank).locks(), memory_);
+        perform_directly(operation, memory, peers_.peek(operation.rank).locks(), memory_);
         if (counter) counter->fetch_add(1);
         if (operation.origin.type) direct_.note_store();
     }
-    if (operation.result.type) after_fetch(extras);
+    if (operation.result.type) after_fetch(kind, operation.rank, extras);
     if (operation.size != 0 || notifies(extras))
-        engine_.tally().count(kind, path.value_or(Path::load_store), operation.size);
+        engine_.counters().count(kind, path.value_or(Path::load_store), operation.size);
 }
 
 /// Whether load and store can do an operation in a dynamic window, without overtaking one that went
 /// another way. If so, its offsets count from `memory`. Later ones are tried in the same way first.
 bool RdmaWindow::find_attached(const Operation& operation, std::byte*& memory) {
-    const Conversation* conversation = board_.find(operation.rank);
-    std::byte* start = direct_.nic_atomics() || (conversation && !conversation->is_settled())
-                           ? nullptr
-                           : attachments_.find(operation.rank, operation.span);
-    members_.set_reach(operation.rank, start ? Reach::attached : Reach::indirect);
+    WindowPeer& peer = peers_[operation.rank];
+    const bool is_behind =
+        (peer.traffic && !peer.traffic->is_idle()) || dispatcher_.errors.has_deferred(peer.rank);
+    std::byte* start =
+        direct_.nic_atomics() || is_behind ? nullptr : attachments_.find(peer, operation.span);
+    peer.set_reach(start ? Reach::attached : Reach::indirect);
     if (start) memory = displaced(start, -operation.span.low);
     return start != nullptr;
 }
@@ -229,7 +249,7 @@ bool RdmaWindow::find_attached(const Operation& operation, std::byte*& memory) {
 std::optional<Path> RdmaWindow::perform_in_epoch(const Operation& operation, Extras* extras,
                                                  std::byte*& memory) {
     if (epochs_.try_open(operation.rank)) return perform_indirectly(operation, extras, memory);
-    epochs_.excuse_operation(operation.rank);
+    epochs_.tolerate_operation(operation.rank);
     const std::optional<Path> path = perform_indirectly(operation, extras, memory);
     epochs_.complete_on(operation.rank, Completeness::remote);
     return path;
@@ -237,32 +257,33 @@ std::optional<Path> RdmaWindow::perform_in_epoch(const Operation& operation, Ext
 
 std::optional<Path> RdmaWindow::perform_indirectly(const Operation& operation, Extras* extras,
                                                    std::byte*& memory) {
-    if (members_.dynamic() && find_attached(operation, memory)) return std::nullopt;
+    if (peers_.dynamic() && find_attached(operation, memory)) return std::nullopt;
+    WindowPeer& peer = peers_[operation.rank];
+    if (peer.traffic) peer.traffic->await_earlier_transfers();
     if (direct_.nic_atomics() && operation.accumulates()) [[unlikely]] {
-        Conversation& conversation = board_.with(operation.rank);
-        if (conversation.rdma.try_atomics(operation)) {
-            if (notifies(extras)) conversation.origin.notify(*extras->notify);
-            epochs_.flusher().note(conversation);
-            return Path::rdma;
-        }
+        PeerTraffic& traffic = dispatcher_.with(operation.rank);
+        const auto by_nic = [&](Request* request) {
+            if (!traffic.rdma.try_atomics(operation, request)) return false;
+            if (notifies(extras))
+                traffic.rdma.wait_for_all(), traffic.origin.notify(*extras->notify);
+            return true;
+        };
+        if (with_request(traffic, extras, by_nic)) return Path::rdma;
     }
-    const Site& site = members_.site(operation.rank);
-    if (site.mapped) return std::nullopt;
-    if (operation.rank == members_.self()) {
+    if (peer.mapped) return std::nullopt;
+    if (operation.rank == peers_.self()) {
         if (for_each_run(operation, SIZE_MAX,
                          [&](const Run& run) { return memory_.regions().cover(run); }))
             return std::nullopt;
         fail(Status::out_of_range,
              "the operation reaches memory that isn't attached to the window.");
     }
-    Conversation& conversation = board_.with(operation.rank);
-    const bool may_snapshot =
-        AccumulateLock::allows_snapshots && site.first_lock && !direct_.nic_atomics();
-    const Path path = with_request(conversation, extras, [&](Request* request) {
-        return conversation.issue(operation, extras ? extras->notify : std::nullopt, request,
-                                  may_snapshot ? std::optional(site.locks()) : std::nullopt);
+    PeerTraffic& traffic = dispatcher_.with(operation.rank);
+    const Path path = with_request(traffic, extras, [&](Request* request) {
+        return traffic.issue(operation, extras ? extras->notify : std::nullopt, request,
+                             !epochs_.is_passive());
     });
-    note_indirect(operation.rank);
+    note_indirect(peer);
     return path;
 }
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "opal/log.hpp"
-#include "osc_rdma/router.hpp"
+#include "osc_rdma/route/router.hpp"
 #include "osc_rdma/sync/control_block.hpp"
-#include "osc_rdma/window/block.hpp"
+#include "osc_rdma/window/allocation.hpp"
 #include "osc_rdma/window/regions.hpp"
 
 namespace farside::osc {
@@ -43,7 +43,7 @@ public:
     /// Made at the first call.
     Directory& directory() {
         if (!directory_.data()) {
-            directory_ = Block(arena_, sizeof(Directory), Block::Contents::any);
+            directory_ = Allocation(arena_, sizeof(Directory), Allocation::Contents::any);
             new (directory_.data()) Directory;
             control().directory = directory_.address();
             control().has_directory = true;
@@ -57,7 +57,7 @@ public:
     void replace_counters(int count) {
         if (count < 0)
             fail(Status::bad_argument, "a window can't have ", count, " notification counters.");
-        counter_block_ = Block(arena_, count * sizeof(SharedCount));
+        counter_block_ = Allocation(arena_, count * sizeof(SharedCount));
         counters_ = {reinterpret_cast<SharedCount*>(counter_block_.data()),
                      static_cast<std::size_t>(count)};
         std::uninitialized_value_construct_n(counters_.data(), count);
@@ -71,7 +71,9 @@ public:
         const auto [entry, is_new] = region.exposures.try_emplace(transport.index);
         const auto [low, high] = region.bounds;
         try {
-            if (is_new) entry->second = transport.port->expose(displaced(base_, low), high - low);
+            if (is_new)
+                entry->second = transport.port->expose(displaced(base_, low), high - low,
+                                                       btl::Ordering::relaxed);
         } catch (const Error& error) {
             if (!std::exchange(transport.warned_of_registration, true)) {
                 warn(concat("a window's memory will be reached by messages, which is slower than ",
@@ -81,11 +83,32 @@ public:
         return entry->second.get();
     }
 
+    /// Lets origins read the keys to the region, if any, and to the lock. Only one transport gets
+    /// the latter, since two adapters' atomics aren't atomic with each other.
+    void publish_keys(std::uint32_t window, Regions::Region* region, Transport& transport,
+                      bool offers_lock) {
+        const btl::Exposure* memory = region ? expose(*region, transport) : nullptr;
+        if (!transport.directory) return;
+        offers_lock = offers_lock && !lock_exposure_ &&
+                      transport.port->capabilities().atomics == btl::Rdma::hardware;
+        try {
+            auto* lock = reinterpret_cast<std::byte*>(&control().lock);
+            if (offers_lock) lock_exposure_ = transport.port->expose(lock, sizeof(WindowLock));
+        } catch (const Error& error) {
+            explain(Topic::osc, "a window's lock will be taken by messages: ", error.what());
+        }
+        publications_.push_back(transport.directory->publish(
+            window, memory ? memory->key : ByteView(),
+            offers_lock && lock_exposure_ ? lock_exposure_->key : ByteView()));
+    }
+
     /// Takes back all keys. Memory that other ranks may still be writing is never reused.
     void withdraw(bool in_use) noexcept {
+        publications_.clear();
+        lock_exposure_ = {};
         regions_ = {};
         if (!in_use) return;
-        for (Block* block : {&control_, &allocation_, &counter_block_, &directory_})
+        for (Allocation* block : {&control_, &allocation_, &counter_block_, &directory_})
             block->quarantine();
     }
 
@@ -106,14 +129,16 @@ private:
     SharedMemory* arena_ = nullptr;
     unsigned lock_count_ = 0;
     std::byte* base_ = nullptr;
-    Block control_;
-    Block allocation_;
-    Block counter_block_;
-    Block directory_;
+    Allocation control_;
+    Allocation allocation_;
+    Allocation counter_block_;
+    Allocation directory_;
     std::vector<Neighbour> neighbours_;  ///< in the order of their ranks
     std::vector<SharedMemory::Mapping> mappings_;
     std::span<SharedCount> counters_;
     Regions regions_;
+    Ref<btl::Exposure> lock_exposure_;
+    std::vector<KeyDirectory::Publication> publications_;
 };
 
 }  // namespace farside::osc

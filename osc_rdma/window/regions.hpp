@@ -40,8 +40,8 @@ public:
         Interval bounds;
         /// By transport, once registered there.
         std::map<std::size_t, Ref<btl::Exposure>> exposures;
-        std::set<int> borrowers;  ///< the ranks that have a lease
-        bool is_part = false;     ///< of an overlapping attachment
+        std::set<int> key_holders;  ///< the ranks that have its key
+        bool is_part = false;       ///< of an overlapping attachment
     };
 
     struct Removal {

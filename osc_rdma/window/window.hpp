@@ -1,10 +1,10 @@
 #pragma once
 
 #include "osc_rdma/operation.hpp"
-#include "osc_rdma/stall/witness.hpp"
-#include "osc_rdma/switchboard.hpp"
+#include "osc_rdma/peer/dispatcher.hpp"
 #include "osc_rdma/sync/epochs.hpp"
 #include "osc_rdma/window/attachments.hpp"
+#include "osc_rdma/window/inspector.hpp"
 #include "osc_rdma/window/notifications.hpp"
 
 namespace farside::osc {
@@ -17,14 +17,14 @@ public:
     RdmaWindow(Engine& engine, const WindowConfig& config, int rank, int size);
 
     // For WindowBuilder.
-    Members& members() noexcept { return members_; }
+    PeerTable& peers() noexcept { return peers_; }
     OwnMemory& memory() noexcept { return memory_; }
-    Switchboard& board() noexcept { return board_; }
+    Dispatcher& dispatcher() noexcept { return dispatcher_; }
     /// For a shared window whose ranks' memory is one block, whose addresses the program may see.
     void set_contiguous() noexcept { is_contiguous_ = true; }
 
     DirectPath& direct_path() noexcept override { return direct_; }
-    Inspector& inspector() noexcept override { return witness_; }
+    Inspector& inspector() noexcept override { return inspector_; }
 
     void put(const Buffer& origin, const Target& target, Extras* extras) override;
     void get(const Buffer& result, const Target& target, Extras* extras) override;
@@ -36,24 +36,19 @@ public:
                           const Target& target) override;
 
     void fence(Assertions assertions) override {
-        board_.locked(Call::fence,
-                      [&, site = call_site<Call::fence>()] { epochs_.fence(assertions, site); });
+        dispatcher_.locked(Call::fence, [&] { epochs_.fence(assertions); });
     }
     void post(std::span<const int> ranks, Assertions assertions) override {
-        board_.locked(Call::post, [&, site = call_site<Call::post>()] {
-            epochs_.post(ranks, assertions, site);
-        });
+        dispatcher_.locked(Call::post, [&] { epochs_.post(ranks, assertions); });
     }
     void start(std::span<const int> ranks, Assertions assertions) override {
-        board_.locked(Call::start, [&, site = call_site<Call::start>()] {
-            epochs_.start(ranks, assertions, site);
-        });
+        dispatcher_.locked(Call::start, [&] { epochs_.start(ranks, assertions); });
     }
     void complete() override {
-        board_.locked(Call::complete, [&] { epochs_.complete(); });
+        dispatcher_.locked(Call::complete, [&] { epochs_.complete(); });
     }
     void wait() override {
-        board_.locked(Call::wait, [&] { epochs_.wait(); });
+        dispatcher_.locked(Call::wait, [&] { epochs_.wait(); });
     }
     bool test() override;
 
@@ -80,17 +75,19 @@ public:
     void wait_notify(int index, std::uint64_t threshold) override;
 
     bool has_open_epoch() override {
-        return board_.locked(Call::free, [&] { return epochs_.is_open(); });
+        return dispatcher_.locked(Call::free, [&] { return epochs_.is_open(); });
     }
     void close() override {
-        board_.locked(Call::free, [&] { epochs_.close(); });
+        dispatcher_.locked(Call::free, [&] { epochs_.close(); });
     }
 
 private:
     bool try_append(Kind kind, Op op, const Target& target, const void* data, void* result,
                     Extras* extras);
+    bool try_short_rdma(Kind kind, PeerTraffic& traffic, const Run& run, void* local,
+                        Extras* extras);
     template <class Issue>
-    auto with_request(Conversation& conversation, Extras* extras, Issue&& issue);
+    auto with_request(PeerTraffic& traffic, Extras* extras, Issue&& issue);
     void open_if_plain(Kind kind, const Target& target, const Extras* extras);
     void fetch_and_accumulate(Kind kind, const Buffer& origin, const Buffer& result,
                               const Target& target, Op op, Extras* extras);
@@ -104,31 +101,33 @@ private:
 
     /// While an operation waited to go by another way, a second thread may have found none
     /// unfinished.
-    [[gnu::always_inline]] void note_indirect(int rank) noexcept {
-        if (direct_.site_with(Reach::attached, rank)) [[unlikely]]
-            members_.set_reach(rank, Reach::indirect);
+    [[gnu::always_inline]] static void note_indirect(WindowPeer& peer) noexcept {
+        if (peer.reach.load(std::memory_order_relaxed) == Reach::attached) [[unlikely]]
+            peer.set_reach(Reach::indirect);
     }
 
     /// Ends each call that programs spin on.
-    void give_way_sometimes() {
-        if (direct_.progress_is_due()) direct_.progress_made(engine_.give_way());
+    void give_way_sometimes(Call call, int rank = no_rank) {
+        if (!direct_.progress_is_due()) return;
+        inspector_.on_poll(call, rank);
+        direct_.progress_made(engine_.give_way());
     }
     /// A program may poll by requests, and waiting for one needn't move the MPI's own traffic.
-    void after_fetch(const Extras* extras) {
-        if (extras) give_way_sometimes();
+    void after_fetch(Kind kind, int rank, const Extras* extras) {
+        if (extras) give_way_sometimes(call_of(kind, extras), rank);
     }
 
     Engine& engine_;
     void* handle_;
     bool is_contiguous_ = false;
-    Members members_;
+    PeerTable peers_;
     OwnMemory memory_;
-    Attachments attachments_{members_, memory_};
+    Attachments attachments_{memory_};
     DirectPath direct_;
-    Switchboard board_{engine_, members_, memory_};
-    Epochs epochs_{members_, board_, direct_};
-    Notifications notifications_{members_, memory_, board_};
-    Witness witness_;
+    Dispatcher dispatcher_{engine_, peers_, memory_};
+    Epochs epochs_{peers_, dispatcher_, direct_};
+    Notifications notifications_{peers_, memory_, dispatcher_};
+    WindowInspector inspector_;
 };
 
 }  // namespace farside::osc

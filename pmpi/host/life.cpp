@@ -218,7 +218,7 @@ MPI_Comm quiet_communicator() {
 void start(HostConfig& config) {
     const long ranks_here = pmpi::ranks_on_node(config.world_size);
     config.single_node = ranks_here == config.world_size;
-    config.alone_on_node = ranks_here == 1;
+    config.ranks_on_node = ranks_here;
     config.thread_multiple = models().has_threads;
     config.oversubscribed = ranks_here > cpus_of_launcher();
     pmpi::start_requests();

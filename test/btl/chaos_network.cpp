@@ -102,21 +102,29 @@ Failure Adapter::execute(const Packet& transfer, std::byte* data) {
         return {Status::transport_failed, ERANGE, "the transfer passes the end of its region"};
     }
     std::byte* const memory = region.data() + transfer.offset;
+    const auto word_at = [](std::byte* at) {
+        return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(at));
+    };
 
     if (transfer.kind == Packet::Kind::put) {
         std::memmove(memory, data, transfer.size);
     } else if (transfer.kind == Packet::Kind::get) {
-        std::memmove(data, memory, transfer.size);
+        // Like DMA, it reads whole words of a cache line that a CPU may be changing.
+        const bool by_word = transfer.size <= cache_line &&
+                             (reinterpret_cast<std::uintptr_t>(memory) | transfer.size) % 8 == 0;
+        for (std::size_t at = 0; by_word && at < transfer.size; at += 8)
+            store(data + at, word_at(memory + at).load());
+        if (!by_word) std::memmove(data, memory, transfer.size);
     } else if (reinterpret_cast<std::uintptr_t>(memory) % sizeof(std::uint64_t) != 0) {
         return {Status::transport_failed, EINVAL, "the atomic's word is not aligned"};
     } else {
         // Atomic by this adapter's lock alone, as on hardware: not with the CPU, or another rail.
         const Atomic& operation = transfer.operation;
-        const auto earlier = load<std::uint64_t>(memory);
+        const auto earlier = word_at(memory).load();
         if (operation.kind == Atomic::Kind::fetch_add) {
-            store(memory, earlier + operation.operand);
+            word_at(memory) = earlier + operation.operand;
         } else if (earlier == operation.expected) {
-            store(memory, operation.operand);
+            word_at(memory) = operation.operand;
         }
         store(data, earlier);
     }

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t region_size = 3 * mib + 5;
 
-/// Every length that is copied, and some that are lent.
+/// Every length that is copied, and some that are referenced.
 Bytes numbered_message(std::size_t number) {
     return pattern(number % 50 == 0 ? 32 * kib - number : number % 600, number);
 }
@@ -89,7 +89,7 @@ std::size_t send_until_full(Station& sender) {
 /// Connects a station to itself, and keeps it busy until it has a ring, which is still unused.
 void earn_ring(Station& station) {
     station.peer = &station.context->connect(station.context->address());
-    for (int letter = 0; letter < 16; ++letter) station.send({});
+    for (int queue_entry = 0; queue_entry < 16; ++queue_entry) station.send({});
     station.poll();
     station.messages.clear();
 }
@@ -155,7 +155,7 @@ TEST(Messages, OnlySoManySendersGetARingAndTheRestShareTheMailbox) {
         const auto flood = [&](Station& sender) {
             sender.peer = &sender.context->connect(receiver.context->address());
             const std::size_t sent = send_until_full(sender);
-            const bool has_ring = sent > Mailbox::places;
+            const bool has_ring = sent > SharedQueue::places;
             EXPECT_EQ(sender.context->prepare_to_sleep(),
                       has_ring ? Sleep::until_woken : Sleep::briefly);
             receiver.poll_until([&] { return receiver.messages.size() == sent; });
@@ -234,13 +234,13 @@ TEST(Messages, KilledReceiverFailsWhatItWasLent) {
         [](Child& receiver) {
             Station station;
             station.meet(receiver.line);
-            std::size_t lent = 0;
-            while (station.try_send(pattern(kib, 0), true) == Posted::in_flight) ++lent;
+            std::size_t referenced = 0;
+            while (station.try_send(pattern(kib, 0), true) == Posted::in_flight) ++referenced;
             EXPECT_TRUE(station.context->busy());
             receiver.kill();
             while (station.failures.empty()) station.context->progress();
             EXPECT_EQ(station.failures, std::vector{Status::peer_failed});
-            EXPECT_EQ(station.completions, std::vector(lent, Status::peer_failed));
+            EXPECT_EQ(station.completions, std::vector(referenced, Status::peer_failed));
             EXPECT_EQ(station.try_send({}), Posted::failed);
             EXPECT_FALSE(station.context->busy());
         });

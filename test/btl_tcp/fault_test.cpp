@@ -156,7 +156,7 @@ TEST_F(Tcp, FramesMayArriveAByteAtATime) {
     const Caller caller(target);
     const std::uint64_t data = 0x0807060504030201;
     const Bytes stream = joined(caller.hello, Header{Kind::put, 0, 0, 5},
-                                Aim{load<std::uint64_t>(region->key.data()), 3}, data,
+                                RemoteRange{load<std::uint64_t>(region->key.data()), 3}, data,
                                 Header{Kind::message, 9, 0, 3}, data);
     for (const std::byte& byte : stream) {
         EXPECT_TRUE(target.inbox.empty());
@@ -180,10 +180,10 @@ TEST_F(Tcp, AForgedFrameEndsItsConnectionAndTouchesNothing) {
          {joined(Header{Kind::message, 0, 0, max_message + 1}),
           joined(Header{static_cast<Kind>(9), 0, 0, 0}), joined(Header{Kind::data, 0, 0, 8}, data),
           joined(Header{Kind::done, 0, 0, 1}),
-          joined(Header{Kind::put, 0, 0, 8}, Aim{key + 1, 0}, data),
-          joined(Header{Kind::put, 0, 0, 8}, Aim{key, 57}, data),
-          joined(Header{Kind::put, 0, 0, 8}, Aim{key, UINT64_MAX - 3}, data),
-          joined(Header{Kind::get, 0, 0, 65}, Aim{key, 0})}) {
+          joined(Header{Kind::put, 0, 0, 8}, RemoteRange{key + 1, 0}, data),
+          joined(Header{Kind::put, 0, 0, 8}, RemoteRange{key, 57}, data),
+          joined(Header{Kind::put, 0, 0, 8}, RemoteRange{key, UINT64_MAX - 3}, data),
+          joined(Header{Kind::get, 0, 0, 65}, RemoteRange{key, 0})}) {
         const Caller caller(target);
         caller.say(joined(caller.hello));
         caller.say(frame);

@@ -37,14 +37,14 @@ void feed(ByteView input, std::size_t piece) {
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0);
     const Descriptor peer(ends[1]);
     Reader reader;
-    Commons commons({.name = 1, .receiver = &reader}, 1);
+    SharedState shared({.name = 1, .receiver = &reader}, 1);
     Bytes open(1001);
     Bytes mine(13);
-    const Opening& opening = commons.openings[0] = {open};
+    const Opening& opening = shared.openings[0] = {open};
     Counted put;
     Counted get;
 
-    Stream stream(commons, Descriptor(ends[0]), 2);
+    Stream stream(shared, Descriptor(ends[0]), 2);
     stream.put({mine.data(), mine.size()}, {}, put);
     stream.get({mine.data(), mine.size()}, {}, get);
     while (!input.empty() && !stream.failure()) {
@@ -56,7 +56,7 @@ void feed(ByteView input, std::size_t piece) {
     }
     stream.abort({Status::peer_failed, 0, "the input has ended"});
     stream.drop_all(&stream.failure());
-    require(put.calls == 1 && get.calls == 1 && commons.unfinished == 0 && opening.users == 0);
+    require(put.calls == 1 && get.calls == 1 && shared.unfinished == 0 && opening.users == 0);
 }
 
 }  // namespace

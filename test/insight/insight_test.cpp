@@ -4,17 +4,16 @@
 
 #include <random>
 
-#include "insight/check/ledger.hpp"
-#include "insight/profile/digest.hpp"
+#include "insight/check/access_map.hpp"
+#include "insight/profile/job_profile.hpp"
+#include "insight/stall/rank_status.hpp"
 #include "insight/timeline.hpp"
 #include "opal/words.hpp"
-#include "osc_rdma/stall/account.hpp"
 
 namespace farside::insight {
 namespace {
 
 using namespace std::chrono_literals;
-using osc::Account;
 using osc::Call;
 using osc::Cause;
 
@@ -29,37 +28,37 @@ std::size_t occurrences(std::string_view text, std::string_view part) {
 }
 
 TEST(Stalls, AThousandRanksAtAFenceTakeAFewLines) {
-    osc::Findings findings;
+    InquiryResult result;
     for (int rank = 0; rank < crowd; ++rank) {
-        Account& account = findings.accounts.emplace_back();
-        account.rank = rank;
-        account.windows[window].barriers = rank % 10 == 3 ? 4 : 5;
-        if (rank % 10 == 3) account.in_call = concat("MPI_Recv at a.c:", rank);
+        RankStatus& status = result.statuses.emplace_back();
+        status.rank = rank;
+        status.windows[window].barriers = rank % 10 == 3 ? 4 : 5;
+        if (rank % 10 == 3) status.in_call = concat("MPI_Recv at a.c:", rank);
         if (rank % 10 != 3)
-            account.waits.push_back(
+            status.waits.push_back(
                 {window, Cause::barrier, rank ^ 1, 60'000, "MPI_Win_fence at a.c:1", "w"});
     }
-    const std::string text = explain_stall(findings, 30s);
+    const std::string text = explain_stall(result, 30s);
     EXPECT_EQ(occurrences(text, "(900 in all): 60 s in MPI_Win_fence at a.c:1"), 1U) << text;
     EXPECT_EQ(occurrences(text, "not there yet"), 3U) << text;
     EXPECT_EQ(occurrences(text, "deadlock"), 0U) << text;
     EXPECT_LT(text.size(), 700U) << text;
 }
 
-osc::Findings chain_of_locks(int ranks, bool closed) {
-    osc::Findings findings;
+InquiryResult chain_of_locks(int ranks, bool closed) {
+    InquiryResult result;
     for (int rank = 0; rank < ranks; ++rank) {
-        Account& account = findings.accounts.emplace_back();
-        account.rank = rank;
-        auto& claims = account.windows[window].claims;
+        RankStatus& status = result.statuses.emplace_back();
+        status.rank = rank;
+        auto& claims = status.windows[window].claims;
         claims.push_back({true, true, "MPI_Win_lock at a.c:1", {rank}});
         if (rank == ranks - 1 && !closed) continue;
         const int next = (rank + 1) % ranks;
         claims.push_back({false, true, "MPI_Win_lock at a.c:2", {next}});
-        account.waits.push_back(
+        status.waits.push_back(
             {window, Cause::transfer, next, 60'000, "MPI_Win_unlock at a.c:3", "w"});
     }
-    return findings;
+    return result;
 }
 
 TEST(Stalls, OnlyAClosedChainIsADeadlockAndAnyIsShort) {
@@ -71,33 +70,33 @@ TEST(Stalls, OnlyAClosedChainIsADeadlockAndAnyIsShort) {
 }
 
 TEST(Stalls, ALockOnAllRanksWaitsForAnExclusiveHolder) {
-    osc::Findings findings = chain_of_locks(2, true);
-    Account& reader = findings.accounts[1];
+    InquiryResult result = chain_of_locks(2, true);
+    RankStatus& reader = result.statuses[1];
     reader.windows[window].claims = {{false, false, "MPI_Win_lock_all at a.c:4", {osc::no_rank}}};
     reader.waits = {{window, Cause::lock, osc::no_rank, 60'000, "MPI_Win_lock_all at a.c:4", "w"}};
-    findings.accounts[0].windows[window].claims.pop_back();
-    findings.accounts[0].waits.clear();
-    const std::string text = explain_stall(findings, 30s);
+    result.statuses[0].windows[window].claims.pop_back();
+    result.statuses[0].waits.clear();
+    const std::string text = explain_stall(result, 30s);
     EXPECT_EQ(occurrences(text, "deadlock"), 0U) << text;
     EXPECT_EQ(occurrences(text, "the locks on all ranks"), 1U) << text;
     EXPECT_EQ(occurrences(text, "held exclusively since MPI_Win_lock at a.c:1"), 1U) << text;
 }
 
-TEST(Accounts, OneThatIsCutShortIsRefused) {
-    const Bytes bytes = codec::encode(chain_of_locks(2, true).accounts[0]);
-    EXPECT_EQ(codec::encode(codec::decode<Account>(bytes)), bytes);
+TEST(Statuses, OneThatIsCutShortIsRefused) {
+    const Bytes bytes = codec::encode(chain_of_locks(2, true).statuses[0]);
+    EXPECT_EQ(codec::encode(codec::decode<RankStatus>(bytes)), bytes);
     for (std::size_t size = 0; size < bytes.size(); ++size)
-        EXPECT_THROW(codec::decode<Account>(ByteView(bytes).first(size)), Error);
+        EXPECT_THROW(codec::decode<RankStatus>(ByteView(bytes).first(size)), Error);
 }
 
-TEST(Ledgers, FindExactlyThePlainConflicts) {
+TEST(AccessMaps, FindExactlyThePlainConflicts) {
     std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
     for (int round = 0; round < 2000; ++round) {
-        Ledger<const Access> ledger;
+        AccessMap<const Access> map;
         std::array<Access, 6> accesses;
         for (std::size_t next = 0; next < accesses.size(); ++next) {
             const auto low = static_cast<std::int64_t>(random() % 40);
-            const Block block{low, low + 1 + static_cast<std::int64_t>(random() % 8)};
+            const ByteRange block{low, low + 1 + static_cast<std::int64_t>(random() % 8)};
             const Access& access = accesses[next] = {
                 random() % 4 == 0 ? Use::write : Use::read, Element::mixed, {block}};
             const bool conflicts =
@@ -105,13 +104,12 @@ TEST(Ledgers, FindExactlyThePlainConflicts) {
                     return (writes(other.use) || writes(access.use)) &&
                            other.blocks[0].low < block.high && block.low < other.blocks[0].high;
                 });
-            ASSERT_EQ(ledger.find(access, [](const Access&) { return true; }).has_value(),
-                      conflicts);
-            ledger.add(access, access);
+            ASSERT_EQ(map.find(access, [](const Access&) { return true; }).has_value(), conflicts);
+            map.add(access, access);
         }
-        for (const Access& access : accesses) ledger.remove(access, access);
-        ASSERT_FALSE(ledger.find({Use::write, Element::mixed, {{0, 50}}},
-                                 [](const Access&) { return true; }));
+        for (const Access& access : accesses) map.remove(access, access);
+        ASSERT_FALSE(
+            map.find({Use::write, Element::mixed, {{0, 50}}}, [](const Access&) { return true; }));
     }
 }
 
@@ -121,7 +119,7 @@ TEST(Blames, AWaitIsSharedAmongThoseInItsWay) {
     const auto add = [&](int rank, const char* label, bool exclusive, Nanoseconds held,
                          Nanoseconds waited) {
         WindowUse<Line> use;
-        use.tenures[{line, Cause::lock, 0, exclusive}] = held;
+        use.holds[{line, Cause::lock, 0, exclusive}] = held;
         if (waited != 0) use.waits[{line, Cause::lock, 0, exclusive}] = waited;
         blame.add(rank, {label, ""}, use);
     };
@@ -135,11 +133,11 @@ TEST(Blames, AWaitIsSharedAmongThoseInItsWay) {
 }
 
 TEST(Pages, AThousandRanksFitOneMap) {
-    Digest digest(crowd);
+    JobProfile job_profile(crowd);
     Profile profile;
     for (int target = 0; target < crowd; ++target) profile.targets[target] = {1, 8U + target, 1};
-    for (int rank = 0; rank < crowd; ++rank) digest.add(rank, profile);
-    const std::string page = digest.as_page("");
+    for (int rank = 0; rank < crowd; ++rank) job_profile.add(rank, profile);
+    const std::string page = job_profile.as_page("");
     EXPECT_EQ(occurrences(page, "<title>from ranks"), 125U * 125);
     EXPECT_EQ(occurrences(page, "from ranks 992-999 to ranks 0-7: 736 B"), 1U);
     EXPECT_LT(page.size(), 2U << 20U);

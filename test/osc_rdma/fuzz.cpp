@@ -21,7 +21,7 @@ namespace wire = osc::wire;
 enum Mode : std::uint8_t {
     dynamic = 1U << 0U,
     fetching = 1U << 1U,  ///< the window expects replies
-    leasing = 1U << 2U,   ///< and a key for RDMA
+    querying = 1U << 2U,  ///< and a key for RDMA
 };
 
 /// The same in every run, since a dynamic window's messages hold addresses.
@@ -71,7 +71,7 @@ public:
                                        Op::no_op, &extras);
                 window->get_accumulate({}, {sparse.data(), 5, holed_.get()},
                                        {1, 0, 5, holed_.get()}, Op::no_op, nullptr);
-                if ((mode & leasing) != 0) {
+                if ((mode & querying) != 0) {
                     window->put({large.data(), 2000, byte_.get()}, {1, 0, 2000, byte_.get()},
                                 nullptr);
                 }
@@ -100,7 +100,7 @@ private:
         // In place of MPIX_Win_set_num_notify, which would wait for the peer.
         auto& parts = static_cast<osc::RdmaWindow&>(*window);
         parts.memory().replace_counters(2);
-        window_name_ = parts.board().name();
+        window_name_ = parts.dispatcher().name();
         return window;
     }
 

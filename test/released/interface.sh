@@ -38,4 +38,6 @@ offered() {
 }
 # MPI_T variables are the component's.
 [[ $TEST_HOST == component ]] && unwanted='^$' || unwanted='^variable '
-expect "every name is still there" 0 "" comm -23 <(grep -v "$unwanted" "$old/names" | sort) <(offered | sort -u)
+# No doc showed these headers, and CHANGELOG.md withdraws them.
+unwanted+='|^header farside/(mca/selection|opal/(backoff|biased_lock|log|progress|queue))\.hpp$'
+expect "every name is still there" 0 "" comm -23 <(grep -vE "$unwanted" "$old/names" | sort) <(offered | sort -u)
