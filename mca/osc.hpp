@@ -29,6 +29,9 @@ struct WindowConfig {
     bool single_intrinsic = false;  ///< acc_single_intrinsic
     void* handle = nullptr;         ///< the host's name for the window
     bool takes_notes = false;       ///< see Inspector
+    bool host_buffers = false;      ///< no operation's buffer is a GPU's memory
+    /// The MPI's adapter reaches this memory on its GPU, so a window across nodes is left to it.
+    bool mpi_has_gpu_rdma = false;
 };
 
 /// The assertions that the engine acts on, or that can be checked.

@@ -42,6 +42,11 @@ inline constexpr mca::Flag eager_gets{
     {"osc_farside_eager_gets", "false",
      "Complete every get and fetch before returning, for a program that reads results too early"}};
 
+inline constexpr mca::Flag keep_gpu_windows{
+    {"osc_farside_keep_gpu_windows", "false",
+     "Serve windows even where the MPI has GPUDirect RDMA, or takes the memory of a GPU that "
+     "Farside has no plugin for"}};
+
 /// In the order of osc::Flavor.
 inline constexpr std::array<std::string_view, 4> flavor_names{"create", "allocate", "shared",
                                                               "dynamic"};
@@ -58,9 +63,16 @@ inline constexpr mca::Text leave_to_mpi{
                     : "give some of create, allocate, shared and dynamic";
      }}};
 
-inline constexpr std::array<const mca::Parameter*, 9> all{
-    &priority,           &report,     &trace,       &check, &explained_errors, &check_leaks,
-    &coarray_workaround, &eager_gets, &leave_to_mpi};
+inline constexpr std::array<const mca::Parameter*, 10> all{&priority,
+                                                           &report,
+                                                           &trace,
+                                                           &check,
+                                                           &explained_errors,
+                                                           &check_leaks,
+                                                           &coarray_workaround,
+                                                           &eager_gets,
+                                                           &leave_to_mpi,
+                                                           &keep_gpu_windows};
 
 inline constexpr mca::Flag shared_alloc_mem{
     {"mpool_farside_enable", "false",

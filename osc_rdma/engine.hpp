@@ -8,6 +8,7 @@
 #include "mca/counters.hpp"
 #include "mca/inspection.hpp"
 #include "opal/progress.hpp"
+#include "osc_rdma/device/staging.hpp"
 #include "osc_rdma/direct/direct_path.hpp"
 #include "osc_rdma/remote/rdma_operation.hpp"
 #include "osc_rdma/request.hpp"
@@ -117,6 +118,12 @@ public:
         FARSIDE_ASSERT(is_locked());
         return requests_;
     }
+    Staging& staging() noexcept {
+        FARSIDE_ASSERT(is_locked());
+        return staging_;
+    }
+    /// Has polls carry on with the writes that staging() has begun.
+    void follow_staging() { schedule(staging_); }
     RdmaOperation& new_rdma_operation();
     /// Says that something has been posted, which the progress thread may have to follow up.
     void stir() noexcept { progress_.stir(); }
@@ -200,6 +207,10 @@ private:
     unsigned poll() noexcept override;
     bool prepare_to_rest(Progress::Rest& rest) override;
 
+    struct PolledStaging final : Staging, DeferredWork {
+        bool run_deferred() noexcept override { return poll(); }
+    };
+
     void answer_without_window(Transport& transport, std::uint64_t sender,
                                ByteView message) noexcept;
     void add_deferred(DeferredWork& work);
@@ -221,6 +232,7 @@ private:
     Progress progress_;
     Router router_;
     Requests requests_;
+    PolledStaging staging_;
     FreeList<RdmaOperation> rdma_operations_{
         {.owner = static_cast<BasicFreeList*>(&rdma_operations_)}};
     std::vector<DeferredWork*> deferred_;

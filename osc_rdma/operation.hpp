@@ -1,5 +1,6 @@
 #pragma once
 
+#include "osc_rdma/device/placement.hpp"
 #include "osc_rdma/message/wire.hpp"
 #include "osc_rdma/peer/peer_table.hpp"
 #include "osc_rdma/route/protocol_table.hpp"
@@ -21,6 +22,7 @@ struct Operation {
     Element element = Element::uint8;  ///< that an accumulate works on
     std::size_t size = 0;              ///< bytes of target memory that it moves
     bool dense = false;                ///< all its types are
+    Placement placement{};
 
     [[nodiscard]] bool accumulates() const noexcept {
         return action != wire::Action::put && action != wire::Action::get;

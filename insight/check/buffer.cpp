@@ -5,6 +5,10 @@
 #include <unistd.h>
 
 #include <string_view>
+#include <utility>
+
+#include "mca/accelerator/drivers.hpp"
+#include "opal/error.hpp"
 
 #if __has_include(<valgrind/memcheck.h>)
 #include <valgrind/memcheck.h>
@@ -38,9 +42,48 @@ bool is_mapped(const ByteRange& block, ByteRange& pages) noexcept {
     return msync(reinterpret_cast<void*>(pages.low), bytes_in(pages).size(), MS_ASYNC) == 0;
 }
 
+/// As fingerprint(), by way of a queue's pinned buffer.
+std::uint64_t fingerprint_on(accelerator::Device& device, std::span<const ByteRange> blocks) {
+    const accelerator::QueueLease queue = device.lease_queue();
+    std::uint64_t sum = 0;
+    std::size_t used = 0;
+    const auto add_buffer = [&] {
+        queue->mark(0);
+        queue->wait(0);
+        sum = sum * 31 + std::hash<std::string_view>()(
+                             {reinterpret_cast<char*>(queue->buffer(0)), std::exchange(used, 0)});
+    };
+    for (const ByteRange& block : blocks) {
+        for (std::string_view rest = bytes_in(block); !rest.empty();) {
+            const std::size_t size = std::min(rest.size(), accelerator::Queue::slot_size - used);
+            queue->copy(
+                {queue->buffer(0) + used, reinterpret_cast<const std::byte*>(rest.data()), size});
+            rest.remove_prefix(size);
+            used += size;
+            if (used == accelerator::Queue::slot_size) add_buffer();
+        }
+    }
+    add_buffer();
+    return sum;
+}
+
 }  // namespace
 
 std::optional<std::uint64_t> fingerprint(std::span<const ByteRange> blocks) {
+    if (!accelerator::look_for_drivers().is_quiet()) {
+        try {
+            for (const ByteRange& block : blocks) {
+                const char* start = bytes_in(block).data();
+                if (accelerator::Device* device = accelerator::locate(start, 1, "a buffer").device)
+                    return fingerprint_on(*device, blocks);
+            }
+        } catch (const Error&) {
+            return std::nullopt;
+        }
+        // A driver keeps the addresses of freed memory mapped, but unreadable.
+        if (!blocks.empty() && !accelerator::is_readable(bytes_in(blocks.front()).data()))
+            return std::nullopt;
+    }
     std::uint64_t sum = 0;
     ByteRange pages{0, 0};
     bool mapped = true;

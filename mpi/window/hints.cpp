@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mca/parameter.hpp"
+#include "mpi/window/memory_kinds.hpp"
 #include "opal/text.hpp"
 
 namespace farside::mpi {
@@ -48,13 +49,6 @@ std::optional<std::string> normalize_number(std::string_view text) {
 
 std::optional<std::string> normalize_alignment(std::string_view text) {
     return parse_alignment(text) ? normalize_number(text) : std::nullopt;
-}
-
-std::optional<std::string> normalize_list(std::string_view text) {
-    std::string list;
-    for (const std::string& word : lower_case_words(text))
-        list += concat(list.empty() ? "" : ",", word);
-    return list;
 }
 
 /// Empty where the MPI is older than 4.1.
@@ -110,7 +104,7 @@ const std::array<Hint, Hints::count> Hints::known{
     flag("acc_single_intrinsic", true),
     Hint{"mpi_accumulate_granularity", "0", normalize_number, "a number of bytes", false},
     Hint{"mpi_minimum_memory_alignment", "", normalize_alignment, "a power of two", true},
-    Hint{"mpi_assert_memory_alloc_kinds", "", normalize_list, "", true},
+    Hint{"mpi_assert_memory_alloc_kinds", "", normalize_asserted_kinds, "", true},
 };
 
 Hints::Hints(const Lookup& lookup, MPI_Comm comm, std::string& complaints)
@@ -146,7 +140,10 @@ void Hints::for_each(const std::function<void(const char* key, const char* value
     for (std::size_t index = 0; index < count; ++index) {
         if (!values_[index].empty()) visit(known[index].key, values_[index].c_str());
     }
-    if (!memory_kinds_.empty()) visit("mpi_memory_alloc_kinds", memory_kinds_.c_str());
+    const std::string kinds = !asserted_kinds().empty() ? asserted_kinds()
+                              : memory_kinds_.empty()   ? supported_memory_kinds()
+                                                        : memory_kinds_;
+    if (!kinds.empty()) visit("mpi_memory_alloc_kinds", kinds.c_str());
     visit("farside_version", PACKAGE_VERSION);
 }
 

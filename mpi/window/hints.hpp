@@ -50,6 +50,10 @@ public:
     [[nodiscard]] bool no_locks() const { return is_true("no_locks"); }
     [[nodiscard]] bool noncontiguous() const { return is_true("alloc_shared_noncontig"); }
     [[nodiscard]] bool single_intrinsic() const { return is_true("acc_single_intrinsic"); }
+    /// Empty if the program has asserted none that are known.
+    [[nodiscard]] const std::string& asserted_kinds() const {
+        return values_[index_of("mpi_assert_memory_alloc_kinds")];
+    }
 
 private:
     static std::size_t index_of(std::string_view key);

@@ -5,6 +5,7 @@
 #include "mpi/report/watching.hpp"
 #include "mpi/runtime.hpp"
 #include "mpi/window/creation_check.hpp"
+#include "mpi/window/memory_kinds.hpp"
 #include "mpi/window/missing_ranks.hpp"
 #include "mpi/window/table.hpp"
 #include "opal/log.hpp"
@@ -92,8 +93,10 @@ Window::Outcome Window::create(MPI_Comm comm, osc::WindowConfig config, const Hi
             refuse(MPI_ERR_DISP, "the displacement unit is ", unit, ", and must be positive");
         }
         check_flavor_is_wanted(config.flavor);
+        Hints hints(info, comm, objections.complaints);
+        config.mpi_has_gpu_rdma = check_for_gpus(config, hints.asserted_kinds());
         module = &runtime::start();
-        window = make(Hints(info, comm, objections.complaints));
+        window = make(std::move(hints));
     } catch (const Misuse& misuse) {
         objections.refusal = {misuse.error_class(), misuse.what()};
     } catch (const std::exception& error) {
@@ -122,6 +125,7 @@ void Window::start(osc::Module& module, Communicator& communicator, osc::WindowC
     config.alignment = hints_.alignment();
     config.noncontiguous = hints_.noncontiguous();
     config.single_intrinsic = hints_.single_intrinsic();
+    config.host_buffers = asserts_host_memory(hints_.asserted_kinds());
     config.handle = this;
     config.takes_notes = watching::checks();
     engine_ = module.create_window(communicator, config);

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 
+#include "mca/accelerator/driver_watch.hpp"
 #include "mca/counters.hpp"
 #include "mca/datatype/copy.hpp"
 #include "mca/datatype/reduce.hpp"
@@ -51,6 +52,9 @@ struct TargetSegment {
     std::unique_ptr<DirectoryView> directory;  ///< in a dynamic window, before it is `attached`
 };
 
+/// What the caller knows of an operation's own buffers.
+enum class Buffers : std::uint8_t { unknown, on_host };
+
 /// Dense operations on mapped memory in an open epoch, where local data is laid out as the
 /// target's. Each `try_` returns false, having done nothing, for whatever is unusual or wrong.
 ///
@@ -68,9 +72,10 @@ public:
           reducers_(reducers),
           stores_unseen_(stores_unseen) {}
 
+    template <Buffers Known = Buffers::unknown>
     [[nodiscard, gnu::always_inline]] bool try_put(const void* origin,
                                                    const Target& target) noexcept {
-        const Place to = find(target);
+        const Place to = find<Known>(target);
         if (to.size == 0) return false;
         note_store();
         counters_.count(Kind::put, Path::load_store, to.size);
@@ -78,40 +83,46 @@ public:
         return true;
     }
 
+    template <Buffers Known = Buffers::unknown>
     [[nodiscard, gnu::always_inline]] bool try_get(void* result, const Target& target) noexcept {
-        const Place from = find(target);
+        const Place from = find<Known>(target);
         if (from.size == 0) return false;
         counters_.count(Kind::get, Path::load_store, from.size);
         copy_bytes(static_cast<std::byte*>(result), from.address, from.size);
         return true;
     }
 
+    template <Buffers Known = Buffers::unknown>
     [[nodiscard, gnu::always_inline]] bool try_accumulate(const void* origin, const Target& target,
                                                           Op op) noexcept {
         return op != Op::no_op &&
-               try_atomically(Kind::accumulate, target, op,
-                              [&](const Place& at) { reduce(op, *target.type, at, origin); });
+               try_atomically<Known>(Kind::accumulate, target, op, [&](const Place& at) {
+                   reduce(op, *target.type, at, origin);
+               });
     }
 
+    template <Buffers Known = Buffers::unknown>
     [[nodiscard, gnu::always_inline]] bool try_get_accumulate(Kind kind, const void* origin,
                                                               void* result, const Target& target,
                                                               Op op) noexcept {
-        if (op == Op::no_op && try_snapshot(kind, result, target)) return true;
+        if (op == Op::no_op && try_snapshot<Known>(kind, result, target)) return true;
         const auto fetch_and_reduce = [&](const Place& at) __attribute__((always_inline)) {
             copy_bytes(static_cast<std::byte*>(result), at.address, at.size);
             if (op != Op::no_op) reduce(op, *target.type, at, origin);
         };
-        return origin != result && try_atomically(kind, target, op, fetch_and_reduce);
+        return origin != result && try_atomically<Known>(kind, target, op, fetch_and_reduce);
     }
 
+    template <Buffers Known = Buffers::unknown>
     [[nodiscard, gnu::always_inline]] bool try_compare_and_swap(const void* origin,
                                                                 const void* expected, void* result,
                                                                 const Target& target) noexcept {
         return target.type->comparable() &&
-               try_atomically(Kind::compare_and_swap, target, Op::replace, [&](const Place& at) {
-                   note_store();
-                   swap_if_equal(at.address, origin, expected, result, at.size);
-               });
+               try_atomically<Known>(
+                   Kind::compare_and_swap, target, Op::replace, [&](const Place& at) {
+                       note_store();
+                       swap_if_equal(at.address, origin, expected, result, at.size);
+                   });
     }
 
     // These two serve for a local flush too.
@@ -179,6 +190,11 @@ public:
     void note_indirect(bool any) noexcept {
         nothing_indirect_.store(!any, std::memory_order_release);
     }
+    /// Whether a buffer could be a GPU's memory.
+    [[nodiscard, gnu::always_inline]] bool may_have_driver() const noexcept {
+        return !drivers_.is_quiet();
+    }
+    void watch_drivers(const accelerator::DriverWatch& watch) noexcept { drivers_ = watch; }
     void leave_atomics_to_nic() noexcept { nic_atomics_ = true; }
     [[nodiscard]] bool nic_atomics() const noexcept { return nic_atomics_; }
 
@@ -222,11 +238,14 @@ private:
         return segment.reach.load(std::memory_order_acquire);
     }
 
+    template <Buffers Known>
     [[nodiscard, gnu::always_inline]] Place find(const Target& target) const noexcept {
         if (!has_rank(target.rank)) return {};
         const TargetSegment& there = segment(target.rank);
         const Reach reach = reach_of(there);
         if (reach < Reach::attached) return {};
+        if (Known == Buffers::unknown && may_have_driver()) [[unlikely]]
+            return {};
         const Run run = there.locate(target);
         std::byte* address = displaced(there.memory, run.offset);
         if (reach == Reach::attached) [[unlikely]] {
@@ -239,11 +258,12 @@ private:
 
     /// An atomic read that leaves the lock to others: it is good if no accumulate ran meanwhile.
     /// If one did, `result` is to be fetched again.
+    template <Buffers Known>
     [[gnu::always_inline]] bool try_snapshot(Kind kind, void* result,
                                              const Target& target) noexcept {
         if (!AccumulateLock::allows_snapshots || nic_atomics_ || !target.type->allows(Op::no_op))
             return false;
-        const Place from = find(target);
+        const Place from = find<Known>(target);
         if (from.size == 0 || !from.lock) return false;
         const std::uint32_t version = from.lock->version();
         copy_bytes(static_cast<std::byte*>(result), from.address, from.size);
@@ -252,11 +272,11 @@ private:
         return true;
     }
 
-    template <class Apply>
+    template <Buffers Known, class Apply>
     [[gnu::always_inline]] bool try_atomically(Kind kind, const Target& target, Op op,
                                                Apply&& apply) noexcept {
         if (nic_atomics_ || !target.type->allows(op)) return false;
-        const Place at = find(target);
+        const Place at = find<Known>(target);
         if (at.size == 0 || !at.lock) return false;
         prefetch_for_store(at.address);  // so that its miss overlaps the lock's
         if (!at.lock->try_lock() && !at.lock->try_lock_at_leisure()) return false;
@@ -295,6 +315,7 @@ private:
     const unsigned size_;
     Counters& counters_;
     const ReducerTable& reducers_;
+    accelerator::DriverWatch drivers_;
     bool stores_unseen_;
     bool nic_atomics_ = false;
     std::atomic<bool> passive_{false};

@@ -6,9 +6,11 @@ namespace farside::osc {
 
 void Fetches::expect(const Operation& operation, Request* request) {
     const Buffer& result = operation.result;
-    pending_.push(
-        {operation.result_base(), operation.size, request,
-         result.type->dense() ? nullptr : std::make_unique<Layout>(*result.type, result.count)});
+    accelerator::Device* device = operation.placement.result;
+    pending_.push({operation.result_base(), operation.size, request,
+                   result.type->dense() && !device
+                       ? nullptr
+                       : std::make_unique<Layout>(*result.type, result.count, device)});
     if (request) request->add_child();
 }
 
@@ -34,7 +36,13 @@ void Fetches::deliver(ByteView data) {
             if (type.covers_holes() && size % element_size(type.element()) != 0) {
                 wire::malformed("part of an element");
             }
-            unpack(fetch.to, fetch.layout->cursor, data.data(), size);
+            if (accelerator::Device* device = fetch.layout->device) {
+                is_writing_ = true;
+                staging_.unpack(*device, fetch.to, fetch.layout->cursor, data.data(), size);
+                if (fetch.request && size == fetch.left) finish_writes();
+            } else {
+                unpack(fetch.to, fetch.layout->cursor, data.data(), size);
+            }
         } else {
             copy_bytes(fetch.to, data.data(), size);
         }
@@ -46,6 +54,7 @@ void Fetches::deliver(ByteView data) {
 bool Fetches::refuse(std::uint64_t size, Status status) {
     Fetch& fetch = next();
     if (size > fetch.left || status == Status::ok) wire::malformed("refusal");
+    finish_writes();
     const bool has_request = fetch.request != nullptr;
     if (has_request) fetch.request->note(status);
     advance(fetch, size, status);
@@ -53,6 +62,7 @@ bool Fetches::refuse(std::uint64_t size, Status status) {
 }
 
 bool Fetches::fail_all(Status status) noexcept {
+    if (std::exchange(is_writing_, false)) staging_.drain();
     bool any_request = false;
     while (!pending_.empty()) {
         Fetch& fetch = pending_.front();

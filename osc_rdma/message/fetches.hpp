@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "opal/queue.hpp"
+#include "osc_rdma/device/staging.hpp"
 #include "osc_rdma/operation.hpp"
 
 namespace farside::osc {
@@ -11,7 +12,7 @@ namespace farside::osc {
 /// requests, so they carry nothing but the data.
 class Fetches : NonMovable {
 public:
-    Fetches() = default;
+    explicit Fetches(Staging& staging) noexcept : staging_(staging) {}
     ~Fetches() { fail_all(Status::wrong_epoch); }
 
     /// Makes the operation's result a child of `request`, if there is one.
@@ -27,6 +28,13 @@ public:
     /// Whether expect() may have to allocate.
     [[nodiscard]] bool full() const noexcept { return pending_.full(); }
     void deliver(ByteView data);
+    /// Waits until what has been delivered to device memory is there.
+    void finish_writes() {
+        if (!is_writing_) [[likely]]
+            return;
+        staging_.finish();
+        is_writing_ = false;
+    }
     /// Skips `size` bytes. Returns false if there is no request to bear the error.
     [[nodiscard]] bool refuse(std::uint64_t size, Status status);
     /// Returns whether any request was among them.
@@ -34,15 +42,17 @@ public:
 
 private:
     struct Layout {
-        Layout(const Datatype& type, std::size_t count) : type(type), cursor(type, count) {}
+        Layout(const Datatype& type, std::size_t count, accelerator::Device* device)
+            : type(type), cursor(type, count), device(device) {}
         Ref<const Datatype> type;
         Cursor cursor;
+        accelerator::Device* device;  ///< null for host memory
     };
     struct Fetch {
         std::byte* to = nullptr;  ///< the next byte, or with a layout its base
         std::size_t left = 0;
         Request* request = nullptr;
-        std::unique_ptr<Layout> layout;  ///< null if the result is dense
+        std::unique_ptr<Layout> layout;  ///< null if the result is dense, and on the host
 
         /// Results that fill a buffer in order, as a gather's do, are delivered by one copy.
         [[nodiscard]] bool is_continued_by(const void* result) const noexcept {
@@ -54,6 +64,8 @@ private:
     void advance(Fetch& fetch, std::size_t size, Status status) noexcept;
 
     Queue<Fetch> pending_;
+    Staging& staging_;
+    bool is_writing_ = false;
 };
 
 }  // namespace farside::osc

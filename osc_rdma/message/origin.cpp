@@ -38,7 +38,9 @@ public:
 };
 
 void Origin::issue(const Operation& operation, std::optional<int> notify, Request* request) {
-    if (request && !notify && operation.size > longest_in_call) return defer(operation, *request);
+    // Each that waited to be read from a device would tie up pinned buffers.
+    if (request && !notify && operation.size > longest_in_call && !operation.placement.origin)
+        return defer(operation, *request);
     Turn::take(*this, [&] {
         if (operation.size != 0) write_operation(operation, request);
         if (notify) {
@@ -56,13 +58,17 @@ void Origin::notify(int index) {
 }
 
 void Origin::write_operation(const Operation& operation, Request* request) {
-    if (operation.dense && operation.size <= ShortOperation::max_size) {
+    if (operation.dense && operation.size <= ShortOperation::max_size &&
+        !operation.placement.origin) {
         const ShortOperation whole{{operation.action, 0, operation.op, operation.element,
                                     static_cast<std::uint32_t>(operation.size), operation.offset},
                                    operation.origin.address,
                                    operation.result.address};
         make_room(space_for(whole));
-        return write_short(whole, request);
+        if (!operation.placement.result) return write_short(whole, request);
+        fetches_.expect(operation, request);
+        reply_size_ += operation.size;
+        return write_short_record(whole);
     }
     PendingOperation pending(operation, request, channel_.dynamic());
     channel_.wait_until([&] { return advance(pending); });
@@ -104,7 +110,11 @@ void Origin::write_run(PendingOperation& pending) {
     const Record record =
         record_for(operation, operation.action, std::exchange(pending.flags, Record::continues));
     std::byte* data = write_record(record, run, pending.origin ? size : 0);
-    if (pending.origin) pack(data, operation.origin_base(), *pending.origin, size);
+    if (pending.reader) [[unlikely]] {
+        pending.reader->pack(data, size);
+    } else if (pending.origin) {
+        pack(data, operation.origin_base(), *pending.origin, size);
+    }
     pending.unwritten -= size;
     if (operation.result.type) reply_size_ += size;
     if (reply_size_ < channel_.engine().settings().max_in_flight / 4) return;
@@ -252,6 +262,7 @@ void Origin::pass_gate() {
 void Origin::on_reply(const wire::Header& header, ByteView data) {
     fetches_.deliver(data);
     if ((header.flags & wire::confirm) == 0) return;
+    fetches_.finish_writes();
     if (asked_at_.empty()) wire::malformed("a confirmation that nothing asked for");
     confirmed_ = asked_at_.pop();
     defer_error(header.status);

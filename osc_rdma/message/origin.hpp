@@ -121,6 +121,10 @@ private:
             fetches_.expect(operation.result, record.length, request);
             reply_size_ += record.length;
         }
+        write_short_record(operation);
+    }
+    [[gnu::always_inline]] void write_short_record(const ShortOperation& operation) {
+        const wire::Record& record = operation.record;
         const Shape shape = shape_of(record);
         if (shape == last_shape_ && record.length <= max_repeat_bytes &&
             wire::Repeat::holds(record.offset)) {
@@ -176,7 +180,7 @@ private:
     Mark marked_ = 0;
     Queue<std::unique_ptr<PendingOperation>> deferred_;
     Queue<Mark> asked_at_;
-    Fetches fetches_;
+    Fetches fetches_{channel_.engine().staging()};
 };
 
 }  // namespace farside::osc

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "osc_rdma/device/device_reader.hpp"
 #include "osc_rdma/operation.hpp"
 #include "osc_rdma/request.hpp"
 
@@ -17,6 +18,8 @@ struct PendingOperation {
           unprobed(probes_first ? operation.size : 0) {
         if (probes_first) probed.emplace(*operation.type, operation.count);
         if (operation.origin.type) origin.emplace(*operation.origin.type, operation.origin.count);
+        if (accelerator::Device* device = operation.placement.origin)
+            reader = std::make_unique<DeviceReader>(*device, operation.origin, operation.size);
     }
 
     Operation operation;
@@ -24,6 +27,7 @@ struct PendingOperation {
     Cursor target;
     std::optional<Cursor> probed;
     std::optional<Cursor> origin;
+    std::unique_ptr<DeviceReader> reader;  ///< takes the place of that, for device memory
     std::size_t unprobed;
     std::size_t unwritten = operation.size;
     bool begun = false;

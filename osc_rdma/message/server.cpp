@@ -1,5 +1,7 @@
 #include "osc_rdma/message/server.hpp"
 
+#include "osc_rdma/device/staged_target.hpp"
+
 namespace farside::osc {
 
 using wire::Action;
@@ -9,7 +11,9 @@ using wire::Action;
         !acquire_lock(header.flags)) {
         return false;
     }
-    {
+    if (memory_.has_device_memory()) [[unlikely]] {
+        execute_staged(header, body);
+    } else {
         AccumulateGuard guard(memory_.locks(), memory_);
         while (!body.empty()) {
             if (wire::starts_strided(body)) [[unlikely]] {
@@ -46,6 +50,34 @@ bool Server::acquire_lock(std::uint8_t flags) {
                                                                  AccumulateGuard& guard) {
     execute(wire::decode_record(body), guard);
     return body;
+}
+
+/// Writes to a device go on while the next message comes, unless something will show them done.
+[[gnu::noinline]] void Server::execute_staged(const wire::Header& header, ByteView body) {
+    Staging& staging = channel_.engine().staging();
+    StagedTarget target(staging, memory_.base(), &memory_.regions());
+    AccumulateGuard guard(memory_.locks(), memory_);
+    Bytes old;
+    while (!body.empty()) {
+        wire::Decoded record = wire::decode_record(body);
+        do {
+            if (record.action == Action::notify) {
+                guard.drop();
+                staging.finish();
+            }
+            if (record.action >= Action::probe || (record.continues && refusing_) ||
+                !memory_.regions().cover(record.run)) {
+                execute(record, guard);  // which touches no memory for these
+                continue;
+            }
+            refusing_ = false;
+            old.resize(wire::fetches(record.action) ? record.run.bytes() : 0);
+            target.apply(record, old.empty() ? nullptr : old.data(), guard);
+            reply_in_pieces(old, record.unit, guard);
+        } while (wire::decode_repeat(body, record));
+    }
+    guard.drop();
+    header.flags != 0 ? staging.finish() : channel_.engine().follow_staging();
 }
 
 inline void Server::execute(const wire::Decoded& record, AccumulateGuard& guard) {
@@ -92,9 +124,12 @@ void Server::fetch_to(std::byte* old, const wire::Decoded& record, AccumulateGua
 [[gnu::noinline]] void Server::fetch_in_pieces(wire::Decoded record, AccumulateGuard& guard) {
     Bytes whole(record.run.bytes());
     fetch_to(whole.data(), record, guard);
-    for (ByteView rest = whole; !rest.empty();) {
-        const std::size_t piece =
-            std::min(rest.size(), channel_.body_size() / record.unit * record.unit);
+    reply_in_pieces(whole, record.unit, guard);
+}
+
+void Server::reply_in_pieces(ByteView data, std::size_t unit, AccumulateGuard& guard) {
+    for (ByteView rest = data; !rest.empty();) {
+        const std::size_t piece = std::min(rest.size(), channel_.body_size() / unit * unit);
         std::memcpy(reserve_reply(piece, guard), rest.data(), piece);
         rest = rest.subspan(piece);
     }

@@ -21,10 +21,12 @@ public:
 private:
     bool acquire_lock(std::uint8_t flags);
     ByteView execute_strided(ByteView body, AccumulateGuard& guard);
+    void execute_staged(const wire::Header& header, ByteView body);
     void execute(const wire::Decoded& record, AccumulateGuard& guard);
     void fetch(const wire::Decoded& record, AccumulateGuard& guard);
     void fetch_to(std::byte* old, const wire::Decoded& record, AccumulateGuard& guard);
     void fetch_in_pieces(wire::Decoded record, AccumulateGuard& guard);
+    void reply_in_pieces(ByteView data, std::size_t unit, AccumulateGuard& guard);
     void refuse(wire::Decoded record, AccumulateGuard& guard);
     void notify(std::int64_t index) noexcept;
     void synchronise(const wire::Header& header);

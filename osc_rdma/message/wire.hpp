@@ -59,7 +59,8 @@ enum Flag : std::uint8_t {
     barrier = 1U << 4U,
     /// Asks for a reply with this flag, which says that all so far is done, or `status` why not.
     confirm = 1U << 5U,
-    held_up = 1U << 6U,  ///< on such a reply: the lock was not free
+    held_up = 1U << 6U,        ///< on such a reply: the lock was not free
+    is_ipc_handle = 1U << 7U,  ///< on a key
 };
 
 struct Header {

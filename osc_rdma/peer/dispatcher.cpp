@@ -19,6 +19,7 @@ Dispatcher::~Dispatcher() {
     engine_.remove_window(name_);
     --engine_.windows;
     for (WindowPeer& peer : peers_.records()) peer.traffic.reset();
+    if (memory_.has_device_memory()) engine_.staging().drain();
     memory_.withdraw(in_use);
 }
 

@@ -37,12 +37,17 @@ void PeerTraffic::end_trial() noexcept {
 
 Path PeerTraffic::issue(const Operation& operation, std::optional<int> notify, Request* request,
                         bool is_active) {
+    if ((operation.placement.device() || channel.engine().staging().any_device()) &&
+        try_ipc(operation)) [[unlikely]] {
+        if (notify) origin.notify(*notify);
+        return Path::rdma;
+    }
     // A plain get is as good as an atomic read, if the peer's locks show that no accumulate ran.
     const bool is_snapshot = AccumulateLock::allows_snapshots && operation.op == Op::no_op &&
                              peer_.control && channel.link().transport.is_shared_memory() &&
                              operation.action == wire::Action::get_accumulate && !notify &&
                              operation.dense && !origin.dirty();
-    const bool by_rdma = (is_snapshot || !operation.accumulates()) &&
+    const bool by_rdma = operation.placement.is_host && (is_snapshot || !operation.accumulates()) &&
                          choose_rdma(operation, operation.dense && !notify, is_active) &&
                          try_rdma(operation, notify, request);
     if (!by_rdma) origin.issue(operation, notify, request);
@@ -153,7 +158,7 @@ bool PeerTraffic::take_answer(ByteView message) {
         case Subject::part:
         case Subject::note:
         case Subject::receipt: notes.on_message(header, message); break;
-        default: keys.on_message(header.subject, message);
+        default: keys.on_message(header, message);
     }
     return true;
 }

@@ -70,6 +70,7 @@ private:
     bool run_deferred() noexcept override;
     bool choose_rdma(const Operation& operation, bool is_plain, bool is_active);
     bool try_rdma(const Operation& operation, std::optional<int> notify, Request* request);
+    bool try_ipc(const Operation& operation);  // device/ipc.cpp
     bool try_transfer_and_wait(const Operation& operation);
     void follow_synchronisation(Rdma::Mark transfers) noexcept;
     void end_trial() noexcept;

@@ -15,6 +15,10 @@ public:
         Interval bounds;
         bool registered;                ///< by its owner, for all origins alike
         Ref<btl::RemoteMemory> memory;  ///< null if RDMA can't reach it from here
+        /// Of a neighbour's device memory, unless it has failed to open.
+        std::optional<accelerator::IpcHandle> handle{};
+        accelerator::IpcMapping mapping{};
+        accelerator::Device* mapped_by = nullptr;
     };
 
     RemoteKeyCache(Channel& channel, OwnMemory& memory) noexcept
@@ -29,11 +33,16 @@ public:
     /// Null if the key is empty, or can't be used.
     Ref<btl::RemoteMemory> import(ByteView key);
 
+    /// Where `device` finds those bytes of the peer's device memory; null unless one known region
+    /// holds them, and can be mapped. It is good until the next wait.
+    std::byte* map(Interval wanted, accelerator::Device& device);
+    void unmap_all() noexcept;
+
     /// Asks the peer to drop its key to the region at `start`.
     void revoke(std::int64_t start);
     [[nodiscard]] bool all_dropped() const noexcept { return revocations_ == 0; }
 
-    void on_message(wire::Subject subject, ByteView body);
+    void on_message(const wire::Header& header, ByteView body);
 
 private:
     void answer(const wire::KeyQuery& query);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "mca/accelerator/drivers.hpp"
 #include "mca/fabrics.hpp"
 #include "opal/log.hpp"
 
@@ -136,6 +137,13 @@ void WindowBuilder::prepare(RankInfo& info) {
         memory.base_ = static_cast<std::byte*>(config_.base);
         is_final_ = config_.size > INT64_MAX;
         if (is_final_) fail(Status::bad_argument, "its size is negative.");
+        is_final_ = true;
+        location_ = accelerator::locate(config_.base, config_.size, "its memory");
+        is_final_ = false;
+        if (location_.device) {
+            const auto guard = engine_.lock();
+            engine_.staging().prepare(*location_.device);
+        }
     } else if (config_.flavor == Flavor::allocate ||
                (config_.flavor == Flavor::shared && config_.noncontiguous)) {
         // Programs give their own parts to madvise, mbind and mprotect.
@@ -183,6 +191,12 @@ void WindowBuilder::exchange_infos() {
                        "Split the communicator with MPI_COMM_TYPE_SHARED.");
     }
     if (error_) give_up(vote(0, error_->status(), false));
+    if (spans_nodes && config_.mpi_has_gpu_rdma) {
+        error_.emplace(
+            Status::unsupported,
+            "its memory is a GPU's, which the MPI reaches by GPUDirect RDMA, and Farside "
+            "only through host memory. osc_farside_keep_gpu_windows overrides that.");
+    }
 
     engine_.note_ranks_on_machine(std::ranges::count(
         infos_, host.machine, [](const RankInfo& other) { return other.identity.machine; }));
@@ -254,7 +268,7 @@ bool WindowBuilder::prepare_for_messages() {
         if (rank == rank_) {
             peer.memory = memory.base();
             peer.first_lock = memory.first_lock();
-            peer.mapped = !peers.dynamic();
+            peer.mapped = !peers.dynamic() && !location_.device;
         } else if (!peer.first_lock && group_.table->route(group_.index(rank), *shared_memory_)) {
             map(peer);
         }
@@ -298,6 +312,7 @@ void WindowBuilder::register_memory() {
     memory.withdraw(false);
     if (config_.flavor != Flavor::dynamic)
         memory.regions().add({0, static_cast<std::int64_t>(config_.size)});
+    memory.place(0, location_);
     if (!engine_.settings().rdma || std::ssize(window_->peers().neighbours()) == size_) return;
     for (Transport* network : group_.table->networks()) {
         if (has_hardware_rdma(network->port->capabilities())) {

@@ -94,6 +94,7 @@ private:
     std::optional<Error> error_;
     bool is_final_ = false;  ///< as CreationError's
 
+    accelerator::Location location_;  ///< of a created window's memory
     std::vector<RankInfo> infos_;
     std::vector<Identity> identities_;
     std::uint32_t name_ = 0;

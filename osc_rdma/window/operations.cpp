@@ -117,12 +117,15 @@ template <class Issue>
 }
 
 void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras) {
+    if (direct_.may_have_driver() &&
+        try_with_driver(Kind::put, &origin, nullptr, target, Op::replace, extras)) [[unlikely]]
+        return;
     if (alike(origin, target)) {
         SharedCount* counter =
             notifies(extras) ? notifications_.find(target.rank, *extras->notify) : nullptr;
         open_if_plain(Kind::put, target, extras);
         if (try_append(Kind::put, Op::no_op, target, origin.address, nullptr, extras)) return;
-        if (direct_.try_put(origin.address, target)) {
+        if (direct_.try_put<Buffers::on_host>(origin.address, target)) {
             if (counter) counter->fetch_add(1);
             return;
         }
@@ -131,20 +134,26 @@ void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras)
 }
 
 void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
+    if (direct_.may_have_driver() &&
+        try_with_driver(Kind::get, nullptr, &result, target, Op::no_op, extras)) [[unlikely]]
+        return;
     if (alike(result, target) && !notifies(extras)) {
         open_if_plain(Kind::get, target, extras);
         if (try_append(Kind::get, Op::no_op, target, nullptr, result.address, extras) ||
-            direct_.try_get(result.address, target))
+            direct_.try_get<Buffers::on_host>(result.address, target))
             return after_fetch(Kind::get, target.rank, extras);
     }
     perform(Kind::get, check_get(peers_, result, target), extras);
 }
 
 void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) {
+    if (direct_.may_have_driver() &&
+        try_with_driver(Kind::accumulate, &origin, nullptr, target, op, extras)) [[unlikely]]
+        return;
     if (alike(origin, target) && !notifies(extras) && op != Op::no_op && target.type->allows(op)) {
         open_if_plain(Kind::accumulate, target, extras);
         if (try_append(Kind::accumulate, op, target, origin.address, nullptr, extras) ||
-            direct_.try_accumulate(origin.address, target, op)) {
+            direct_.try_accumulate<Buffers::on_host>(origin.address, target, op)) {
             return;
         }
     }
@@ -153,13 +162,25 @@ void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, E
 
 void RdmaWindow::get_accumulate(const Buffer& origin, const Buffer& result, const Target& target,
                                 Op op, Extras* extras) {
+    if (direct_.may_have_driver() &&
+        try_with_driver(Kind::get_accumulate, &origin, &result, target, op, extras)) [[unlikely]]
+        return;
     fetch_and_accumulate(Kind::get_accumulate, origin, result, target, op, extras);
+}
+
+void RdmaWindow::get_accumulate_as(Kind kind, const Buffer& origin, const Buffer& result,
+                                   const Target& target, Op op) {
+    if (!try_with_driver(kind, &origin, &result, target, op, nullptr))
+        fetch_and_accumulate(kind, origin, result, target, op, nullptr);
 }
 
 void RdmaWindow::fetch_and_op(const void* origin, void* result, const Target& target, Op op) {
     const Datatype* type = target.type;
     if (!type->predefined() && !passes_for_predefined(peers_, *type))
         fail(Status::bad_type, "MPI_Fetch_and_op takes only a predefined datatype.");
+    if (direct_.may_have_driver()) [[unlikely]]
+        return fetch_and_op_with_driver(origin, result, {target.rank, target.displacement, 1, type},
+                                        op);
     // Programs do pass one buffer for both, although MPI forbids it.
     ElementBuffer operand;
     if (op != Op::no_op) copy_element(operand.data(), origin, type->true_ub());
@@ -177,11 +198,16 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
     const Target one{target.rank, target.displacement, 1, target.type};
     const std::size_t size = target.type->size();
     ElementBuffer operands;
-    copy_element(operands.data(), origin, size);
-    copy_element(operands.data() + size, expected, size);
+    if (direct_.may_have_driver()) [[unlikely]] {
+        if (try_swap_with_driver(origin, expected, result, one, operands.data())) return;
+    } else {
+        copy_element(operands.data(), origin, size);
+        copy_element(operands.data() + size, expected, size);
+    }
     open_if_plain(Kind::compare_and_swap, one, nullptr);
     if (try_append(Kind::compare_and_swap, Op::replace, one, operands.data(), result, nullptr) ||
-        direct_.try_compare_and_swap(origin, expected, result, one)) {
+        direct_.try_compare_and_swap<Buffers::on_host>(operands.data(), operands.data() + size,
+                                                       result, one)) {
         return;
     }
     perform(Kind::compare_and_swap, check_compare_and_swap(peers_, operands.data(), result, one),
@@ -196,20 +222,30 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
         if (!notifies(extras) && target.type->allows(op)) open_if_plain(kind, target, extras);
         if (try_append(kind, op, target, origin.address, result.address, extras))
             return after_fetch(kind, target.rank, extras);
-        if (!extras && direct_.try_get_accumulate(kind, origin.address, result.address, target, op))
+        if (!extras && direct_.try_get_accumulate<Buffers::on_host>(kind, origin.address,
+                                                                    result.address, target, op))
             return;
     }
-    const Operation operation = check_accumulate(peers_, origin, &result, target, op);
+    fetch_in_full(kind, origin, result, target, op, extras, {});
+}
+
+void RdmaWindow::fetch_in_full(Kind kind, const Buffer& origin, const Buffer& result,
+                               const Target& target, Op op, Extras* extras,
+                               const Placement& placement) {
+    Operation operation = check_accumulate(peers_, origin, &result, target, op);
+    operation.placement = placement;
     if (operation.size < operation.count * operation.type->size()) [[unlikely]] {
         // Fewer operands than elements: the result is still the whole target.
         if (notifies(extras)) notifications_.find(target.rank, *extras->notify);
-        perform(kind, check_accumulate(peers_, origin, &result, target, Op::no_op), nullptr);
+        Operation fetch = check_accumulate(peers_, origin, &result, target, Op::no_op);
+        fetch.placement = {nullptr, placement.result, placement.is_host};
+        perform_placed(kind, fetch, nullptr);
         dispatcher_.locked(call_of(kind, extras), [&] {
             epochs_.flusher().complete_all(Completeness::local);
             epochs_.flusher().raise_errors();
         });
     }
-    perform(kind, operation, extras);
+    perform_placed(kind, operation, extras);
 }
 
 [[gnu::noinline]] void RdmaWindow::perform(Kind kind, const Operation& operation, Extras* extras) {
@@ -223,7 +259,12 @@ void RdmaWindow::compare_and_swap(const void* origin, const void* expected, void
                                                return perform_in_epoch(operation, extras, memory);
                                            });
     if (!path) {
-        perform_directly(operation, memory, peers_.peek(operation.rank).locks(), memory_);
+        if (operation.placement.device() ||
+            (memory_.has_device_memory() && operation.rank == peers_.self())) [[unlikely]] {
+            perform_here_staged(operation, memory);
+        } else {
+            perform_directly(operation, memory, peers_.peek(operation.rank).locks(), memory_);
+        }
         if (counter) counter->fetch_add(1);
         if (operation.origin.type) direct_.note_store();
     }

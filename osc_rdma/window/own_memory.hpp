@@ -51,6 +51,15 @@ public:
         return *reinterpret_cast<Directory*>(directory_.data());
     }
     Regions& regions() noexcept { return regions_; }
+    /// Says what kind of memory the region at `start` is.
+    void place(std::int64_t start, const accelerator::Location& location) noexcept {
+        if (Regions::Region* region = regions_.find(start)) region->location = location;
+        if (location.device) has_device_memory_.store(true, std::memory_order_relaxed);
+    }
+    /// Whether any region is or was a device's. It needs no lock.
+    [[nodiscard]] bool has_device_memory() const noexcept {
+        return has_device_memory_.load(std::memory_order_relaxed);
+    }
     /// For notified access.
     [[nodiscard]] std::span<SharedCount> counters() const noexcept { return counters_; }
 
@@ -68,6 +77,7 @@ public:
     /// Registers the region with a transport, once. If that fails it is null ever after, so that
     /// all origins see the region alike.
     btl::Exposure* expose(Regions::Region& region, Transport& transport) {
+        if (!region.location.is_host()) return nullptr;
         const auto [entry, is_new] = region.exposures.try_emplace(transport.index);
         const auto [low, high] = region.bounds;
         try {
@@ -128,6 +138,7 @@ private:
 
     SharedMemory* arena_ = nullptr;
     unsigned lock_count_ = 0;
+    std::atomic<bool> has_device_memory_{false};
     std::byte* base_ = nullptr;
     Allocation control_;
     Allocation allocation_;

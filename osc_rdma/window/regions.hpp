@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "mca/accelerator/accelerator.hpp"
 #include "mca/datatype/cursor.hpp"
 #include "mca/port/port.hpp"
 
@@ -42,6 +43,7 @@ public:
         std::map<std::size_t, Ref<btl::Exposure>> exposures;
         std::set<int> key_holders;  ///< the ranks that have its key
         bool is_part = false;       ///< of an overlapping attachment
+        accelerator::Location location{};
     };
 
     struct Removal {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "mca/accelerator/drivers.hpp"
+
 namespace farside::osc {
 namespace {
 
@@ -19,7 +21,9 @@ RdmaWindow::RdmaWindow(Engine& engine, const WindowConfig& config, int rank, int
       peers_(engine.host(), config, rank, size),
       direct_(peers_.segments(), engine.counters(), best_reducers,
               config.flavor == Flavor::shared || engine.config().thread_multiple),
-      inspector_(config, dispatcher_, epochs_) {}
+      inspector_(config, dispatcher_, epochs_) {
+    if (config.host_buffers) direct_.watch_drivers(accelerator::DriverWatch::always_quiet());
+}
 
 bool RdmaWindow::test() {
     inspector_.on_poll(Call::test, no_rank);
@@ -72,12 +76,17 @@ void RdmaWindow::attach(void* base, std::size_t size) {
     if (bounds.low < 0 || __builtin_add_overflow(bounds.low, size, &bounds.high)) {
         fail(Status::bad_attach, size, " bytes from that address are beyond the address space.");
     }
+    const accelerator::Location location = accelerator::locate(base, size, "the memory");
     const auto guard = engine_.lock();
+    if (location.device) engine_.staging().prepare(*location.device);
     Regions& regions = memory_.regions();
     if (regions.overlap(bounds) &&
         !peers_.tolerates(Slip::serious, "the memory overlaps some that is already attached"))
         fail(Status::bad_attach, "the memory overlaps some that is already attached.");
-    for (const Interval& part : regions.add(bounds)) attachments_.publish(part);
+    for (const Interval& part : regions.add(bounds)) {
+        memory_.place(part.low, location);
+        attachments_.publish(part);
+    }
 }
 
 void RdmaWindow::detach(const void* base) {
@@ -94,13 +103,27 @@ void RdmaWindow::detach(const void* base) {
         for (const int rank : region.key_holders)
             dispatcher_.with(rank).keys.revoke(region.bounds.low);
     }
-    for (const Interval& part : removal->kept) attachments_.publish(part);
+    for (const Interval& part : removal->kept) {
+        memory_.place(part.low, removal->regions.front().location);  // they overlapped
+        attachments_.publish(part);
+    }
+    if (memory_.has_device_memory()) engine_.staging().finish();
     for (const Regions::Region& region : removal->regions) {
         for (const int rank : region.key_holders) {
             const RemoteKeyCache& keys = dispatcher_.with(rank).keys;
             dispatcher_.wait_for(rank, [&] { return keys.all_dropped(); });
         }
     }
+}
+
+void RdmaWindow::close() {
+    dispatcher_.locked(Call::free, [&] {
+        // Before the barrier, after which the owners may free that memory.
+        for (WindowPeer& peer : peers_.records()) {
+            if (peer.traffic) peer.traffic->keys.unmap_all();
+        }
+        epochs_.close();
+    });
 }
 
 Segment RdmaWindow::local_segment() const {

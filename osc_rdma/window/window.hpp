@@ -77,9 +77,7 @@ public:
     bool has_open_epoch() override {
         return dispatcher_.locked(Call::free, [&] { return epochs_.is_open(); });
     }
-    void close() override {
-        dispatcher_.locked(Call::free, [&] { epochs_.close(); });
-    }
+    void close() override;
 
 private:
     bool try_append(Kind kind, Op op, const Target& target, const void* data, void* result,
@@ -91,6 +89,10 @@ private:
     void open_if_plain(Kind kind, const Target& target, const Extras* extras);
     void fetch_and_accumulate(Kind kind, const Buffer& origin, const Buffer& result,
                               const Target& target, Op op, Extras* extras);
+    void get_accumulate_as(Kind kind, const Buffer& origin, const Buffer& result,
+                           const Target& target, Op op);
+    void fetch_in_full(Kind kind, const Buffer& origin, const Buffer& result, const Target& target,
+                       Op op, Extras* extras, const Placement& placement);
     void perform(Kind kind, const Operation& operation, Extras* extras);
     std::optional<Path> perform_in_epoch(const Operation& operation, Extras* extras,
                                          std::byte*& memory);
@@ -98,6 +100,17 @@ private:
                                            std::byte*& memory);
     bool find_attached(const Operation& operation, std::byte*& memory);
     void flush(Call call, std::optional<int> rank, Completeness level);
+
+    // device/operations.cpp. Each `try_` does nothing if the buffers are the host's.
+    /// An operation that lacks one of the buffers gives null for it.
+    bool try_with_driver(Kind kind, const Buffer* origin, const Buffer* result,
+                         const Target& target, Op op, Extras* extras);
+    void fetch_and_op_with_driver(const void* origin, void* result, const Target& one, Op op);
+    /// Fills `operands` in any case.
+    bool try_swap_with_driver(const void* origin, const void* expected, void* result,
+                              const Target& one, std::byte* operands);
+    void perform_placed(Kind kind, const Operation& operation, Extras* extras);
+    void perform_here_staged(const Operation& operation, std::byte* memory);
 
     /// While an operation waited to go by another way, a second thread may have found none
     /// unfinished.

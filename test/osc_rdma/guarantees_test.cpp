@@ -18,11 +18,13 @@ using osc::Flavor;
 using osc::LockKind;
 
 constexpr const char* usage =
-    R"(Usage: engine-guarantees [GoogleTest flags] [--seeds=COUNT] [--first-seed=N] TRANSPORT...
+    R"(Usage: engine-guarantees [GoogleTest flags] [--seeds=COUNT] [--first-seed=N]
+                         [--device-memory] TRANSPORT...
 
 Checks the one-sided engine on each transport, with threads for ranks. A TRANSPORT is written as
 for btl-contract. Ranks that play one node use shared memory beside it; `sm` is that alone.
-The model test runs COUNT random programs (default 40).
+The model test runs COUNT random programs (default 40). With --device-memory, most of their
+windows and buffers come from the CUDA driver.
 
 Example: engine-guarantees --gtest_filter='*Model*' --seeds=100000 sm tcp chaos:rails=hardware
 )";
@@ -30,6 +32,7 @@ Example: engine-guarantees --gtest_filter='*Model*' --seeds=100000 sm tcp chaos:
 std::vector<std::string> arguments;
 std::uint64_t first_seed = 0;
 std::uint64_t seeds = 40;
+bool device_memory = false;
 
 class Engine : public testing::TestWithParam<std::string> {
 protected:
@@ -67,9 +70,11 @@ private:
 TEST_P(Engine, AgreesWithTheModel) {
     for (std::uint64_t seed = first_seed; seed < first_seed + seeds; ++seed) {
         model::Program program = model::generate(seed, has_network());
+        program.uses_device = device_memory;
         connect(program.job, program.shared_memory);
-        program.job.label = concat("engine-guarantees --gtest_filter='*Model*' --first-seed=", seed,
-                                   " --seeds=1 ", GetParam());
+        program.job.label =
+            concat("engine-guarantees --gtest_filter='*Model*' --first-seed=", seed, " --seeds=1 ",
+                   device_memory ? "--device-memory " : "", GetParam());
         const auto difference = model::run(program);
         ASSERT_FALSE(difference) << *difference << "\n  in " << program.job.label;
     }
@@ -462,6 +467,7 @@ int main(int argc, char** argv) try {
         const auto value = [&] { return std::stoull(argument.substr(argument.find('=') + 1)); };
         if (argument.starts_with("--seeds=")) seeds = value();
         if (argument.starts_with("--first-seed=")) first_seed = value();
+        if (argument == "--device-memory") device_memory = true;
         if (!argument.starts_with('-')) arguments.push_back(argument);
     }
     if (arguments.empty()) {

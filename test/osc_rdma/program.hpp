@@ -4,12 +4,14 @@
 // from a sequential model, on naive type maps, that shares no code with the engine.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "mca/osc.hpp"
 #include "opal/bytes.hpp"
+#include "test/device/device_bytes.hpp"
 #include "test/osc_rdma/job.hpp"
 
 namespace farside::test::model {
@@ -23,6 +25,7 @@ struct Local {
     std::size_t count = 0;
     Ref<const Datatype> type;
     bool in_window = false;  ///< `base` counts from the start of the origin's own window instead
+    std::shared_ptr<DeviceBytes> on_device{};  ///< stands for `memory` while the operation has it
 };
 
 /// What a passive epoch does straight before or after an operation.
@@ -38,6 +41,7 @@ struct Operation {
     Local origin;
     Local result;
     Bytes compared;
+    std::shared_ptr<DeviceBytes> compared_on_device;
     Bytes expected;  ///< all of the result's memory, afterwards
     osc::Extras extras;
     Then first = Then::go_on;  ///< orders it behind the origin's earlier ones on the same bytes
@@ -85,6 +89,7 @@ struct Program {
     bool shared_memory = true;
     osc::WindowConfig window;  ///< what all ranks give alike
     bool notifies = false;
+    bool uses_device = false;  ///< for some windows and buffers, which the run picks
     std::vector<Memory> memories;
     std::vector<Phase> phases;
 };

@@ -51,6 +51,15 @@ public:
 private:
     [[nodiscard]] bool is_dynamic() const { return program_.window.flavor == osc::Flavor::dynamic; }
 
+    /// A copy in the driver's memory, or for some choices null.
+    [[nodiscard]] std::shared_ptr<DeviceBytes> maybe_on_device(ByteView contents,
+                                                               std::uint64_t choice) const {
+        using enum DeviceBytes::Kind;
+        const std::uint64_t kind = Random(program_.seed + choice).below(8);
+        if (!program_.uses_device || contents.empty() || kind < 2) return nullptr;
+        return std::make_shared<DeviceBytes>(kind == 2 ? managed : device, contents);
+    }
+
     void open_window() {
         osc::WindowConfig config = program_.window;
         const bool own_memory = config.flavor == osc::Flavor::create || is_dynamic();
@@ -59,7 +68,8 @@ private:
             memory_ = arena_->allocate(size_);
         } else if (own_memory) {
             heap_.resize(size_);
-            memory_ = heap_.data();
+            on_device_ = maybe_on_device(heap_, me_);
+            memory_ = on_device_ ? on_device_->data() : heap_.data();
         }
         if (!is_dynamic()) {
             config.base = memory_;
@@ -87,7 +97,8 @@ private:
 
     void play(Phase& phase) {
         const std::vector<std::byte*> regions = attach();
-        std::copy(phase.before[me_].begin(), phase.before[me_].end(), memory_);
+        on_device_ ? on_device_->write(phase.before[me_])
+                   : void(std::ranges::copy(phase.before[me_], memory_));
         rank_.barrier();
         switch (phase.sync) {
             case Sync::fence: play_fences(phase); break;
@@ -97,7 +108,9 @@ private:
                     play_locks(epoch[me_], {.no_check = phase.asserts});
                 rank_.barrier();
         }
-        compare(phase.after[me_], {memory_, size_}, "the window");
+        compare(phase.after[me_],
+                on_device_ ? ByteView(heap_ = on_device_->read()) : ByteView(memory_, size_),
+                "the window");
         for (int index = 0; program_.notifies && index < counters; ++index) {
             const std::uint64_t expected = phase.notifications[me_][index];
             const std::uint64_t value = window_->reset_notify_value(index);
@@ -226,9 +239,14 @@ private:
     }
 
     void call(Operation& operation) {
-        const auto buffer = [this](Local& local) {
-            const auto start =
-                reinterpret_cast<std::intptr_t>(local.in_window ? memory_ : local.memory.data());
+        std::uint64_t choice = operation.offset * 3 + operation.count;
+        const auto address_of = [&](Bytes& memory, std::shared_ptr<DeviceBytes>& copy) {
+            copy = maybe_on_device(memory, ++choice);
+            return copy ? copy->data() : memory.data();
+        };
+        const auto buffer = [&](Local& local) {
+            const auto start = reinterpret_cast<std::intptr_t>(
+                local.in_window ? memory_ : address_of(local.memory, local.on_device));
             return osc::Buffer{reinterpret_cast<void*>(start + local.base), local.count,
                                local.type.get()};
         };
@@ -251,8 +269,9 @@ private:
             case osc::Kind::fetch_and_op:
                 return window_->fetch_and_op(origin.address, result.address, target, op);
             case osc::Kind::compare_and_swap:
-                return window_->compare_and_swap(origin.address, operation.compared.data(),
-                                                 result.address, target);
+                return window_->compare_and_swap(
+                    origin.address, address_of(operation.compared, operation.compared_on_device),
+                    result.address, target);
         }
     }
 
@@ -262,6 +281,9 @@ private:
         const std::string what = concat(osc::kind_names[static_cast<std::size_t>(operation.kind)],
                                         " at ", operation.offset, " of rank ", operation.target);
         if (status != Status::ok) report("the request of a ", what, " failed: ", describe(status));
+        if (operation.result.on_device)
+            operation.result.memory = operation.result.on_device->read();
+        operation.origin.on_device = operation.result.on_device = operation.compared_on_device = {};
         compare(operation.expected, operation.result.memory, "the result of a " + what);
         for (Bytes* bytes :
              {&operation.origin.memory, &operation.result.memory, &operation.compared}) {
@@ -298,6 +320,7 @@ private:
     Random random_;
     int phase_number_ = 0;
     Bytes heap_;
+    std::shared_ptr<DeviceBytes> on_device_;
     SharedMemory* arena_ = nullptr;
     std::byte* memory_ = nullptr;
     Ref<osc::Window> window_;
