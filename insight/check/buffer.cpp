@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <string_view>
-#include <utility>
 
 #include "mca/accelerator/drivers.hpp"
 #include "opal/error.hpp"
@@ -42,28 +42,44 @@ bool is_mapped(const ByteRange& block, ByteRange& pages) noexcept {
     return msync(reinterpret_cast<void*>(pages.low), bytes_in(pages).size(), MS_ASYNC) == 0;
 }
 
+/// The copy of as many of the first blocks as are evenly spaced and fit in `room`, or else of a
+/// part of the first, of which `taken` bytes are gone.
+accelerator::Copy next_copy(std::span<const ByteRange> blocks, std::size_t taken,
+                            std::span<std::byte> room) noexcept {
+    const std::string_view rest = bytes_in(blocks.front()).substr(taken);
+    accelerator::Copy copy{room.data(), reinterpret_cast<const std::byte*>(rest.data()),
+                           std::min(rest.size(), room.size())};
+    if (taken != 0 || copy.length == 0 || blocks.size() == 1) return copy;
+    copy.to_stride = static_cast<std::int64_t>(copy.length);
+    copy.from_stride = blocks[1].low - blocks[0].low;
+    while (copy.count < std::min(blocks.size(), room.size() / copy.length) &&
+           bytes_in(blocks[copy.count]).size() == copy.length &&
+           blocks[copy.count].low - blocks[copy.count - 1].low == copy.from_stride)
+        ++copy.count;
+    return copy;
+}
+
 /// As fingerprint(), by way of a queue's pinned buffer.
 std::uint64_t fingerprint_on(accelerator::Device& device, std::span<const ByteRange> blocks) {
     const accelerator::QueueLease queue = device.lease_queue();
+    const std::span<std::byte> pinned(queue->buffer(0), accelerator::Queue::slot_size);
     std::uint64_t sum = 0;
-    std::size_t used = 0;
-    const auto add_buffer = [&] {
+    for (std::size_t taken = 0; !blocks.empty();) {
+        std::size_t used = 0;
+        while (!blocks.empty() && used != pinned.size()) {
+            const accelerator::Copy copy = next_copy(blocks, taken, pinned.subspan(used));
+            queue->copy(copy);
+            used += copy.length * copy.count;
+            taken += copy.length;
+            if (taken != bytes_in(blocks.front()).size()) continue;
+            blocks = blocks.subspan(copy.count);
+            taken = 0;
+        }
         queue->mark(0);
         queue->wait(0);
-        sum = sum * 31 + std::hash<std::string_view>()(
-                             {reinterpret_cast<char*>(queue->buffer(0)), std::exchange(used, 0)});
-    };
-    for (const ByteRange& block : blocks) {
-        for (std::string_view rest = bytes_in(block); !rest.empty();) {
-            const std::size_t size = std::min(rest.size(), accelerator::Queue::slot_size - used);
-            queue->copy(
-                {queue->buffer(0) + used, reinterpret_cast<const std::byte*>(rest.data()), size});
-            rest.remove_prefix(size);
-            used += size;
-            if (used == accelerator::Queue::slot_size) add_buffer();
-        }
+        sum = sum * 31 +
+              std::hash<std::string_view>()({reinterpret_cast<char*>(pinned.data()), used});
     }
-    add_buffer();
     return sum;
 }
 

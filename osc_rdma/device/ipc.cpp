@@ -7,10 +7,9 @@ namespace farside::osc {
 
 /// The copy is over when this returns, so no key is revoked under it.
 [[gnu::noinline]] bool PeerTraffic::try_ipc(const Operation& operation) {
-    Staging& staging = channel.engine().staging();
     accelerator::Device* device = operation.placement.device();
-    // A rank that has used no GPU has no context, and making one takes the GPU's memory.
-    if (!device) device = staging.any_device();
+    // With no memory on a GPU a rank may have no context, and making one takes the GPU's memory.
+    if (!device) device = memory_.device();
     if (!device || operation.accumulates() || operation.size == 0 ||
         !channel.link().transport.is_shared_memory() || !channel.engine().settings().rdma)
         return false;
@@ -19,7 +18,8 @@ namespace farside::osc {
     origin.pass_gate();
     std::byte* start = keys.map(operation.span, *device);  // other threads may have come by
     if (!start) return false;
-    transfer_locally(staging, operation, displaced(start, -operation.span.low), device);
+    transfer_locally(channel.engine().staging(), operation, displaced(start, -operation.span.low),
+                     device);
     return true;
 }
 

@@ -41,7 +41,6 @@ void Staging::Lane::finish() {
 Staging::Lane& Staging::lane_of(Device& device) {
     Lane& lane = lanes_[&device];
     if (!lane.queue) lane.queue = device.lease_queue();
-    latest_ = &device;
     return lane;
 }
 

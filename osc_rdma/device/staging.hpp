@@ -20,8 +20,6 @@ public:
 
     /// Allocates now what copies will need, since that may wait for the program's kernels.
     void prepare(Device& device);
-    /// One that has been used here; null if there is none.
-    [[nodiscard]] Device* any_device() const noexcept { return latest_; }
 
     /// `packed` is free when it returns.
     void write(Device& device, std::byte* base, const Run& run, const std::byte* packed);
@@ -60,7 +58,6 @@ private:
     Lane& lane_of(Device& device);
 
     std::map<Device*, Lane> lanes_;
-    Device* latest_ = nullptr;
     std::exception_ptr failure_;
 };
 

@@ -37,8 +37,8 @@ void PeerTraffic::end_trial() noexcept {
 
 Path PeerTraffic::issue(const Operation& operation, std::optional<int> notify, Request* request,
                         bool is_active) {
-    if ((operation.placement.device() || channel.engine().staging().any_device()) &&
-        try_ipc(operation)) [[unlikely]] {
+    if ((operation.placement.device() || memory_.has_device_memory()) && try_ipc(operation))
+        [[unlikely]] {
         if (notify) origin.notify(*notify);
         return Path::rdma;
     }
@@ -149,7 +149,8 @@ bool PeerTraffic::take_answer(ByteView message) {
                 dispatcher_.global_lock->on_message(channel.peer(), message);
             break;
         case Subject::notify_query:
-            channel.tell({.subject = Subject::notify_count}, bytes_of(own_control_.notify_count));
+            channel.tell({.subject = Subject::notify_count},
+                         bytes_of(memory_.control().notify_count));
             break;
         case Subject::notify_count:
             notify_count_ = wire::take<int>(message);

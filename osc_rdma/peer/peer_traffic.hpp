@@ -17,7 +17,7 @@ public:
           keys(channel, memory),
           dispatcher_(dispatcher),
           peer_(peer),
-          own_control_(memory.control()),
+          memory_(memory),
           server_(channel, memory) {}
     ~PeerTraffic() { channel.engine().cancel(*this); }
 
@@ -80,7 +80,7 @@ private:
 
     Dispatcher& dispatcher_;
     WindowPeer& peer_;
-    ControlBlock& own_control_;
+    const OwnMemory& memory_;
     Server server_;
     ReorderBuffer requests_;
     ReorderBuffer answers_;

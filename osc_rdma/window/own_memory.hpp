@@ -54,12 +54,13 @@ public:
     /// Says what kind of memory the region at `start` is.
     void place(std::int64_t start, const accelerator::Location& location) noexcept {
         if (Regions::Region* region = regions_.find(start)) region->location = location;
-        if (location.device) has_device_memory_.store(true, std::memory_order_relaxed);
+        if (location.device) device_.store(location.device, std::memory_order_relaxed);
     }
-    /// Whether any region is or was a device's. It needs no lock.
-    [[nodiscard]] bool has_device_memory() const noexcept {
-        return has_device_memory_.load(std::memory_order_relaxed);
+    /// Of the latest region in device memory; null if there never was one. It needs no lock.
+    [[nodiscard]] accelerator::Device* device() const noexcept {
+        return device_.load(std::memory_order_relaxed);
     }
+    [[nodiscard]] bool has_device_memory() const noexcept { return device() != nullptr; }
     /// For notified access.
     [[nodiscard]] std::span<SharedCount> counters() const noexcept { return counters_; }
 
@@ -138,7 +139,7 @@ private:
 
     SharedMemory* arena_ = nullptr;
     unsigned lock_count_ = 0;
-    std::atomic<bool> has_device_memory_{false};
+    std::atomic<accelerator::Device*> device_{nullptr};
     std::byte* base_ = nullptr;
     Allocation control_;
     Allocation allocation_;

@@ -44,6 +44,14 @@ static void ipc(void) {
     EQ(driver.count("cuIpcOpenMemHandle_v2"), 1);
     HOLDS(mem + 1, COUNT - 1, PREVIOUS, 1);
     HOLDS(in, COUNT - 1, rank, 1);
+
+    // A host buffer takes a few long copies, all at the origin, and not one for each message.
+    int* host = filled(HOST, COUNT, -1, 0);
+    const long long copies = driver.count("copies");
+    MPI_Get(host, COUNT - 1, MPI_INT, NEXT, 0, COUNT - 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    EQ(driver.count("copies") - copies <= 3, 1);
+    HOLDS(host, COUNT - 1, rank, 1);
     MPI_Win_free(&win);
     release(DEVICE, mem);
     EQ(driver.count("cuIpcCloseMemHandle"), 1);
