@@ -244,9 +244,10 @@ private:
         const TargetSegment& there = segment(target.rank);
         const Reach reach = reach_of(there);
         if (reach < Reach::attached) return {};
+        const Run run = there.locate(target);
+        if (run.length == 0) return {};
         if (Known == Buffers::unknown && may_have_driver()) [[unlikely]]
             return {};
-        const Run run = there.locate(target);
         std::byte* address = displaced(there.memory, run.offset);
         if (reach == Reach::attached) [[unlikely]] {
             address = there.directory->find(run.offset,
