@@ -25,7 +25,7 @@ public:
     void release() noexcept override;
 
 private:
-    bool try_copy_2d(const Copy& copy) const noexcept;
+    [[nodiscard]] bool try_copy_2d(const Copy& copy) const noexcept;
 
     const Driver& driver_;
     Context context_;

@@ -5,6 +5,7 @@
 #include "opal/queue.hpp"
 #include "osc_rdma/device/staging.hpp"
 #include "osc_rdma/operation.hpp"
+#include "osc_rdma/request.hpp"
 
 namespace farside::osc {
 

@@ -3,6 +3,7 @@
 #include <forward_list>
 #include <vector>
 
+#include "mca/inspection.hpp"
 #include "osc_rdma/route/process_table.hpp"
 #include "osc_rdma/sync/control_block.hpp"
 

@@ -1,6 +1,7 @@
 #include "test/device/device_bytes.hpp"
 
 #include <dlfcn.h>
+#include <gtest/gtest.h>
 
 #include "opal/error.hpp"
 
@@ -46,7 +47,11 @@ DeviceBytes::DeviceBytes(Kind kind, ByteView contents) : size_(contents.size()) 
 }
 
 DeviceBytes::~DeviceBytes() {
-    with_stream([&](void* /*stream*/) { call_driver("cuMemFree_v2", data_); });
+    try {
+        with_stream([&](void* /*stream*/) { call_driver("cuMemFree_v2", data_); });
+    } catch (const std::exception& error) {
+        ADD_FAILURE() << error.what();
+    }
 }
 
 void DeviceBytes::write(ByteView contents) {

@@ -1,7 +1,7 @@
 // Accumulates and atomics on device memory are atomic per element and keep their order, when all
 // ranks, the owner included, issue them at once, with operands and results of either kind.
 // ranks: 4
-#include "device.h"
+#include "../device.h"
 
 enum { RANKS = 4, ROUNDS = 25, LONG = 20000, COLUMN = 100 };
 enum { TICKET, WINNER, HIGHEST, REAL = 4, OWN = 6, SUMS = OWN + RANKS, SIZE = SUMS + LONG };

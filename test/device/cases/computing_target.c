@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "device.h"
+#include "../device.h"
 
 enum { COUNT = 100000, SUM = COUNT, FLAG, SIZE, PATIENCE = 16 };  // seconds
 static _Atomic int over, gave_up;

@@ -1,7 +1,7 @@
 // Origin and result buffers may be on the device when the window isn't, even if the program loads
 // the driver only inside the epoch, as Python does. A local flush gives the buffer back.
 // ranks: 2
-#include "device.h"
+#include "../device.h"
 
 enum { MOST = 300001 };
 

@@ -3,7 +3,7 @@
 // ranks: 2
 #include <sys/mman.h>
 
-#include "device.h"
+#include "../device.h"
 
 enum { COUNT = 1 << 19, HALF = COUNT / 2, BYTES = COUNT * sizeof(int), ROUNDS = 4 };
 

@@ -2,7 +2,7 @@
 // itself. It echoes an mpi_assert_memory_alloc_kinds that it honours and drops one that it doesn't
 // know. Under the stand-in, operations on a window that asserts host memory never ask the driver.
 // ranks: 2
-#include "device.h"
+#include "../device.h"
 
 enum { LENGTH = 250, PUTS = 500 };
 static const char supported_key[] = "mpi_memory_alloc_kinds";

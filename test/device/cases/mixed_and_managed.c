@@ -1,7 +1,7 @@
 // The ranks of one window may each have another kind of memory, and any kind of buffer reaches any
 // of them. The CPU finds the data in managed and pinned memory with plain loads.
 // ranks: 2
-#include "device.h"
+#include "../device.h"
 
 enum { MOST = 70001 };
 

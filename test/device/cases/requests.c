@@ -1,7 +1,7 @@
 // When a request completes, by a wait or by a test, its device result holds the data and its device
 // origin may be overwritten, with no flush.
 // ranks: 2
-#include "device.h"
+#include "../device.h"
 
 enum { MANY = 48, MOST = 600001 };  // the largest is over 1 MiB
 

@@ -1,7 +1,7 @@
 // Derived types work on either side when buffer and window are on the device, and the gaps keep
 // their values. Under the stand-in, a long regular column must not cost a copy for each element.
 // ranks: 2
-#include "device.h"
+#include "../device.h"
 
 enum { ITEMS = 4096, SPAN = 8 * ITEMS, SHAPES = 5, DENSE = 0, COLUMN = 1 };
 static MPI_Datatype types[SHAPES];

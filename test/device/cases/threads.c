@@ -3,7 +3,7 @@
 // ranks: 2
 #include <pthread.h>
 
-#include "device.h"
+#include "../device.h"
 
 enum { THREADS = 3, ROUNDS = 10, BLOCK = 5000, COUNTER = THREADS * BLOCK };
 static MPI_Win win;

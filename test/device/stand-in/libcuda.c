@@ -14,6 +14,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+// NOLINTBEGIN(readability-identifier-naming): the names are the driver's.
 typedef unsigned long long u64;
 enum {
     OK,
@@ -607,12 +608,32 @@ int cuMemRetainAllocationHandle(void) {
         ENTER;              \
         return UNSUPPORTED; \
     }
-NO(ModuleLoadData)
-NO(ModuleLoadDataEx) NO(ModuleGetFunction) NO(ModuleUnload) NO(LaunchKernel) NO(IpcGetEventHandle)
-    NO(IpcOpenEventHandle) NO(StreamAddCallback) NO(MemRangeGetAttribute) NO(MemAddressFree)
-        NO(MemAddressReserve) NO(MemCreate) NO(MemMap) NO(MemUnmap) NO(MemRelease) NO(MemGetAccess)
-            NO(MemSetAccess) NO(MemGetAllocationGranularity) NO(MemGetHandleForAddressRange)
-                NO(MemGetAllocationPropertiesFromHandle) NO(MemExportToShareableHandle)
-                    NO(MemPoolDestroy) NO(MemImportFromShareableHandle) NO(MemPoolExportPointer)
-                        NO(MemPoolExportToShareableHandle) NO(MemPoolImportFromShareableHandle)
-                            NO(MemPoolImportPointer) NO(MemPoolSetAccess)
+NO(ModuleLoadData);
+NO(ModuleLoadDataEx);
+NO(ModuleGetFunction);
+NO(ModuleUnload);
+NO(LaunchKernel);
+NO(IpcGetEventHandle);
+NO(IpcOpenEventHandle);
+NO(StreamAddCallback);
+NO(MemRangeGetAttribute);
+NO(MemAddressFree);
+NO(MemAddressReserve);
+NO(MemCreate);
+NO(MemMap);
+NO(MemUnmap);
+NO(MemRelease);
+NO(MemGetAccess);
+NO(MemSetAccess);
+NO(MemGetAllocationGranularity);
+NO(MemGetHandleForAddressRange);
+NO(MemGetAllocationPropertiesFromHandle);
+NO(MemExportToShareableHandle);
+NO(MemPoolDestroy);
+NO(MemImportFromShareableHandle);
+NO(MemPoolExportPointer);
+NO(MemPoolExportToShareableHandle);
+NO(MemPoolImportFromShareableHandle);
+NO(MemPoolImportPointer);
+NO(MemPoolSetAccess);
+// NOLINTEND(readability-identifier-naming)
