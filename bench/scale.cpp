@@ -1,8 +1,13 @@
 // What a window costs as the job grows, counted and not timed. Ranks are threads of this process,
-// each on a node of its own. Fails if a cost grows faster than docs/scale.md says it may.
+// each on a node of its own unless a row says otherwise. Fails if a cost grows faster than
+// docs/scale.md says it may.
+
+#include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <bit>
 #include <cstdio>
+#include <filesystem>
 #include <span>
 
 #include "test/btl/chaos.hpp"
@@ -18,11 +23,13 @@ struct Cost {
     double messages = 0;
     double connections = 0;
     double heap = 0;
+    double shared = 0;  ///< bytes of shared memory
 };
 
 struct Figures {
     int ranks = 0;
     Cost first_window;
+    Cost first_window_on_full_nodes;
     Cost later_window;
     Cost first_fence;
     Cost later_fence;
@@ -30,16 +37,34 @@ struct Figures {
     Cost one_put_epoch;
 };
 
-void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures) {
+constexpr int ranks_on_full_node = 16;
+
+/// In all of the process's segments, each counted once however often it is mapped.
+double shared_memory_in_use() {
+    std::map<ino_t, blkcnt_t> blocks;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+        struct stat file {};
+        if (stat(entry.path().c_str(), &file) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 0)
+            blocks[file.st_ino] = file.st_blocks;
+    }
+    double bytes = 0;
+    for (const auto& [file, count] : blocks) bytes += 512.0 * static_cast<double>(count);
+    return bytes;
+}
+
+void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures, bool full_nodes) {
     // Only rank 0 reads the totals, while the others stand still.
     const auto totals = [&] {
         rank.barrier();
         Cost cost;
         if (rank.rank() == 0) {
             const auto each = [&](auto total) { return static_cast<double>(total) / rank.size(); };
-            cost = {static_cast<double>(rank.collectives), static_cast<double>(rank.gathered_bytes),
-                    each(network.counts().messages), each(network.counts().connections),
-                    each(heap_in_use())};
+            cost = {static_cast<double>(rank.collectives),
+                    static_cast<double>(rank.gathered_bytes),
+                    each(network.counts().messages),
+                    each(network.counts().connections),
+                    each(heap_in_use()),
+                    each(shared_memory_in_use())};
         }
         rank.barrier();
         return cost;
@@ -49,8 +74,11 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures)
         const Cost after = totals();
         if (rank.rank() != 0) return;
         cost = {after.collectives - before.collectives,
-                after.gathered_bytes - before.gathered_bytes, after.messages - before.messages,
-                after.connections - before.connections, after.heap - before.heap};
+                after.gathered_bytes - before.gathered_bytes,
+                after.messages - before.messages,
+                after.connections - before.connections,
+                after.heap - before.heap,
+                after.shared - before.shared};
         before = after;
     };
 
@@ -58,6 +86,7 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures)
     const auto word = Datatype::predefined(Element::int64);
     const osc::WindowConfig config{.base = words.data(), .size = sizeof(Word)};
     const Ref<osc::Window> first = rank.create_window(config);
+    if (full_nodes) return record(figures.first_window_on_full_nodes);
     record(figures.first_window);
     const Ref<osc::Window> window = rank.create_window(config);
     record(figures.later_window);
@@ -80,19 +109,24 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures)
     record(figures.later_fence);
 }
 
-Figures measure(int ranks) {
+void measure(Figures& figures, bool full_nodes) {
     btl::chaos::Component network({.calm = true});
     JobConfig job{
         .nodes = {},
-        .transports = policy_of(&network, false),
+        .transports = policy_of(&network, full_nodes),
         .parameters = {{"osc_farside_progress_thread", "false"}, {"osc_farside_peer_timeout", "0"}},
         .sleepy = true,
-        .label = concat("scale ", ranks),
+        .label = concat("scale ", figures.ranks),
         .time_limit = std::chrono::minutes(20)};
-    for (int rank = 0; rank < ranks; ++rank) job.nodes.push_back(rank);
+    for (int rank = 0; rank < figures.ranks; ++rank)
+        job.nodes.push_back(full_nodes ? rank / ranks_on_full_node : rank);
+    run_job(job, [&](Rank& rank) { measure(rank, network, figures, full_nodes); });
+}
+
+Figures measure(int ranks) {
     Figures figures;
     figures.ranks = ranks;
-    run_job(job, [&](Rank& rank) { measure(rank, network, figures); });
+    for (const bool full_nodes : {false, true}) measure(figures, full_nodes);
     return figures;
 }
 
@@ -111,6 +145,9 @@ void print(const std::vector<Figures>& runs) {
     row("First window: bytes given to allgathers", &Figures::first_window, &Cost::gathered_bytes);
     row("First window: connections", &Figures::first_window, &Cost::connections);
     row("First window: bytes kept", &Figures::first_window, &Cost::heap);
+    row("The same, with 16 ranks a node", &Figures::first_window_on_full_nodes, &Cost::heap);
+    row("And its share of the node's shared memory", &Figures::first_window_on_full_nodes,
+        &Cost::shared);
     row("Later window: collectives", &Figures::later_window, &Cost::collectives);
     row("Later window: bytes given to allgathers", &Figures::later_window, &Cost::gathered_bytes);
     row("Later window: bytes kept", &Figures::later_window, &Cost::heap);
@@ -130,9 +167,16 @@ bool judge(const Figures& small, const Figures& large) {
         return ((large.*step).heap - (small.*step).heap) / (large.ranks - small.ranks);
     };
     const double per_window = slope(&Figures::later_window);
-    std::printf("From %d to %d ranks, a peer adds %.1f bytes to each window and %.1f bytes once.\n",
-                small.ranks, large.ranks, per_window, slope(&Figures::first_window) - per_window);
-    return per_window <= 64 && large.first_window.collectives == small.first_window.collectives &&
+    const double once_on_full_nodes = slope(&Figures::first_window_on_full_nodes) - per_window;
+    std::printf(
+        "From %d to %d ranks, a peer adds %.1f bytes to each window, and once %.1f bytes, or %.1f "
+        "with 16 ranks a node.\n",
+        small.ranks, large.ranks, per_window, slope(&Figures::first_window) - per_window,
+        once_on_full_nodes);
+    // The allocator's own caches blur the figures a little. A small table of processes isn't
+    // shared.
+    return per_window < 8.5 && (small.ranks < 256 || once_on_full_nodes < 16) &&
+           large.first_window.collectives == small.first_window.collectives &&
            large.later_window.collectives == small.later_window.collectives &&
            large.first_window.connections <= 2 && large.idle_epoch.messages == 0 &&
            large.idle_epoch.connections == 0 &&
@@ -154,6 +198,10 @@ int main(int argc, char** argv) try {
         (void)std::fputs("Usage: bench-scale RANKS RANKS...   (ascending, from 4 up)\n", stderr);
         return 2;
     }
+    rlimit descriptors{};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    descriptors.rlim_cur = descriptors.rlim_max;  // each rank has a doorbell
+    setrlimit(RLIMIT_NOFILE, &descriptors);
     measure(4);  // loads the engine, which is no window's cost
     std::vector<Figures> runs;
     runs.reserve(sizes.size());

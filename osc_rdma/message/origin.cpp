@@ -259,7 +259,8 @@ void Origin::on_reply(const wire::Header& header, ByteView data) {
 }
 
 void Origin::on_refusal(Status status, std::uint64_t size) {
-    if (!fetches_.refuse(size, status)) defer_error(status);
+    fetches_.refuse(size, status) ? channel_.dispatcher().errors.note_reason(channel_.peer(), {})
+                                  : defer_error(status);
 }
 
 void Origin::defer_error(Status status) noexcept {

@@ -101,6 +101,13 @@ void Server::fetch_to(std::byte* old, const wire::Decoded& record, AccumulateGua
 }
 
 [[gnu::noinline, gnu::cold]] void Server::refuse(wire::Decoded record, AccumulateGuard& guard) {
+    if (reasons_left_ != 0 && !has_given_reason_) {
+        --reasons_left_;
+        has_given_reason_ = true;
+        guard.drop();
+        const std::string reason = memory_.regions().explain_gap(record.run).substr(0, 1000);
+        channel_.tell({.subject = wire::Subject::refusal_reason}, std::as_bytes(std::span(reason)));
+    }
     if (record.action == Action::probe) return;
     if (!wire::fetches(record.action)) {
         error_ = Status::out_of_range;
@@ -152,6 +159,7 @@ std::byte* Server::reserve_reply(std::size_t size, AccumulateGuard& guard) {
 [[gnu::noinline]] void Server::send_reply(std::uint8_t flags) {
     if (!reply_.is_open()) channel_.open(reply_, 0);
     const Status status = flags != 0 ? std::exchange(error_, Status::ok) : Status::ok;
+    if (flags != 0) has_given_reason_ = false;
     if (flags != 0 && std::exchange(held_up_, false)) flags |= wire::held_up;
     channel_.send(reply_, {.subject = wire::Subject::reply, .flags = flags, .status = status});
 }

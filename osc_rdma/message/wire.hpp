@@ -19,15 +19,16 @@
 namespace farside::osc::wire {
 
 enum class Subject : std::uint8_t {
-    requests,     ///< Records
-    reply,        ///< the next bytes that the peer's fetching records asked for
-    refusal,      ///< a count of such bytes that won't come, because of `status`
-    post,         ///< MPI_Win_post
-    mode_switch,  ///< a step of one
-    key_query,    ///< a KeyQuery
-    key,          ///< a RemoteRegion, then its key
-    revocation,   ///< the start of a region that is being detached
-    key_dropped,  ///< answers a revocation
+    requests,        ///< Records
+    reply,           ///< the next bytes that the peer's fetching records asked for
+    refusal,         ///< a count of such bytes that won't come, because of `status`
+    refusal_reason,  ///< in words, of the next refusal or error
+    post,            ///< MPI_Win_post
+    mode_switch,     ///< a step of one
+    key_query,       ///< a KeyQuery
+    key,             ///< a RemoteRegion, then its key
+    revocation,      ///< the start of a region that is being detached
+    key_dropped,     ///< answers a revocation
     notify_query,
     notify_count,  ///< answers that with a count
     part,          ///< of a note that goes on

@@ -138,6 +138,10 @@ bool PeerTraffic::take_answer(ByteView message) {
         case Subject::refusal:
             origin.on_refusal(header.status, wire::take<std::uint64_t>(message));
             break;
+        case Subject::refusal_reason:
+            dispatcher_.errors.note_reason(
+                peer_.rank, {reinterpret_cast<const char*>(message.data()), message.size()});
+            break;
         case Subject::post: peer_.post_parity = !peer_.post_parity; break;
         case Subject::mode_switch:
             if (dispatcher_.global_lock)

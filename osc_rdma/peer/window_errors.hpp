@@ -38,6 +38,10 @@ public:
     } catch (const std::bad_alloc&) {
         failure_ = Status::no_memory;
     }
+    /// The target's words for the refusal that follows.
+    void note_reason(int rank, std::string_view reason) {
+        if (!has_deferred(rank)) reasons_[rank] = reason;
+    }
     [[nodiscard]] bool has_deferred(int rank) const noexcept { return deferred_.contains(rank); }
     void raise_deferred(int rank) {
         if (!deferred_.empty() && has_deferred(rank)) [[unlikely]]
@@ -55,17 +59,17 @@ private:
             fail(error.status, "a transfer to or from ", peers_.group().identity(rank).describe(),
                  " failed: ", error.text);
         }
+        std::string reason = std::exchange(reasons_[rank], {});
+        if (error.status != Status::out_of_range) reason = describe(error.status);
         fail(error.status, "rank ", rank, " refused an earlier operation: ",
-             error.status == Status::out_of_range
-                 ? "it reaches memory that isn't attached to the window"
-                 : describe(error.status),
-             ".");
+             reason.empty() ? "it reaches memory that isn't attached to the window" : reason, ".");
     }
 
     const PeerTable& peers_;
     Status failure_ = Status::ok;
     std::string text_;
     std::map<int, btl::Failure> deferred_;
+    std::map<int, std::string> reasons_;
 };
 
 }  // namespace farside::osc

@@ -272,11 +272,12 @@ std::optional<Path> RdmaWindow::perform_indirectly(const Operation& operation, E
     }
     if (peer.mapped) return std::nullopt;
     if (operation.rank == peers_.self()) {
-        if (for_each_run(operation, SIZE_MAX,
-                         [&](const Run& run) { return memory_.regions().cover(run); }))
-            return std::nullopt;
-        fail(Status::out_of_range,
-             "the operation reaches memory that isn't attached to the window.");
+        for_each_run(operation, SIZE_MAX, [&](const Run& run) {
+            if (!memory_.regions().cover(run))
+                fail(Status::out_of_range, memory_.regions().explain_gap(run), ".");
+            return true;
+        });
+        return std::nullopt;
     }
     PeerTraffic& traffic = dispatcher_.with(operation.rank);
     const Path path = with_request(traffic, extras, [&](Request* request) {

@@ -1,5 +1,8 @@
 #include "osc_rdma/window/regions.hpp"
 
+#include "mca/lines/lines.hpp"
+#include "opal/words.hpp"
+
 namespace farside::osc {
 
 bool Regions::overlap(Interval bounds) noexcept {
@@ -37,7 +40,7 @@ void Regions::fill(Interval bounds, std::vector<Interval>& added) {
     }
 }
 
-std::optional<Regions::Removal> Regions::remove(std::int64_t start) {
+std::optional<Regions::Removal> Regions::remove(std::int64_t start, CallSite site) {
     Removal removal;
     if (const auto own = regions_.find(start); own != regions_.end() && !own->second.is_part) {
         removal.regions.push_back(std::move(regions_.extract(own).mapped()));
@@ -54,9 +57,32 @@ std::optional<Regions::Removal> Regions::remove(std::int64_t start) {
         return std::nullopt;
     }
     recent_ = {};
+    for (const Region& region : removal.regions) {
+        constexpr std::size_t most_remembered = 256;
+        if (detached_.size() == most_remembered) detached_.pop();
+        detached_.push({region.bounds, site});
+    }
     if (removal.regions.empty()) return removal;
     for (const auto& [low, bounds] : overlapping_) fill(bounds, removal.kept);
     return removal;
+}
+
+std::string Regions::explain_gap(const Run& run) {
+    std::int64_t address = run.offset;
+    for (std::uint64_t block = 1; block < run.count && cover(Run{address, run.length}); ++block)
+        address = static_cast<std::int64_t>(static_cast<std::uint64_t>(address) + run.stride);
+    while (const Region* region = find(address)) address = region->bounds.high;
+    const std::string text = concat(
+        "it reaches memory that isn't attached to the window, at address ", hexadecimal(address));
+    for (std::size_t index = detached_.size(); index-- > 0;) {
+        const auto& [bounds, site] = detached_[index];
+        if (address < bounds.low || address >= bounds.high) continue;
+        return concat(text, ".\nThe target has detached it, in ",
+                      lines::call_and_place("MPI_Win_detach", site),
+                      ". If the program relies on its MPI to let that pass, set "
+                      "osc_farside_leave_to_mpi to dynamic");
+    }
+    return text;
 }
 
 Regions::Region* Regions::find(std::int64_t offset) noexcept {

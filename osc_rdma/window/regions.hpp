@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "mca/datatype/cursor.hpp"
+#include "mca/lines/call_site.hpp"
 #include "mca/port/port.hpp"
+#include "opal/queue.hpp"
 
 namespace farside::osc {
 
@@ -53,7 +55,7 @@ public:
     /// Attaches memory. Each part of it that is in no region yet becomes one, and is returned.
     std::vector<Interval> add(Interval bounds);
     /// Nothing if no attachment starts there.
-    std::optional<Removal> remove(std::int64_t start);
+    std::optional<Removal> remove(std::int64_t start, CallSite site);
     /// The region that holds `offset`, or null.
     Region* find(std::int64_t offset) noexcept;
 
@@ -64,8 +66,15 @@ public:
         if (run.count != 1) return cover_blocks(first, run.count, run.stride);
         return recent_.holds(first) || cover(first);
     }
+    /// Why a run isn't covered, for the user.
+    [[nodiscard]] std::string explain_gap(const Run& run);
 
 private:
+    struct Detachment {
+        Interval bounds;
+        CallSite site;
+    };
+
     void fill(Interval bounds, std::vector<Interval>& added);
     bool cover(Interval wanted) noexcept;
     bool cover_blocks(Interval first, std::uint64_t count, std::int64_t stride) noexcept;
@@ -74,6 +83,7 @@ private:
     /// The attachments that are not one region each, because they overlap others.
     std::multimap<std::int64_t, Interval> overlapping_;
     std::multiset<std::int64_t> empty_;  ///< they overlap nothing, but can be detached
+    Queue<Detachment> detached_;         ///< the latest
     Interval recent_;                    ///< known to be covered
 };
 

@@ -84,7 +84,8 @@ void RdmaWindow::detach(const void* base) {
     if (!peers_.dynamic())
         fail(Status::wrong_flavor, "only a dynamic window takes MPI_Win_detach.");
     const auto guard = dispatcher_.enter(Call::detach);
-    const std::optional<Regions::Removal> removal = memory_.regions().remove(offset_of(base));
+    const std::optional<Regions::Removal> removal =
+        memory_.regions().remove(offset_of(base), call_site());
     if (!removal) {
         if (peers_.tolerates(Slip::serious, "no attached memory starts at that address")) return;
         fail(Status::out_of_range, "no attached memory starts at that address.");

@@ -1,4 +1,4 @@
-// verbs-paths hardware|software
+// verbs-paths hardware|software [uncounted]
 //
 // On two ranks with no progress thread: contiguous put and get go by RDMA and need nothing of the
 // target. The argument says what the transport's atomics are; a window with acc_single_intrinsic
@@ -19,9 +19,9 @@ enum {
 
 // Only the component has MPI_T variables.
 #if defined(OPEN_MPI) && OMPI_MAJOR_VERSION == 4
-static const bool can_count = true;
+static bool can_count = true;
 #else
-static const bool can_count = false;
+static bool can_count = false;
 #endif
 static MPI_T_pvar_session session;
 
@@ -91,6 +91,40 @@ static void transfer_to_a_busy_target(int flavor, int longest) {
     close_window(&window);
 }
 
+/// On a new window, of ranks that are connected, while the target calls no MPI function.
+static void lock_a_busy_target(int adapter_locks) {
+    enum { BURST = 16, BLOCK = 512, LONGS = 4 * BLOCK };
+    struct window window = open_window(CREATE, 1 + LONGS);
+    // A window's first exclusive lock tells every node.
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, window.win);
+    MPI_Win_unlock(rank, window.win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == ORIGIN) {
+        static long values[LONGS];
+        const int assertion = adapter_locks ? 0 : MPI_MODE_NOCHECK;
+        MPI_Datatype blocks;
+        MPI_Type_vector(2, BLOCK, 2 * BLOCK, MPI_LONG, &blocks);
+        MPI_Type_commit(&blocks);
+        for (int i = 0; i < LONGS; ++i) values[i] = value_at(i, LONGS);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, TARGET, assertion, window.win);
+        for (int i = 0; i < BURST; ++i)
+            MPI_Put(&values[i], 1, MPI_LONG, TARGET, at(&window, TARGET, 1 + i), 1, MPI_LONG,
+                    window.win);
+        MPI_Win_unlock(TARGET, window.win);
+        MPI_Win_lock(MPI_LOCK_SHARED, TARGET, assertion, window.win);
+        MPI_Get(values, 2 * BLOCK, MPI_LONG, TARGET, at(&window, TARGET, 1), 1, blocks, window.win);
+        MPI_Win_flush(TARGET, window.win);
+        EQ(values[BURST - 1], value_at(BURST - 1, LONGS));
+        EQ(values[2 * BLOCK - 1], 0);
+        MPI_Put(&values[1], 1, MPI_LONG, TARGET, at(&window, TARGET, 0), 1, MPI_LONG, window.win);
+        MPI_Win_unlock(TARGET, window.win);
+        MPI_Type_free(&blocks);
+    } else {
+        while (__atomic_load_n(window.memory, __ATOMIC_ACQUIRE) == 0) sched_yield();
+    }
+    close_window(&window);
+}
+
 /// Both ranks draw tickets from one word of the target's, and add to another by compare-and-swap.
 static void draw_tickets(int by_hardware) {
     MPI_Info info;
@@ -140,14 +174,16 @@ int main(int argc, char** argv) {
     int level = 0;
     MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
     MPI_T_pvar_session_create(&session);
-    if (ranks != 2 || argc != 2) {
-        (void)fputs("usage: mpirun -np 2 verbs-paths hardware|software\n", stderr);
+    if (ranks != 2 || argc < 2) {
+        (void)fputs("usage: mpirun -np 2 verbs-paths hardware|software [uncounted]\n", stderr);
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
+    if (argc > 2) can_count = false;
 
     transfer_to_a_busy_target(CREATE, LARGE);
     transfer_to_a_busy_target(ALLOCATE, MEDIUM);
     transfer_to_a_busy_target(DYNAMIC, MEDIUM);
+    lock_a_busy_target(strcmp(argv[1], "hardware") == 0);
     draw_tickets(strcmp(argv[1], "hardware") == 0);
 
     MPI_T_pvar_session_free(&session);

@@ -10,6 +10,7 @@ for mpicc in ${ALL_MPICCS:-$(command -v mpicc)}; do
         [[ ! -e $build/.libs/farside_lines_dwarf.so ]] || tests+=(mpi/explanations.sh mpi/drop_in/one-node.sh)
     elif [[ $TEST_HOST == component ]]; then
         tests+=(mpi/calls/windows.sh mpi/run-cases)
+        for btl in uct ofi; do [[ ! -e $build/.libs/farside_btl_$btl.so ]] || tests+=("mpi/calls/$btl.sh"); done
     fi
     "$top/test/pmpi/under" "$mpicc" "${tests[@]}" || failures=1
 done

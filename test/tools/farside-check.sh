@@ -11,8 +11,8 @@ chmod +x "$check"
 cd "$scratch/work"
 check=("$check" --mpicc "${MPICC:-mpicc}")
 
-figures=" verified +( )+([0-9.]) +( )+([0-9]) +( )+([0-9])"$'\n'
-expect "every transport has a row" 0 "*stock *default *$figures*sm *$figures*verbs *tcp * verified *" \
+figures=" verified+(+( )+([0-9.]))"$'\n'
+expect "every transport has a row" 0 "*stock *default *$figures* speed-up +([ 0-9.])*sm *$figures*verbs *tcp * verified *" \
     "${check[@]}" "${MPIRUN:-mpirun}" -np 2
 expect "a job that fails" 1 "*default *FAILED*two ranks or more*" "${check[@]}" --seconds 20 "${MPIRUN:-mpirun}" -np 1
 expect "a job that hangs" 1 "*default *FAILED*no result within 1 s*" "${check[@]}" --seconds 1 sh -c 'exec sleep 9'
