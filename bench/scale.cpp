@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <bit>
+#include <chrono>
 #include <cstdio>
 #include <filesystem>
 #include <span>
@@ -16,6 +17,8 @@
 namespace farside::test {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 /// Per rank.
 struct Cost {
     double collectives = 0;
@@ -24,6 +27,7 @@ struct Cost {
     double connections = 0;
     double heap = 0;
     double shared = 0;  ///< bytes of shared memory
+    double seconds = 0;
 };
 
 struct Figures {
@@ -64,7 +68,8 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures,
                     each(network.counts().messages),
                     each(network.counts().connections),
                     each(heap_in_use()),
-                    each(shared_memory_in_use())};
+                    each(shared_memory_in_use()),
+                    std::chrono::duration<double>(Clock::now().time_since_epoch()).count()};
         }
         rank.barrier();
         return cost;
@@ -78,7 +83,8 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures,
                 after.messages - before.messages,
                 after.connections - before.connections,
                 after.heap - before.heap,
-                after.shared - before.shared};
+                after.shared - before.shared,
+                after.seconds - before.seconds};
         before = after;
     };
 
@@ -111,13 +117,14 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures,
 
 void measure(Figures& figures, bool full_nodes) {
     btl::chaos::Component network({.calm = true});
-    JobConfig job{
-        .nodes = {},
-        .transports = policy_of(&network, full_nodes),
-        .parameters = {{"osc_farside_progress_thread", "false"}, {"osc_farside_peer_timeout", "0"}},
-        .sleepy = true,
-        .label = concat("scale ", figures.ranks),
-        .time_limit = std::chrono::minutes(20)};
+    JobConfig job{.nodes = {},
+                  .transports = policy_of(&network, full_nodes),
+                  .parameters = {{"osc_farside_progress_thread", "false"},
+                                 {"osc_farside_peer_timeout", "0"},
+                                 {"osc_farside_connect_timeout", "600"}},
+                  .sleepy = true,
+                  .label = concat("scale ", figures.ranks),
+                  .time_limit = std::chrono::minutes(20)};
     for (int rank = 0; rank < figures.ranks; ++rank)
         job.nodes.push_back(full_nodes ? rank / ranks_on_full_node : rank);
     run_job(job, [&](Rank& rank) { measure(rank, network, figures, full_nodes); });
@@ -174,9 +181,10 @@ bool judge(const Figures& small, const Figures& large) {
         small.ranks, large.ranks, per_window, slope(&Figures::first_window) - per_window,
         once_on_full_nodes);
     // The allocator's own caches blur the figures a little. A small table of processes isn't
-    // shared.
+    // shared. The proof of the network takes another collective for each second that it lasts.
     return per_window < 8.5 && (small.ranks < 256 || once_on_full_nodes < 16) &&
-           large.first_window.collectives == small.first_window.collectives &&
+           large.first_window.collectives <=
+               small.first_window.collectives + large.first_window.seconds &&
            large.later_window.collectives == small.later_window.collectives &&
            large.first_window.connections <= 2 && large.idle_epoch.messages == 0 &&
            large.idle_epoch.connections == 0 &&

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "test/mca/datatype/constructors.hpp"
+#include "test/says.hpp"
 
 namespace farside::test {
 namespace {
@@ -232,6 +233,13 @@ TEST_F(Errors, DetachedMemoryIsOutOfRangeEvenForAnOriginThatUsedIt) {
                     window->detach(window.mine().data());
                     rank.barrier();
                     check_out_of_range(rank, window, target, ones.size());
+                    const std::string message = message_of([&] {
+                        window->put(window.of(ones), target, nullptr);
+                        window->flush_all();
+                    });
+                    for (const char* words : {"at address 0x", "has detached it, in MPI_Win_detach",
+                                              "osc_farside_leave_to_mpi"})
+                        EXPECT_PRED_FORMAT2(testing::IsSubstring, words, message);
                     window->unlock_all();
                     window->close();
                     EXPECT_TRUE(window.all_equal(1));
@@ -245,7 +253,8 @@ TEST_F(Errors, AWindowThatOneRankCannotHaveFailsOnAll) {
     run_job({.nodes = {0, 0, 1}, .transports = policy_of(&network, true)}, [](Rank& rank) {
         for (int greedy = 0; greedy < rank.size(); ++greedy) {
             const std::size_t size = rank.rank() == greedy ? std::size_t{1} << 60U : 8;
-            EXPECT_STATUS(no_memory, rank.create_window({.flavor = Flavor::allocate, .size = size}));
+            EXPECT_STATUS(no_memory,
+                          rank.create_window({.flavor = Flavor::allocate, .size = size}));
         }
         EXPECT_NE(status_of([&] { rank.create_window({.flavor = Flavor::shared}); }), Status::ok);
         Words(rank, Flavor::allocate, 1)->close();

@@ -9,6 +9,14 @@ passes "memory on two nodes" 2 "$ours/memory"
 passes "unusual ways to call on two nodes" 2 "$ours/calls"
 passes "slips on two nodes" 2 "$ours/slips"
 
+# Only Farside sees this Slingshot adapter, and none of its transports can open it.
+mkdir -p "$scratch"/node/{dev,sys/class/cxi/cxi0}
+touch "$scratch/node/dev/cxi0"
+place=(env FARSIDE_SYSTEM_ROOT="$scratch/node" "$two_nodes")
+expect "TCP doesn't replace the MPI's fabric" 0 \
+    "*the MPI's own stack serves a window, because*Slingshot (cxi0)*only TCP*ok" job 2 "$ours/ring" mpi
+passes "unless it is asked for" 2 "${tcp[@]}" "$ours/ring" farside
+
 place=("$two_nodes" "$top/test/lab/hard-network" firewall)
 passes "a firewall that admits only the MPI's ports" 2 "$ours/ring" farside
 place=("$two_nodes" "$top/test/lab/hard-network" routed)
