@@ -232,7 +232,6 @@ TEST_F(Errors, DetachedMemoryIsOutOfRangeEvenForAnOriginThatUsedIt) {
                     rank.barrier();
                     window->detach(window.mine().data());
                     rank.barrier();
-                    check_out_of_range(rank, window, target, ones.size());
                     const std::string message = message_of([&] {
                         window->put(window.of(ones), target, nullptr);
                         window->flush_all();
@@ -240,6 +239,7 @@ TEST_F(Errors, DetachedMemoryIsOutOfRangeEvenForAnOriginThatUsedIt) {
                     for (const char* words : {"at address 0x", "has detached it, in MPI_Win_detach",
                                               "osc_farside_leave_to_mpi"})
                         EXPECT_PRED_FORMAT2(testing::IsSubstring, words, message);
+                    check_out_of_range(rank, window, target, ones.size());
                     window->unlock_all();
                     window->close();
                     EXPECT_TRUE(window.all_equal(1));
