@@ -6,7 +6,9 @@
     build_packages=(g++ make autoconf automake libtool pkg-config libopenmpi-dev openmpi-bin
         libhwloc-dev libfabric-dev libucx-dev libibverbs-dev libdw-dev valgrind)
     test_packages=(libgtest-dev libgmock-dev ccache python3 iproute2 nftables procps strace hostname
-        gfortran python3-mpi4py)
+        gfortran python3-mpi4py cmake tcsh fish)
+    # Installing it would remove Lmod, which serves the tests as well.
+    [[ -d /usr/share/lmod ]] || test_packages+=(environment-modules)
     guest_packages=(qemu-system-x86 busybox-static cpio kmod zstd ibverbs-providers)
 }
 

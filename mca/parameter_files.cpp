@@ -2,10 +2,13 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <system_error>
 
 #include "opal/text.hpp"
 
@@ -35,18 +38,23 @@ bool same_file(const std::string& one, const std::string& other) {
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-/// Empty if the file can't be read, which Open MPI doesn't mind either.
-std::string contents_of(const std::string& path) {
+struct Contents {
+    std::string text;
+    int error = 0;
+};
+
+Contents contents_of(const std::string& path) {
     const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
     std::string text;
     std::array<char, 4096> block{};
     while (const std::size_t size = file ? std::fread(&block, 1, block.size(), file.get()) : 0) {
         text.append(block.data(), size);
     }
+    const int error = !file || std::ferror(file.get()) ? errno : 0;
     constexpr std::string_view no_break_space = "\xC2\xA0";  // as pasted from a web page
     for (std::size_t at = 0; (at = text.find(no_break_space, at)) != std::string::npos;)
         text.replace(at, no_break_space.size(), "  ");
-    return text;
+    return {text, error};
 }
 
 /// Removes the start of `text` up to the first of `stops`, and returns it.
@@ -67,36 +75,59 @@ std::string_view take_word(std::string_view& line) {
     return word;
 }
 
-/// A line is "name = value", or any number of "--mca name value", or a comment.
-void parse_line(std::string_view line, FileSettings& settings) {
+/// A line is "name = value", or any number of "--mca name value", or a comment. False for any
+/// other.
+bool parse_line(std::string_view line, FileSettings& settings) {
     line = trim(line);
-    if (line.starts_with('#') || line.starts_with("//")) return;
-    if (line.starts_with('-')) {
-        while (!line.empty()) {
-            const std::string_view option = take_word(line);
-            if (option.starts_with('#')) return;
-            if (option != "--mca" && option != "-mca") continue;
+    if (line.starts_with('#') || line.starts_with("//")) return true;
+    if (!line.starts_with('-')) {
+        const std::string_view name = trim(take_until(line, "="));
+        if (line.empty()) return false;
+        settings[lower_case(name)].value = bare_value(line.substr(1));
+        return true;
+    }
+    bool understood = true;
+    while (!line.empty()) {
+        const std::string_view option = take_word(line);
+        if (option.starts_with('#')) break;
+        if (option == "--mca" || option == "-mca") {
             const std::string name = lower_case(take_word(line));
             settings[name].value = take_word(line);
+        } else {
+            understood = false;
         }
-    } else if (const std::string_view name = trim(take_until(line, "=")); !line.empty()) {
-        settings[lower_case(name)].value = bare_value(line.substr(1));
     }
+    return understood;
 }
 
-FileSettings parse(std::string_view text) {
+struct Parsed {
+    FileSettings settings;
+    std::vector<std::string> bad_lines;
+};
+
+Parsed parse(std::string_view text) {
     constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
     if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-    FileSettings settings;
+    Parsed parsed;
     while (!(text = trim(text)).empty()) {
         if (text.starts_with("/*")) {
             const std::size_t end = text.find("*/", 2);
+            if (end == std::string_view::npos)
+                parsed.bad_lines.emplace_back(take_until(text, "\r\n"));
             text.remove_prefix(end == std::string_view::npos ? text.size() : end + 2);
-        } else {
-            parse_line(take_until(text, "\r\n"), settings);
+        } else if (const auto line = take_until(text, "\r\n"); !parse_line(line, parsed.settings)) {
+            parsed.bad_lines.emplace_back(trim(line));
         }
     }
-    return settings;
+    return parsed;
+}
+
+/// Whether Farside may have a parameter of this name, or follow one of Open MPI's.
+bool concerns_farside(std::string_view name) {
+    constexpr std::array families{"farside_", "osc_farside_", "mpool_farside_", "btl_"};
+    return name == "btl" || name == "osc_base_verbose" ||
+           (name.find_first_of(blanks) == std::string_view::npos &&
+            std::ranges::any_of(families, [&](auto family) { return name.starts_with(family); }));
 }
 
 }  // namespace
@@ -120,8 +151,36 @@ FileSettings read_parameter_files(std::string_view site_folder) {
     for (const std::string_view name : split(files, ',')) {
         const std::string file(name);
         const bool site_wide = same_file(file, site_file);
-        for (const auto& [parameter, setting] : parse(contents_of(file))) {
+        // Open MPI doesn't mind an unreadable file either, and speaks of bad lines itself.
+        for (const auto& [parameter, setting] : parse(contents_of(file).text).settings) {
             settings.emplace(parameter, FileSetting{setting.value, file, site_wide});
+        }
+    }
+    return settings;
+}
+
+FileSettings read_site_file(const std::string& path, std::vector<std::string>& complaints) {
+    const auto [text, error] = contents_of(path);
+    if (error == ENOENT) return {};
+    if (error != 0 || text.find('\0') != std::string::npos) {
+        complaints.push_back(concat("ignoring ", path, ": ",
+                                    error != 0 ? std::generic_category().message(error)
+                                               : "it is UTF-16, or not text. Save it as UTF-8",
+                                    "."));
+        return {};
+    }
+    const Parsed parsed = parse(text);
+    for (const std::string& line : parsed.bad_lines)
+        complaints.push_back(concat("ignoring \"", line, "\" in ", path,
+                                    ": write NAME = VALUE, or # and a comment."));
+    FileSettings settings;
+    for (const auto& [name, setting] : parsed.settings) {
+        if (concerns_farside(name)) {
+            settings[name] = {setting.value, path, true};
+        } else {
+            complaints.push_back(concat("ignoring \"", name, "\" in ", path,
+                                        ": it takes only the names that farside-info lists, "
+                                        "with no OMPI_MCA_ or FARSIDE_MCA_ in front."));
         }
     }
     return settings;

@@ -1,14 +1,17 @@
 #include "mca/settings.hpp"
 
+#include <dlfcn.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <filesystem>
 #include <mutex>
 #include <set>
 
+#include "mca/launcher.hpp"
 #include "opal/log.hpp"
 
 namespace farside::mca {
@@ -29,6 +32,37 @@ struct Settings {
 Settings& settings() {
     static auto* instance = new Settings;
     return *instance;
+}
+
+/// Found from this library's place, so that an installation may be moved. A build has none.
+FileSettings read_own_site_file() {
+    Dl_info library{};
+    dladdr(&environment_prefixes, &library);
+    std::error_code error;
+    const auto folder = std::filesystem::canonical(library.dli_fname, error).parent_path();
+    if (error || folder.filename() == ".libs") return {};
+    std::vector<std::string> complaints;
+    FileSettings found =
+        read_site_file((folder / FARSIDE_LIB_TO_SITE_FILE).lexically_normal(), complaints);
+    for (const std::string& complaint : complaints) tell_user(complaint);
+    return found;
+}
+
+/// Never destroyed. The first call may warn, so it must be made without the mutex.
+const FileSettings& site_settings() {
+    static const auto* instance = new FileSettings(read_own_site_file());
+    return *instance;
+}
+
+/// Null if no file sets `name`. Needs the mutex.
+const FileSetting* in_files(std::string_view name, const FileSettings& site) {
+    const auto find = [&](const FileSettings& files) {
+        const auto found = files.find(name);
+        return found == files.end() ? nullptr : &found->second;
+    };
+    const FileSetting* ours = find(site);
+    const FileSetting* other = find(settings().files);
+    return ours && (!other || other->site_wide) ? ours : other;
 }
 
 /// Calls `visit(name, value)` for each parameter in the environment, the strongest first.
@@ -81,11 +115,11 @@ void add_file_settings(const FileSettings& files) {
 }
 
 std::optional<std::string> user_setting(std::string_view name) {
+    const FileSettings& site = site_settings();
     const std::lock_guard lock(settings().mutex);
     if (const auto value = outside_files(name)) return std::string(bare_value(*value));
-    const auto found = settings().files.find(name);
-    if (found == settings().files.end()) return std::nullopt;
-    return found->second.value;
+    const FileSetting* found = in_files(name, site);
+    return found ? std::optional(found->value) : std::nullopt;
 }
 
 std::map<std::string, std::string> environment_settings() {
@@ -97,9 +131,10 @@ std::map<std::string, std::string> environment_settings() {
 }
 
 std::string file_of_setting(std::string_view name) {
+    const FileSettings& site = site_settings();
     const std::lock_guard lock(settings().mutex);
-    const auto found = settings().files.find(name);
-    return found == settings().files.end() || outside_files(name) ? "" : found->second.file;
+    const FileSetting* found = in_files(name, site);
+    return !found || outside_files(name) ? "" : found->file;
 }
 
 void warn_of_unknown_parameters(std::string_view prefix, Parameters known) {
@@ -110,6 +145,8 @@ void warn_of_unknown_parameters(std::string_view prefix, Parameters known) {
         for (const auto& [name, setting] : settings().files)
             places.try_emplace(name, " in " + setting.file);
     }
+    for (const auto& [name, setting] : site_settings())
+        places.try_emplace(name, " in " + setting.file);
     for (const auto& [name, place] : places) {
         if (!name.starts_with(prefix) || std::ranges::count(known, name, &Parameter::name) != 0)
             continue;

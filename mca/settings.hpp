@@ -8,6 +8,7 @@
 namespace farside::mca {
 
 /// Makes these the last source of user_setting(). A name that is there already is replaced.
+/// Farside's own site file ranks below the user's files, and above Open MPI's site-wide one.
 FARSIDE_API void add_file_settings(const FileSettings& files);
 
 /// Every parameter that the environment sets, with the value that counts.
@@ -17,6 +18,6 @@ FARSIDE_API std::map<std::string, std::string> environment_settings();
 FARSIDE_API std::string file_of_setting(std::string_view name);
 
 /// Says `message` unless this process has said it.
-FARSIDE_API FARSIDE_API void warn_once(const std::string& message);
+FARSIDE_API void warn_once(const std::string& message);
 
 }  // namespace farside::mca

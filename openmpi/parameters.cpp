@@ -1,7 +1,7 @@
 #include "openmpi/parameters.hpp"
 
+#include <algorithm>
 #include <exception>
-#include <mutex>
 #include <optional>
 
 #include "mca/settings.hpp"
@@ -14,6 +14,8 @@ namespace {
 
 using Setting = std::optional<std::string>;
 
+constexpr std::string_view other_file = "a parameter file";
+
 void store_setting(const char* text, void* setting) noexcept {
     *static_cast<Setting*>(setting) = text;
 }
@@ -24,11 +26,37 @@ Setting openmpi_setting(const char* framework, const char* component, const char
     return setting;
 }
 
-/// Open MPI may have it from a file that only it reads, such as one given to --tune.
+/// Hands them to libfarside on the first call.
+const mca::FileSettings& usual_files() {
+    static const mca::FileSettings files = [] {
+        mca::FileSettings all = mca::read_parameter_files(FARSIDE_OPENMPI_SYSCONFDIR);
+        mca::FileSettings fresh = all;
+        // Another component may have adopted a stronger value.
+        std::erase_if(fresh, [](const auto& entry) {
+            return mca::file_of_setting(entry.first) == other_file;
+        });
+        mca::add_file_settings(fresh);
+        return all;
+    }();
+    return files;
+}
+
+/// Open MPI may have it from a file that only it reads, such as one given to --tune. A value from
+/// one of the usual files keeps that file's rank.
 void adopt(std::string_view name, const Setting& setting) {
-    if (setting)
-        mca::add_file_settings(
-            {{std::string(name), {std::string(mca::bare_value(*setting)), "a parameter file"}}});
+    if (!setting) return;
+    const std::string value(mca::bare_value(*setting));
+    const auto usual = usual_files().find(name);
+    if (usual == usual_files().end() || usual->second.value != value)
+        mca::add_file_settings({{std::string(name), {value, std::string(other_file)}}});
+}
+
+/// Open MPI doesn't read Farside's site file, but it alone knows the levels' names.
+int verbosity_of(const char* framework) {
+    const Setting text = mca::user_setting(concat(framework, "_base_verbose"));
+    const auto level = mca::parse_number(text.value_or(""));
+    return level ? static_cast<int>(std::min<std::uint64_t>(*level, 100))
+                 : farside_variable_verbosity(framework);
 }
 
 /// Removes the first word of `name`, and its underscore.
@@ -55,13 +83,8 @@ void register_parameter(const mca::Parameter& parameter) {
 }  // namespace
 
 void register_parameters(mca::Parameters parameters) noexcept try {
+    usual_files();
     for (const mca::Parameter* parameter : parameters) register_parameter(*parameter);
-    static std::once_flag read;
-    std::call_once(read, [] {
-        mca::FileSettings files = mca::read_parameter_files(FARSIDE_OPENMPI_SYSCONFDIR);
-        std::erase_if(files, [](const auto& entry) { return mca::user_setting(entry.first); });
-        mca::add_file_settings(files);
-    });
 } catch (const std::exception& error) {
     warn(error.what());
 }
@@ -74,8 +97,8 @@ void warn_of_unknown_parameters(std::string_view prefix, mca::Parameters known) 
 
 void adopt_openmpi_settings() {
     set_log_identity(concat("rank ", farside_world_rank(), " (", farside_node_name(), ")"));
-    set_verbosity(Topic::osc, farside_variable_verbosity("osc"));
-    set_verbosity(Topic::btl, farside_variable_verbosity("btl"));
+    set_verbosity(Topic::osc, verbosity_of("osc"));
+    set_verbosity(Topic::btl, verbosity_of("btl"));
     adopt("btl", btl_list());
     for (const char* name : {"if_include", "if_exclude"})
         adopt(concat("btl_tcp_", name), openmpi_setting("btl", "tcp", name));

@@ -18,9 +18,9 @@
 namespace farside::tools {
 namespace {
 
-constexpr std::string_view usage = R"(Usage: farside COMMAND [ARGUMENT]...
+constexpr std::string_view usage = R"text(Usage: farside COMMAND [ARGUMENT]...
    or: farside [--mca NAME VALUE]... [--require] COMMAND [ARGUMENT]...
-   or: farside [--mca NAME VALUE]... [--require] --env
+   or: farside [--mca NAME VALUE]... [--require] --env[=SHELL]
 
 Runs COMMAND (mpirun, mpiexec, srun, python, an MPI program) so that Farside
 serves its one-sided communication, under whichever MPI it uses:
@@ -30,13 +30,16 @@ serves its one-sided communication, under whichever MPI it uses:
 
   --mca NAME VALUE  set a parameter; farside-info lists them
   --require         end the job, saying why, if Farside doesn't serve a window
-  --env             print the setting as export lines, for a shell to evaluate
+  --env[=SHELL]     print the setting for a shell to evaluate, and run nothing:
+                      eval "$(farside --env)"       sh, bash, ksh, zsh
+                      eval "`farside --env=csh`"    csh, tcsh
+                      farside --env=fish | source   fish
   --help            print this help
   --version         print the version
 
 Exit status: that of COMMAND; 125 if farside itself fails, 126 if COMMAND cannot
 be run, 127 if it is not found.
-)";
+)text";
 
 // As env(1) has them.
 constexpr int own_failure = 125;
@@ -126,19 +129,6 @@ Variables complete(Variables variables) {
     return variables;
 }
 
-std::string shell_quoted(std::string_view text) {
-    std::string quoted = "'";
-    for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-    return quoted + "'";
-}
-
-std::string export_lines(const Variables& settings) {
-    std::string lines;
-    for (const auto& [name, value] : complete(settings))
-        lines += concat("export ", name, "=", shell_quoted(value), "\n");
-    return lines;
-}
-
 void print(std::string_view text) {
     if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout)) {
         throw std::runtime_error(concat("cannot write its output: ", std::strerror(errno)));
@@ -149,8 +139,40 @@ void print(std::string_view text) {
     throw std::runtime_error(concat(mistake, ". Try \"farside --help\"."));
 }
 
+/// `text` in single quotes, with each letter of `special` between `before` and `after`.
+std::string shell_quoted(std::string_view text, std::string_view special, std::string_view before,
+                         std::string_view after) {
+    std::string quoted = "'";
+    for (const char letter : text) {
+        const bool is_special = special.find(letter) != std::string_view::npos;
+        quoted.append(is_special ? before : "").append(1, letter).append(is_special ? after : "");
+    }
+    return quoted + "'";
+}
+
+std::string export_line(std::string_view shell, const std::string& name, const std::string& value) {
+    if (shell == "sh" || shell == "bash" || shell == "ksh" || shell == "zsh")
+        return concat("export ", name, "=", shell_quoted(value, "'", "'\\", "'"), "\n");
+    if (shell == "fish")
+        return concat("set -gx ", name, " ", shell_quoted(value, "'\\", "\\", ""), "\n");
+    if (shell != "csh" && shell != "tcsh")
+        reject(concat("--env serves sh, csh and fish, not \"", shell, "\""));
+    // Backquotes turn line ends into spaces.
+    if (value.find('\n') != std::string::npos)
+        throw std::runtime_error(concat("csh cannot be given ", name, ", which has a line break."));
+    return concat("setenv ", name, " ", shell_quoted(value, "'!", "'\\", "'"), ";\n");
+}
+
+std::string export_lines(std::string_view shell, const Variables& settings) {
+    std::string lines;
+    for (const auto& [name, value] : complete(settings)) lines += export_line(shell, name, value);
+    return lines;
+}
+
 std::string answer_to(std::string_view option, const Variables& settings) {
-    if (option == "--env") return export_lines(settings);
+    if (option == "--env") return export_lines("sh", settings);
+    if (option.starts_with("--env="))
+        return export_lines(base_name(option.substr(option.find('=') + 1)), settings);
     if (option == "--help" || option == "-h") return std::string(usage);
     if (option == "--version") return "farside " PACKAGE_VERSION "\n";
     reject(concat("unknown option ", option, "; a command's options go after its name"));
@@ -198,7 +220,9 @@ int dispatch(char** arguments) {
     if (first == "--") return run(arguments + 1, settings);
     if (!first.starts_with('-')) return run(arguments, settings);
     const std::string answer = answer_to(first, settings);
-    if (arguments[1]) reject(concat(first, " takes no arguments"));
+    if (arguments[1])
+        reject(concat(first, " takes no arguments",
+                      first == "--env" ? "; name a shell as in --env=csh" : ""));
     print(answer);
     return EXIT_SUCCESS;
 }

@@ -45,5 +45,16 @@ touch {"$awkward","$scratch/a:b"}/.libs/libfarside.so
 cp "$front" "$awkward/.libs"
 expect "--env survives the shell, and the loader a space" 0 "*$awkward/.libs/libfarside-front.so*" \
     sh -c 'eval "$("$0" --env)" && cat /proc/self/maps' "$awkward/farside"
+
+value="it's \"a\" \$HOME \`x\` !b \\ \\' *  {c,d};\\"
+expect "--env=csh survives the shell" 0 "" env FARSIDE_MCA_a="$value" tcsh -f -c \
+    'eval "`$1 --env=csh`"; test $OMPI_FARSIDE_MCA_a:q = $FARSIDE_MCA_a:q && printenv LD_PRELOAD | grep -q front' \
+    "$farside"
+expect "--env=fish survives the shell" 0 "$front" env VALUE="$value"$'\n.' fish --no-config -c \
+    '$argv[1] --mca a $VALUE --env=fish | source; test $FARSIDE_MCA_a = $VALUE; and printenv LD_PRELOAD' "$farside"
+expect "--env with a shell's path" 0 "setenv ASAN_OPTIONS *" "$farside" --env=/bin/tcsh
+expect "--env with an unknown shell" 125 '*serves sh, csh and fish, not "rc"*' "$farside" --env=rc
+expect "a line break for csh" 125 "*has a line break*" "$farside" --mca a $'1\n2' --env=csh
+
 expect "a colon in its folder" 125 "*has a colon*" "$scratch/a:b/farside" true
 expect "parted from its components" 125 "*components are not in*" "$scratch/mine/farside" true

@@ -1,0 +1,3 @@
+mpi: [mpich, openmpi]
+c_stdlib: [sysroot]
+c_stdlib_version: ["2.34"]
