@@ -37,12 +37,17 @@ void PeerTraffic::end_trial() noexcept {
 
 Path PeerTraffic::issue(const Operation& operation, std::optional<int> notify, Request* request,
                         bool is_active) {
+    if ((operation.placement.device() || memory_.has_device_memory()) && try_ipc(operation))
+        [[unlikely]] {
+        if (notify) origin.notify(*notify);
+        return Path::rdma;
+    }
     // A plain get is as good as an atomic read, if the peer's locks show that no accumulate ran.
     const bool is_snapshot = AccumulateLock::allows_snapshots && operation.op == Op::no_op &&
                              peer_.control && channel.link().transport.is_shared_memory() &&
                              operation.action == wire::Action::get_accumulate && !notify &&
                              operation.dense && !origin.dirty();
-    const bool by_rdma = (is_snapshot || !operation.accumulates()) &&
+    const bool by_rdma = operation.placement.is_host && (is_snapshot || !operation.accumulates()) &&
                          choose_rdma(operation, operation.dense && !notify, is_active) &&
                          try_rdma(operation, notify, request);
     if (!by_rdma) origin.issue(operation, notify, request);
@@ -148,7 +153,8 @@ bool PeerTraffic::take_answer(ByteView message) {
                 dispatcher_.global_lock->on_message(channel.peer(), message);
             break;
         case Subject::notify_query:
-            channel.tell({.subject = Subject::notify_count}, bytes_of(own_control_.notify_count));
+            channel.tell({.subject = Subject::notify_count},
+                         bytes_of(memory_.control().notify_count));
             break;
         case Subject::notify_count:
             notify_count_ = wire::take<int>(message);
@@ -157,7 +163,7 @@ bool PeerTraffic::take_answer(ByteView message) {
         case Subject::part:
         case Subject::note:
         case Subject::receipt: notes.on_message(header, message); break;
-        default: keys.on_message(header.subject, message);
+        default: keys.on_message(header, message);
     }
     return true;
 }
