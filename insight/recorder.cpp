@@ -1,10 +1,30 @@
 #include "insight/recorder.hpp"
 
+#include <bit>
+
 #include "opal/log.hpp"
 
 namespace farside::insight {
 
 using osc::Call;
+
+namespace {
+
+/// For a call that has not returned.
+osc::Cause likely_cause(Call call) noexcept {
+    switch (call) {
+        case Call::lock:
+        case Call::lock_all: return osc::Cause::lock;
+        case Call::fence:
+        case Call::free: return osc::Cause::barrier;
+        case Call::start: return osc::Cause::post;
+        case Call::wait: return osc::Cause::complete;
+        case Call::wait_notify: return osc::Cause::notification;
+        default: return osc::Cause::transfer;
+    }
+}
+
+}  // namespace
 
 Recorder::Recorder(osc::Inspector& window, osc::Flavor flavor, bool profiles, Timeline* timeline)
     : window_(window), timeline_(timeline) {
@@ -14,12 +34,40 @@ Recorder::Recorder(osc::Inspector& window, osc::Flavor flavor, bool profiles, Ti
 
 Recorder::CallTimer::CallTimer(Recorder& recorder, const TimedCall& begun, bool exclusive) noexcept
     : recorder_(recorder), timed_call_(begun), exclusive_(exclusive) {
+    if (begun.is_operation()) {
+        timed_call_.start = now();
+        return;
+    }
+    const std::lock_guard guard(recorder.mutex_);
+    if (std::has_single_bit(++recorder.calls_begun_)) attempt([&] { recorder.note_name(); });
+    next_listed_ = std::exchange(recorder.under_way_, this);
+    is_listed_ = true;
     timed_call_.start = now();
 }
 
-void Recorder::CallTimer::end(std::span<const int> targets) {
-    timed_call_.end = now();
+Recorder::CallTimer::~CallTimer() {
+    current = outer_;
+    if (!is_listed_) return;
     const std::lock_guard guard(recorder_.mutex_);
+    recorder_.unlist(*this);
+}
+
+void Recorder::unlist(CallTimer& timer) noexcept {
+    if (!std::exchange(timer.is_listed_, false)) return;
+    CallTimer** link = &under_way_;
+    while (*link != &timer) link = &(*link)->next_listed_;
+    *link = timer.next_listed_;
+}
+
+void Recorder::note_name() {
+    if (profiler_ || timeline_) name_ = window_.name();
+}
+
+void Recorder::CallTimer::end(std::span<const int> targets) {
+    const Nanoseconds end = now();
+    const std::lock_guard guard(recorder_.mutex_);
+    timed_call_.end = end;
+    recorder_.unlist(*this);
     if (recorder_.profiler_) recorder_.profiler_->count(timed_call_);
     if (recorder_.timeline_)
         recorder_.timeline_->add_call(recorder_.label_, recorder_.in_world(timed_call_));
@@ -27,12 +75,13 @@ void Recorder::CallTimer::end(std::span<const int> targets) {
 }
 
 void Recorder::on_wait(osc::Cause cause, int rank, std::chrono::nanoseconds time) noexcept {
-    const CallTimer* timer = CallTimer::current;
+    CallTimer* timer = CallTimer::current;
     if (!timer) return;
     attempt([&] {
         const Statement& statement = timer->timed_call_.statement;
         const Nanoseconds end = now();
         const std::lock_guard guard(mutex_);
+        timer->waits_counted_until_ = end;
         if (profiler_ && (statement.call == Call::lock || statement.call == Call::lock_all) &&
             rank == timer->timed_call_.rank)
             profiler_->begin_hold({statement, timer->timed_call_.start, timer->exclusive_}, rank);
@@ -103,9 +152,44 @@ void Recorder::close(Profile& profile) {
     std::erase_if(epochs_,
                   [](const auto& each) { return each.second.opening.call == Call::fence; });
     while (!epochs_.empty()) end_epoch(epochs_.begin()->first, now());
-    if (profiler_) profiler_->add_to(profile);
+    if (profiler_) profiler_->add_to(profile, window_.label());
     profiler_.reset();
     timeline_ = nullptr;
+}
+
+void Recorder::add_so_far(Profile* profile, Timeline* unfinished) {
+    std::unique_lock guard(mutex_);
+    if (!profiler_ && !timeline_) return;
+    const Nanoseconds end = now();
+    const osc::WindowLabel label = window_.label_for(name_);
+    std::optional<WindowProfiler> profiler = profile ? profiler_ : std::nullopt;
+    if (unfinished) *label_ = label.short_form();
+    for (const CallTimer* timer = under_way_; timer; timer = timer->next_listed_) {
+        TimedCall call = timer->timed_call_;
+        call.end = end;
+        TimedCall wait = call;
+        wait.start = std::max(call.start, timer->waits_counted_until_);
+        const osc::Cause cause = likely_cause(call.statement.call);
+        if (profiler) {
+            if (cause == osc::Cause::lock)
+                profiler->begin_hold({call.statement, wait.start, timer->exclusive_}, call.rank);
+            profiler->count_wait(call.statement, cause, call.rank, end - wait.start);
+            profiler->count(call);
+        }
+        if (unfinished) {
+            unfinished->add_wait(label_, in_world(wait), cause);
+            unfinished->add_call(label_, in_world(call));
+        }
+    }
+    for (const auto& [key, epoch] : epochs_) {
+        if (unfinished)
+            unfinished->add_epoch(
+                label_, in_world({epoch.opening, epoch.start, end, std::max(key, osc::no_rank)}));
+    }
+    guard.unlock();
+    if (!profiler) return;
+    profiler->end_holds(std::nullopt, end);
+    profiler->add_to(*profile, label);
 }
 
 }  // namespace farside::insight

@@ -18,6 +18,7 @@ struct SharedState {
     }
 
     const Options options;
+    const Nanoseconds start = now();
     Findings findings;
     Timeline timeline;
     std::mutex mutex;  ///< for these two

@@ -30,6 +30,16 @@ Timeline::Timeline(int world_rank)
           std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count() -
           now()) {}
 
+Timeline::Timeline(const Timeline& other)
+    : world_rank_(other.world_rank_),
+      start_(other.start_),
+      clock_offset_(other.clock_offset_),
+      is_partial_(true) {
+    const std::lock_guard guard(other.mutex_);
+    events_ = other.events_;
+    dropped_ = other.dropped_;
+}
+
 void Timeline::add_call(const Label& window, const TimedCall& timed_call) {
     add({window, timed_call, Sort::call, {}, thread_number(), 1});
 }
@@ -72,7 +82,8 @@ std::string Timeline::next_events(std::uint64_t start) {
             dropped_ == 0 ? "" : concat(", without its first ", dropped_, " events");
         text = concat(R"(,
 {"ph":"M","name":"process_name","pid":)",
-                      world_rank_, R"(,"args":{"name":"rank )", world_rank_, cut, "\"}}");
+                      world_rank_, R"(,"args":{"name":"rank )", world_rank_,
+                      is_partial_ ? " (partial)" : "", cut, "\"}}");
     }
     for (std::size_t count = 0; count < events_per_piece && !events_.empty();
          ++count, ++*written_) {
@@ -88,7 +99,7 @@ std::string Timeline::describe(const Event& event, std::uint64_t start) const {
     const std::string name =
         event.sort == Sort::call ? call
         : event.sort == Sort::wait
-            ? concat("wait for ", osc::cause_names.at(static_cast<std::size_t>(event.cause)))
+            ? concat("wait for ", name_of(event.cause, timed_call.statement.call))
             : concat(call.substr(call.find("Win_") + 4), " epoch: ", *event.window);
     const char* category = event.sort == Sort::epoch   ? "epoch"
                            : event.sort == Sort::wait  ? "wait"
@@ -98,7 +109,7 @@ std::string Timeline::describe(const Event& event, std::uint64_t start) const {
         return concat(",\n{\"ph\":", json_text(phase), ",\"name\":", json_text(name),
                       ",\"cat\":", json_text(category), ",\"pid\":", world_rank_,
                       ",\"tid\":", event.thread,
-                      ",\"ts\":", as_microseconds(time + clock_offset_ - start));
+                      ",\"ts\":", as_microseconds(std::max(time + clock_offset_, start) - start));
     };
     const std::string arguments =
         concat(R"(,"args":{"window":)", json_text(*event.window),

@@ -14,6 +14,8 @@ public:
     using Label = std::shared_ptr<std::string>;
 
     explicit Timeline(int world_rank);
+    /// A copy is of a rank that has not finished, and its title says so.
+    Timeline(const Timeline& other);
 
     // Ranks are the world's here.
     void add_call(const Label& window, const TimedCall& timed_call);
@@ -41,7 +43,8 @@ private:
     const int world_rank_;
     const Nanoseconds start_ = now();
     const Nanoseconds clock_offset_;  ///< of the system's clock, which nodes have in common
-    std::mutex mutex_;
+    const bool is_partial_ = false;
+    mutable std::mutex mutex_;
     std::deque<Event> events_;  ///< the latest
     std::uint64_t dropped_ = 0;
     std::optional<std::uint64_t> written_;

@@ -35,7 +35,7 @@ void WatchedWindow::settle() {
 }
 
 void WatchedWindow::operate(Kind kind, const Arguments& arguments, Extras* extras, auto issue) {
-    const Statement statement{call_site(), call_of(kind, extras)};
+    const Statement statement{lines::program_site(), call_of(kind, extras)};
     Recorder::CallTimer timer(recorder_,
                               {statement, 0, 0, arguments.target.rank, arguments.bytes()});
     issue();
@@ -84,7 +84,7 @@ void WatchedWindow::compare_and_swap(const void* origin, const void* expected, v
 }
 
 Statement WatchedWindow::visit(Call call, auto body) {
-    const Statement statement{call_site(), call};
+    const Statement statement{lines::program_site(), call};
     Recorder::CallTimer timer(recorder_, {statement});
     body(statement);
     timer.end();
@@ -95,19 +95,24 @@ void WatchedWindow::fence(Assertions assertions) {
     visit(Call::fence, [&](const Statement& statement) {
         // Inside another epoch the engine will refuse it.
         if (checker_ && !recorder_.open_epoch()) checker_->before_fence({statement, assertions});
+        assertions.site = statement.site;
         inner_->fence(assertions);
         if (checker_) checker_->after_fence({statement, assertions});
     });
 }
 
 void WatchedWindow::post(std::span<const int> ranks, Assertions assertions) {
-    const Statement statement = visit(Call::post, [&](auto) { inner_->post(ranks, assertions); });
+    const Statement statement = visit(Call::post, [&](const Statement& own) {
+        assertions.site = own.site;
+        inner_->post(ranks, assertions);
+    });
     if (checker_) checker_->after_post({statement, assertions});
 }
 
 void WatchedWindow::start(std::span<const int> ranks, Assertions assertions) {
-    const Statement statement{call_site(), Call::start};
+    const Statement statement{lines::program_site(), Call::start};
     Recorder::CallTimer timer(recorder_, {statement}, true);
+    assertions.site = statement.site;
     inner_->start(ranks, assertions);
     timer.end(ranks);
     if (checker_) checker_->after_start({statement, assertions});
@@ -133,14 +138,16 @@ bool WatchedWindow::test() {
 }
 
 void WatchedWindow::lock(osc::LockKind kind, int rank, Assertions assertions) {
-    Recorder::CallTimer timer(recorder_, {{call_site(), Call::lock}, 0, 0, rank},
+    assertions.site = lines::program_site();
+    Recorder::CallTimer timer(recorder_, {{assertions.site, Call::lock}, 0, 0, rank},
                               kind == osc::LockKind::exclusive);
     inner_->lock(kind, rank, assertions);
     timer.end(std::span(&rank, assertions.no_check ? 0 : 1));
 }
 
 void WatchedWindow::lock_all(Assertions assertions) {
-    Recorder::CallTimer timer(recorder_, {{call_site(), Call::lock_all}});
+    assertions.site = lines::program_site();
+    Recorder::CallTimer timer(recorder_, {{assertions.site, Call::lock_all}});
     inner_->lock_all(assertions);
     timer.end(std::span(&osc::no_rank, assertions.no_check ? 0 : 1));
 }
@@ -153,7 +160,7 @@ void WatchedWindow::completing(Call call, void (Window::*end)()) {
 }
 
 void WatchedWindow::completing(Call call, void (Window::*end)(int), int rank) {
-    const Statement statement{call_site(), call};
+    const Statement statement{lines::program_site(), call};
     Recorder::CallTimer timer(recorder_, {statement, 0, 0, rank});
     if (checker_) checker_->before_completion(statement, rank);
     (*inner_.*end)(rank);
@@ -162,7 +169,8 @@ void WatchedWindow::completing(Call call, void (Window::*end)(int), int rank) {
 
 /// The host has promised the program these results, so it may use them.
 void WatchedWindow::await_results(int rank) {
-    if (checker_) checker_->before_completion({call_site(), call_of(Kind::get, nullptr)}, rank);
+    if (checker_)
+        checker_->before_completion({lines::program_site(), call_of(Kind::get, nullptr)}, rank);
     inner_->await_results(rank);
 }
 

@@ -22,6 +22,7 @@ public:
 
     /// For one that the program hasn't freed by MPI_Finalize. Needs the shared's mutex.
     void settle();
+    Recorder& recorder() noexcept { return recorder_; }
 
     osc::DirectPath& direct_path() noexcept override { return inspector().closed_path(); }
     osc::Inspector& inspector() noexcept override { return inner_->inspector(); }

@@ -1,11 +1,13 @@
 // Reads the program's debug information with elfutils.
 
 #include <cxxabi.h>
+#include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <memory>
+#include <utility>
 
 #include "mca/lines/lines.hpp"
 #include "opal/words.hpp"
@@ -24,15 +26,44 @@ std::string demangled(const char* symbol) {
     return name ? name.get() : symbol;
 }
 
+using Scopes = std::unique_ptr<Dwarf_Die, decltype(&std::free)>;
+
+/// Adds the lines that the code was inlined at, as far as one that is in no header.
+void add_inlining_lines(Dwarf_Die* unit, Dwarf_Addr address, std::vector<std::string>& lines) {
+    Dwarf_Files* files = nullptr;
+    Dwarf_Die* found = nullptr;
+    if (dwarf_getsrcfiles(unit, &files, nullptr) != 0 ||
+        dwarf_getscopes(unit, address, &found) <= 0)
+        return;
+    // Those lead to the inlined function's definition, and these to its callers.
+    const Scopes lexical(std::exchange(found, nullptr), std::free);
+    const int count = dwarf_getscopes_die(lexical.get(), &found);
+    const Scopes scopes(count > 0 ? found : nullptr, std::free);
+    for (int index = 0; index < count && is_in_header(lines.back()); ++index) {
+        const auto number = [&](unsigned name, Dwarf_Word& value) {
+            Dwarf_Attribute attribute;
+            return dwarf_formudata(dwarf_attr(scopes.get() + index, name, &attribute), &value) == 0;
+        };
+        Dwarf_Word file = 0;
+        Dwarf_Word line = 0;
+        if (!number(DW_AT_call_file, file) || !number(DW_AT_call_line, line)) continue;
+        if (const char* path = dwarf_filesrc(files, file, nullptr, nullptr))
+            lines.push_back(concat(base_name(path), ":", line));
+    }
+}
+
 /// Goes through the units one by one, because Clang writes no table of their addresses.
-std::string line_of(Dwfl_Module* module, Dwarf_Addr address) {
+std::vector<std::string> lines_of(Dwfl_Module* module, Dwarf_Addr address) {
     Dwarf_Addr bias = 0;
     for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(module, unit, &bias));) {
         if (dwarf_haspc(unit, address - bias) != 1) continue;
         Dwarf_Line* line = dwarf_getsrc_die(unit, address - bias);
         const char* file = dwarf_linesrc(line, nullptr, nullptr);
-        if (int number = 0; file && dwarf_lineno(line, &number) == 0 && number != 0)
-            return concat(base_name(file), ":", number);
+        int number = 0;
+        if (!file || dwarf_lineno(line, &number) != 0 || number == 0) continue;
+        std::vector lines{concat(base_name(file), ":", number)};
+        if (is_in_header(lines.back())) add_inlining_lines(unit, address - bias, lines);
+        return lines;
     }
     return {};
 }
@@ -42,19 +73,16 @@ public:
     [[nodiscard]] int priority() const override { return 0; }
     [[nodiscard]] mca::Parameters parameters() const override { return {}; }
 
-    std::string describe(CallSite site) override {
+    Frame describe(CallSite site) override {
         const Dwarf_Addr in_call = static_cast<Dwarf_Addr>(site) - 1;
         Dwfl_Module* module = session_ ? module_at(in_call) : nullptr;
         if (!module) return {};
-        if (std::string line = line_of(module, in_call); !line.empty()) return line;
         GElf_Off offset = 0;
         GElf_Sym symbol{};
         const char* function =
             dwfl_module_addrinfo(module, in_call, &offset, &symbol, nullptr, nullptr, nullptr);
-        if (!function || symbol.st_size == 0) return {};
-        const char* file =
-            dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
-        return concat(demangled(function), "+", hexadecimal(offset + 1), " in ", base_name(file));
+        return {lines_of(module, in_call),
+                function && symbol.st_size != 0 ? demangled(function) : "", offset + 1};
     }
 
 private:

@@ -61,6 +61,10 @@ enum class Cause : std::uint8_t {
 };
 inline constexpr std::array<std::string_view, 6> cause_names{
     "transfer", "lock", "fence", "post", "complete", "notification"};
+inline std::string_view name_of(Cause cause, Call waited_in) {
+    if (cause == Cause::barrier && waited_in == Call::free) return "free";
+    return cause_names.at(static_cast<std::size_t>(cause));
+}
 inline constexpr int no_rank = -1;
 
 /// How the user knows a window: by its name, or else by where it was made. With neither, it stands
@@ -106,8 +110,11 @@ public:
         Bytes bytes;
     };
 
-    /// It takes no lock.
-    [[nodiscard]] virtual WindowLabel label() const = 0;
+    /// From MPI_Win_set_name. It takes no lock.
+    [[nodiscard]] virtual std::string name() const = 0;
+    /// May read the program's debug information. It takes no lock, and any thread may ask.
+    [[nodiscard]] virtual WindowLabel label_for(std::string_view name) const = 0;
+    [[nodiscard]] WindowLabel label() const { return label_for(name()); }
     [[nodiscard]] virtual int rank() const noexcept = 0;
     [[nodiscard]] virtual int size() const noexcept = 0;
     [[nodiscard]] virtual Member member(int rank) const noexcept = 0;
@@ -142,6 +149,15 @@ struct LongWait {
     Clock::time_point since;
 };
 
+/// A sample of the calls that return at once, and that programs repeat until another rank acts.
+struct PollSample {
+    static constexpr std::chrono::milliseconds interval{50};
+
+    Call call;
+    int rank;             ///< or no_rank
+    std::uint64_t calls;  ///< since the window's last sample, roughly
+};
+
 struct EpochState {
     struct Opening {
         Call call = Call::fence;
@@ -168,6 +184,8 @@ public:
     /// From the waiting thread, again and again. `wait` stays in place until on_wait_over().
     virtual void on_long_wait(const LongWait& wait) = 0;
     virtual void on_wait_over(const LongWait& wait) = 0;
+    /// From the polling thread.
+    virtual void on_poll(const PollSample& sample) = 0;
     /// From the window's monitor at that rank.
     virtual void on_message(int rank, ByteView bytes) = 0;
     /// Follows WindowState::resume_later(), at each poll until it returns true.
@@ -184,10 +202,10 @@ public:
     [[nodiscard]] virtual const Inspector& inspector() const noexcept = 0;
     /// The same at all its ranks.
     [[nodiscard]] virtual std::uint64_t identity() const noexcept = 0;
-    /// From MPI_Win_set_name. Only the program's threads may ask.
-    [[nodiscard]] virtual std::string name() const = 0;
-    /// May read the program's debug information, which only a stall is worth.
-    [[nodiscard]] virtual WindowLabel label_for(std::string_view name) const = 0;
+    /// This rank's. Nothing for a dynamic window.
+    [[nodiscard]] virtual std::optional<ByteView> memory() const noexcept = 0;
+    /// The whole process's.
+    [[nodiscard]] virtual Statistics statistics() const noexcept = 0;
     [[nodiscard]] virtual EpochState epochs() const = 0;
     /// Whether a message would need a new connection, or the rank has freed the window.
     [[nodiscard]] virtual Contact contact(int rank) const = 0;
@@ -200,15 +218,34 @@ public:
     virtual void resume_later() = 0;
     /// All of the process's. If it returns false, call it again later with the same counter.
     virtual bool visit_windows(std::size_t& engines_visited, const Visitor& visit) = 0;
+    /// For a thread that is neither the program's nor the engine's, and has no lock. Calls `visit`
+    /// with the lock, if the window is in use. Returns false if the lock was taken.
+    virtual bool try_visit(const std::function<void(StallMonitor& monitor)>& visit) = 0;
 
 protected:
     ~WindowState() = default;
+};
+
+/// Answers farside-status for as long as it lives.
+class FARSIDE_API StatusService : public Object {
+    OBJ_CLASS(StatusService, Object);
+
+public:
+    /// Tells the other ranks of this process's windows that the job is being ended. For a thread
+    /// that is neither the program's nor the engine's.
+    virtual void announce_end() = 0;
 };
 
 class FARSIDE_API StallComponent : public mca::Component {
 public:
     /// A wait is explained once it has lasted for `patience`.
     virtual Ref<StallMonitor> monitor(WindowState& window, std::chrono::seconds patience) = 0;
+
+    // These three are called without the engine's lock.
+    virtual void add_window(WindowState& window) = 0;
+    virtual void remove_window(WindowState& window) noexcept = 0;
+    /// `on_end` follows another rank's announce_end(), on any thread.
+    virtual Ref<StatusService> serve_status(void (*on_end)() noexcept) = 0;
 
 protected:
     ~StallComponent() = default;

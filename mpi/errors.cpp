@@ -6,6 +6,7 @@
 #include "mca/lines/lines.hpp"
 #include "mca/settings.hpp"
 #include "mpi/parameters.hpp"
+#include "mpi/report/early_end.hpp"
 #include "mpi/report/watching.hpp"
 #include "mpi/runtime.hpp"
 #include "mpi/window/window.hpp"
@@ -78,7 +79,7 @@ void explain_error(const Window& window, std::string_view cause,
         if (number > limit) return;
         warn_as_rank(concat(cause, "\nThat was ",
                             call ? "in " + name_of(*call) : "a request's error, found", " at ",
-                            lines::place_of(call_site()), ", on ",
+                            lines::place_of(lines::capture_stack()), ", on ",
                             window.engine().inspector().label().in_words(), ".",
                             number != 0 && number == limit
                                 ? "\nFurther errors that the program handles go unexplained; see "
@@ -91,7 +92,7 @@ bool tolerates(const Window& window, Slip slip, const char* what) {
     if (slip == Slip::serious && !window.has_fatal_errors()) return false;
     static std::mutex mutex;
     static auto& known = *new std::set<std::pair<CallSite, const char*>>;  // outlives exit handlers
-    const CallSite site = call_site();
+    const CallSite site = lines::program_site();
     const std::lock_guard guard(mutex);
     if (!known.emplace(site, what).second) return true;
     const osc::Inspector& inspector = window.engine().inspector();
@@ -106,6 +107,7 @@ bool tolerates(const Window& window, Slip slip, const char* what) {
 int report_error(Call call, Window& window, const std::exception& error) {
     explain_error(window, error.what(), call);
     runtime::count_error();
+    if (window.has_fatal_errors()) early_end::report_now("a fatal error");
     int code = dynamic_cast<const std::bad_alloc*>(&error) ? MPI_ERR_NO_MEM : MPI_ERR_INTERN;
     if (const auto* ours = dynamic_cast<const Error*>(&error)) code = error_class(ours->status());
     if (const auto* misuse = dynamic_cast<const Misuse*>(&error)) code = misuse->error_class();

@@ -7,6 +7,9 @@
 #include "mpi/datatype/cache.hpp"
 #include "mpi/errors.hpp"
 #include "mpi/host.hpp"
+#include "mpi/parameters.hpp"
+#include "mpi/report/early_end.hpp"
+#include "mpi/report/report.hpp"
 #include "mpi/report/watching.hpp"
 #include "mpi/window/missing_ranks.hpp"
 #include "mpi/window/table.hpp"
@@ -39,6 +42,7 @@ struct State {
     EngineHost engine_host;
     /// Owned. No destructor may stop it: a program can exit with windows still open.
     std::atomic<osc::Module*> engine = nullptr;
+    std::atomic<osc::StatusService*> status_service = nullptr;  ///< likewise
     osc::Statistics final_statistics;
     std::atomic<std::uint64_t> failed_calls = 0;
     int wait_time_readers = 0;
@@ -71,6 +75,20 @@ Ref<osc::Module> start_engine() {
     return component.start(state.engine_host, config);
 }
 
+/// These have threads, so they wait for the first window.
+void start_services() noexcept {
+    try {
+        if (osc::parameters::stall.get().count() != 0) {
+            auto& component =
+                static_cast<osc::StallComponent&>(mca::load_component("insight", "stall"));
+            state.status_service = component.serve_status(early_end::join_in).detach();
+        }
+    } catch (const std::exception& error) {
+        explain(Topic::osc, "farside-status won't reach this process: ", error.what());
+    }
+    attempt(prepare_partial_reports);
+}
+
 }  // namespace
 
 osc::Module& start() {
@@ -78,6 +96,7 @@ osc::Module& start() {
     if (!state.engine) {
         state.engine = start_engine().detach();
         state.engine.load()->time_waits(state.wait_time_readers > 0);
+        start_services();
     }
     return *state.engine;
 }
@@ -92,7 +111,13 @@ int progress() noexcept {
     return engine ? static_cast<int>(engine->progress()) : 0;
 }
 
+void announce_end() {
+    if (osc::StatusService* service = state.status_service) service->announce_end();
+}
+
 void stop() noexcept {
+    early_end::stop();
+    if (osc::StatusService* service = state.status_service.exchange(nullptr)) service->release();
     const std::lock_guard guard(state.mutex);
     if (osc::Module* engine = state.engine.exchange(nullptr)) {
         state.final_statistics = engine->statistics();

@@ -15,6 +15,9 @@ int progress() noexcept;
 /// All windows are gone by now. Joins the engine's thread.
 void stop() noexcept;
 
+/// As osc::StatusService's, if there is one.
+void announce_end();
+
 /// Zeroes before the first window, and the final figures after stop().
 osc::Statistics statistics() noexcept;
 std::vector<osc::TransportUse> routes();

@@ -12,6 +12,7 @@
 #include <span>
 
 #include "opal/error.hpp"
+#include "opal/log.hpp"
 
 namespace farside {
 namespace {
@@ -70,6 +71,20 @@ void Progress::hand_over() noexcept {
     if (thread_.joinable() && !handed_over_.exchange(true)) wake_thread();
 }
 
+bool Progress::try_as_guest(const std::function<void()>& step) {
+    const std::unique_lock turn(guest_mutex_, std::try_to_lock);
+    if (!turn) return false;
+    if (guest_.load() == std::thread::id())
+        lock_.settle_in();  // there is no thread to have done so
+    if (!lock_.try_lock_as_guest()) return false;
+    note_holder(true);
+    attempt(step);
+    if (resting_ && stirred_) wake_thread();
+    note_holder(false);
+    lock_.unlock_as_guest();
+    return true;
+}
+
 void Progress::wake_thread() noexcept {
     resting_ = false;
     eventfd_write(doorbell_.get(), 1);
@@ -112,6 +127,7 @@ void Progress::run() noexcept {
 
 /// Polls until the work is idle. Returns false if the application is about, and `rest` isn't set.
 bool Progress::take_turn(Rest& rest) noexcept {
+    const std::scoped_lock turn(guest_mutex_);
     if (!lock_.try_lock_as_guest()) return false;
     note_holder(true);
     const bool application_posts = posted_;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -67,6 +68,9 @@ public:
     [[nodiscard]] bool contended() const noexcept { return lock_.contended(); }
     void admit_several_threads() noexcept { lock_.admit_several_owners(); }
 
+    /// For a thread that is not the application's: runs `step` with the lock, unless that is taken.
+    [[nodiscard]] bool try_as_guest(const std::function<void()>& step);
+
     // These five need the lock.
 
     /// Starts the thread, under a SignalBlock, unless it is running.
@@ -115,6 +119,7 @@ private:
     std::atomic<std::uint32_t> polls_{0};
     std::atomic<bool> stopping_{false};
     std::atomic<bool> handed_over_{false};
+    std::mutex guest_mutex_;  ///< the lock admits one guest
     std::mutex bells_mutex_;
     std::vector<int> bells_;
     std::atomic<std::thread::id> holder_;

@@ -18,7 +18,8 @@
     X(Win_test, 2) X(Win_lock, 4) X(Win_unlock, 2) X(Win_lock_all, 2) X(Win_unlock_all, 1)         \
     X(Win_sync, 1) X(Win_flush, 2) X(Win_flush_all, 1) X(Win_flush_local, 2)                       \
     X(Win_flush_local_all, 1) X(Wait, 2) X(Waitany, 4) X(Waitall, 3) X(Waitsome, 5) X(Test, 3)     \
-    X(Testany, 5) X(Testall, 4) X(Testsome, 5) X(Session_init, 3) X(Session_finalize, 1)
+    X(Testany, 5) X(Testall, 4) X(Testsome, 5) X(Session_init, 3) X(Session_finalize, 1)   \
+    X(Abort, 2)
 // clang-format on
 
 #ifdef __cplusplus

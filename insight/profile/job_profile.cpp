@@ -1,6 +1,7 @@
 #include "insight/profile/job_profile.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "opal/words.hpp"
 
@@ -37,20 +38,27 @@ std::vector<Row> by_time(const auto& map, auto row) {
     return rows;
 }
 
-std::string name_of(osc::Cause cause) {
-    return std::string(osc::cause_names.at(static_cast<std::size_t>(cause)));
+/// To one decimal place.
+std::string percentage(Nanoseconds part, Nanoseconds whole) {
+    const auto tenths =
+        whole == 0 ? 0
+                   : std::llround(1000 * static_cast<double>(part) / static_cast<double>(whole));
+    return concat(tenths / 10, ".", tenths % 10);
 }
 
 }  // namespace
 
 void JobProfile::add(int rank, const Profile& profile) {
+    run_ += profile.run;
     for (const auto& [window, use] : profile.windows) {
         for (auto [line, usage] : use.statements) {
             lines_[{window, line}] += usage;
+            in_calls_ += usage.time;
             if (line.call >= osc::Call::fence) usage.calls = 0;
             windows_[window] += usage;
         }
-        for (const auto& [wait, time] : use.waits) causes_[wait.cause].time += time;
+        for (const auto& [wait, time] : use.waits)
+            causes_[std::string(name_of(wait.cause, wait.where.call))].time += time;
         operations_on_heap_[window] += use.operations_on_heap;
         blame_.add(rank, window, use);
     }
@@ -66,7 +74,7 @@ Table JobProfile::delays() const {
             {"seconds", "cause", "window", "waiting", "waited_in", "for_rank", "caused_in"},
             by_time(blame_.charges(), [](const Blame::Charge& charge, const Blame::Loss& loss) {
                 return Row{Time{loss.time},
-                           name_of(charge.cause),
+                           std::string(name_of(charge.cause, charge.waited_in.call)),
                            charge.window.short_form(),
                            ranks_in_words(loss.ranks),
                            charge.waited_in.in_words(),
@@ -81,8 +89,8 @@ std::vector<Table> JobProfile::tables() const {
              "waits by cause",
              {"seconds", "cause"},
              by_time(causes_,
-                     [](osc::Cause cause, const Usage& usage) {
-                         return Row{Time{usage.time}, name_of(cause)};
+                     [](const std::string& cause, const Usage& usage) {
+                         return Row{Time{usage.time}, cause};
                      })},
             {"windows",
              "time by window",
@@ -144,28 +152,36 @@ std::vector<std::string> JobProfile::advice() const {
     return texts;
 }
 
+std::string JobProfile::share_of_run() const {
+    return concat("one-sided calls: ", percentage(in_calls_, run_), "% of the run (",
+                  as_seconds(in_calls_), " s of ", as_seconds(run_), " s, summed over the ranks)");
+}
+
 std::string JobProfile::as_table() const {
-    std::string text;
+    std::string text = "\n" + share_of_run();
     for (const Table& table : tables()) text += table.as_text();
     for (const std::string& line : advice()) text += "\nadvice: " + line;
     return text;
 }
 
 std::string JobProfile::as_json() const {
-    std::string json;
+    std::string json = concat(",\n  \"run_seconds\": ", as_seconds(run_),
+                              ",\n  \"one_sided_seconds\": ", as_seconds(in_calls_),
+                              ",\n  \"one_sided_percent\": ", percentage(in_calls_, run_));
     for (const Table& table : tables()) json += table.as_json();
     std::string lines;
     for (const std::string& line : advice()) lines += (lines.empty() ? "" : ", ") + json_text(line);
     return concat(json, ",\n  \"advice\": [", lines, "]");
 }
 
-std::string JobProfile::as_page(std::string_view overview) const {
+std::string JobProfile::as_page(std::string_view overview, std::string_view caveat) const {
     const std::string title =
         concat("Farside: one-sided traffic of ", ranks_, ranks_ == 1 ? " rank" : " ranks");
-    std::string html =
-        concat("<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n",
-               "<meta name=viewport content=\"width=device-width\">\n<title>", title, "</title>\n",
-               style, "<h1>", title, "</h1>\n<p>Times are summed over the ranks.</p>\n");
+    std::string html = concat("<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n",
+                              "<meta name=viewport content=\"width=device-width\">\n<title>", title,
+                              "</title>\n", style, "<h1>", title, "</h1>\n",
+                              caveat.empty() ? "" : concat("<h2>", html_text(caveat), "</h2>\n"),
+                              "<p>Time in ", share_of_run(), ". So are the times below.</p>\n");
     std::string items;
     for (const std::string& line : advice()) items += "<li>" + html_text(line) + "\n";
     if (!items.empty()) html += "<h2>advice</h2>\n<ul>\n" + items + "</ul>\n";

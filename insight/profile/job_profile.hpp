@@ -16,10 +16,12 @@ public:
     // As Module's.
     [[nodiscard]] std::string as_table() const;
     [[nodiscard]] std::string as_json() const;
-    [[nodiscard]] std::string as_page(std::string_view overview) const;
+    [[nodiscard]] std::string as_page(std::string_view overview,
+                                      std::string_view caveat = {}) const;
 
 private:
     [[nodiscard]] std::vector<Table> tables() const;
+    [[nodiscard]] std::string share_of_run() const;
     [[nodiscard]] Table delays() const;
     [[nodiscard]] std::vector<std::string> advice() const;
 
@@ -28,7 +30,9 @@ private:
     std::map<osc::WindowLabel, std::uint64_t> operations_on_heap_;
     std::map<std::pair<osc::WindowLabel, Line>, Usage> lines_;
     std::map<int, Usage> targets_;
-    std::map<osc::Cause, Usage> causes_;
+    std::map<std::string, Usage> causes_;
+    Nanoseconds in_calls_ = 0;
+    Nanoseconds run_ = 0;
     Blame blame_;
     HeatMap heat_;
 };

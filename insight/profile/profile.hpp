@@ -59,7 +59,8 @@ struct WindowUse {
 struct Profile {
     std::map<osc::WindowLabel, WindowUse<Line>> windows;
     std::map<int, Usage> targets;
-    FARSIDE_FIELDS(windows, targets)
+    Nanoseconds run = 0;  ///< since MPI_Init
+    FARSIDE_FIELDS(windows, targets, run)
 };
 
 }  // namespace farside::insight

@@ -47,9 +47,8 @@ void WindowProfiler::end_holds(std::optional<int> rank, Nanoseconds end) {
     }
 }
 
-void WindowProfiler::add_to(Profile& profile) const {
+void WindowProfiler::add_to(Profile& profile, const osc::WindowLabel& label) const {
     constexpr std::size_t most_labels = 1000;
-    const osc::WindowLabel label = window_.label();
     const bool has_room = profile.windows.size() < most_labels || profile.windows.contains(label);
     WindowUse<Line>& sum = profile.windows[has_room ? label : osc::WindowLabel{}];
     const auto line_of = [](const Statement& statement) {

@@ -18,7 +18,7 @@ public:
     void begin_hold(const Epoch& epoch, int rank) { holds_.try_emplace(rank, epoch); }
     void end_holds(std::optional<int> rank, Nanoseconds end);
 
-    void add_to(Profile& profile) const;
+    void add_to(Profile& profile, const osc::WindowLabel& label) const;
 
 private:
     const osc::Inspector& window_;

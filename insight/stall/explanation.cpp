@@ -54,6 +54,7 @@ public:
         for (std::size_t rest = most_waits_shown; rest < order.size(); ++rest)
             std::ranges::copy(groups_[order[rest]].ranks, std::back_inserter(others));
         if (!others.empty()) text += "\nalso waiting: " + ranks_in_words(others);
+        text += describe_pollers(result_, least);
         if (!result_.left.empty()) {
             text += concat("\nalready past MPI_Win_free: ", ranks_in_words(result_.left),
                            ". Do all ranks call MPI_Win_fence equally often?");
@@ -62,7 +63,7 @@ public:
             text += concat("\nno word yet from ", ranks_in_words(result_.silent),
                            ", perhaps stopped, cut off, or busy without a progress thread");
         }
-        return text + "\nThe job goes on. osc_farside_stall_seconds sets when this is said.";
+        return concat(text, "\n", closing_words);
     }
 
 private:
@@ -226,9 +227,9 @@ private:
 
     [[nodiscard]] std::string describe(const Waiters& group) const {
         const RankStatus::Wait& wait = *group.wait;
-        std::string text =
-            concat("\n", ranks_in_words(group.ranks), ": ", wait.milliseconds / 1000, " s in ",
-                   wait.where, ", on ", wait.label, ", waiting for ", awaited_by(group));
+        std::string text = concat("\n", ranks_in_words(group.ranks), ": ", wait.milliseconds / 1000,
+                                  " s in ", wait.where, ", on ", wait.label, ", waiting for ",
+                                  awaited_in_words(group.cause, wait.peer));
         std::map<std::pair<std::string, std::string>, std::vector<int>> alike;
         for (const auto& [rank, role] : group.blockers)
             alike[{role, activity_of(rank, wait.window)}].push_back(rank);
@@ -245,25 +246,12 @@ private:
         return others.empty() ? text : concat(text, "\n  and ", ranks_in_words(others));
     }
 
-    static std::string awaited_by(const Waiters& group) {
-        const int peer = group.wait->peer;
-        switch (group.cause) {
-            case Cause::lock:
-                return peer == no_rank ? "the locks on all ranks"
-                                       : concat("the lock on rank ", peer);
-            case Cause::barrier: return "all ranks to make that call";
-            case Cause::post: return concat("MPI_Win_post by rank ", peer);
-            case Cause::complete: return "MPI_Win_complete by its origins";
-            case Cause::notification: return "a notification";
-            default: return peer == no_rank ? "another thread" : concat("rank ", peer);
-        }
-    }
-
     [[nodiscard]] std::string activity_of(int rank, std::uint64_t window) const {
         const auto found = by_rank_.find(rank);
         if (found == by_rank_.end()) return {};
         const RankStatus& status = *found->second;
         if (!status.waits.empty()) return ", now waiting in " + status.waits.front().where;
+        if (status.polls()) return ", now polling in " + status.poll.where;
         if (!status.in_call.empty()) return ", now in " + status.in_call;
         const RankStatus::Window* part = part_in(window, rank);
         return concat(", now computing or in a call that doesn't poll",
@@ -281,6 +269,18 @@ private:
 };
 
 }  // namespace
+
+std::string awaited_in_words(Cause cause, int peer) {
+    switch (cause) {
+        case Cause::lock:
+            return peer == no_rank ? "the locks on all ranks" : concat("the lock on rank ", peer);
+        case Cause::barrier: return "all ranks to make that call";
+        case Cause::post: return concat("MPI_Win_post by rank ", peer);
+        case Cause::complete: return "MPI_Win_complete by its origins";
+        case Cause::notification: return "a notification";
+        default: return peer == no_rank ? "another thread" : concat("rank ", peer);
+    }
+}
 
 std::string explain_stall(const InquiryResult& result, std::chrono::milliseconds least) {
     return WaitGraph(result).in_words(least);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bitset>
 
+#include "insight/stall/poll_tracker.hpp"
 #include "insight/stall/stall_detector.hpp"
 #include "opal/log.hpp"
 
@@ -12,8 +13,6 @@ namespace {
 using Contact = osc::WindowState::Contact;
 
 constexpr std::chrono::seconds time_to_answer{3};
-/// A larger window is asked in blocks, with a speaker for each.
-constexpr int most_ranks_asked = 4096;
 
 /// The last byte of a message.
 enum class Subject : std::uint8_t { question, answer };
@@ -24,10 +23,19 @@ Bytes message_of(Subject subject, const auto& body) {
     return bytes;
 }
 
+/// Whether two of a block's ranks are parent and child in a binomial tree. They are a power of two
+/// apart, so the barrier in MPI_Win_free would connect them anyway.
+bool are_adjacent(int one, int other) noexcept {
+    const auto [parent, child] = std::minmax(one, other);
+    return parent != child &&
+           (static_cast<unsigned>(child) & (child - 1U)) == static_cast<unsigned>(parent);
+}
+
 }  // namespace
 
 struct StallDetector::Question {
     int inquirer;
+    Purpose purpose;
     std::uint64_t serial;
     std::bitset<most_ranks_asked> asked;  ///< of the inquirer's block, on the way here
 };
@@ -40,11 +48,15 @@ struct StallDetector::Answer {
     FARSIDE_FIELDS(inquirer, rank, asked, status)
 };
 
-void StallDetector::inquire(const osc::LongWait& wait) {
-    inquiry_ = {&wait, Clock::now() + time_to_answer, {}, {}};
-    owe_status_to(rank());
-    for (const int peer : pass_on({rank(), ++inquiries_, {}}, wait.rank))
+void StallDetector::inquire(Purpose purpose, const osc::LongWait* wait) {
+    inquiry_ = {purpose, wait, Clock::now() + time_to_answer, {}, {}};
+    owe_status_to(rank(), purpose);
+    for (const int peer : pass_on({rank(), purpose, ++inquiries_, {}}, wait ? wait->rank : no_rank))
         inquiry_->asked.insert(peer);
+}
+
+void StallDetector::announce(Purpose purpose) {
+    pass_on({rank(), purpose, ++inquiries_, {}}, no_rank);
 }
 
 /// Returns whom it has asked: `also`, and those of the block that are connected and may not have
@@ -55,7 +67,11 @@ std::vector<int> StallDetector::pass_on(Question question, int also) {
     std::vector<int> peers;
     if (also != no_rank && (also < first || also >= end)) peers.push_back(also);
     for (int peer = first; peer < end; ++peer) {
-        if (question.asked[peer - first] || window_.contact(peer) == Contact::none) continue;
+        const bool may_connect =
+            question.purpose != Purpose::wait && are_adjacent(rank() - first, peer - first);
+        if (question.asked[peer - first] ||
+            (window_.contact(peer) == Contact::none && !may_connect))
+            continue;
         question.asked.set(peer - first);
         if (peer != rank()) peers.push_back(peer);
     }
@@ -82,9 +98,21 @@ void StallDetector::on_question(int peer, const Question& question) {
     if (question.inquirer < 0 || question.inquirer >= size() || question.inquirer == rank()) return;
     Relay& relay = relays_[question.inquirer];
     if (question.serial <= relay.serial) return;
-    if (question.inquirer < rank()) inquiry_.reset();
     relay = {question.serial, peer, pass_on(question, no_rank)};
-    owe_status_to(question.inquirer);
+    const Purpose purpose = question.purpose;
+    if (purpose == Purpose::explained) return PollTracker::of_process().note_explained();
+    if (purpose == Purpose::end) {
+        if (const auto on_end = on_end_.load()) on_end();
+        return;
+    }
+    // Of two ranks with the same question, the lower speaks.
+    if (purpose == Purpose::wait && question.inquirer < rank() && inquiry_ &&
+        inquiry_->purpose == purpose)
+        inquiry_.reset();
+    if (purpose == Purpose::comparison &&
+        inspector().member(question.inquirer).world_rank < inspector().member(rank()).world_rank)
+        PollTracker::of_process().give_way(patience_ + time_to_answer);
+    owe_status_to(question.inquirer, purpose);
 }
 
 void StallDetector::answer(int asker, const RankStatus& status) {
@@ -120,8 +148,14 @@ void StallDetector::conclude_if_due() {
                 .push_back(window_.inspector().member(peer).world_rank);
         }
     }
+    const Purpose purpose = inquiry_->purpose;
     inquiry_.reset();
-    warn(explain_stall(result, std::chrono::floor<std::chrono::milliseconds>(patience_) / 2));
+    if (purpose == Purpose::comparison) return compare(result);
+    if (purpose == Purpose::wait)
+        return warn(
+            explain_stall(result, std::chrono::floor<std::chrono::milliseconds>(patience_) / 2));
+    if (status_wanted_) status_wanted_->set_value(std::move(result));
+    status_wanted_.reset();
 }
 
 }  // namespace farside::insight

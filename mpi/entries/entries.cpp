@@ -5,11 +5,14 @@
 
 #include <climits>
 
+#include "mca/lines/python.hpp"
+#include "mca/lines/stack.hpp"
 #include "mpi/calls/adapter.hpp"
 #include "mpi/calls/direct.hpp"
 #include "mpi/entries/memory.hpp"
 #include "mpi/entries/stock.hpp"
 #include "mpi/errors.hpp"
+#include "mpi/report/early_end.hpp"
 #include "mpi/window/table.hpp"
 
 namespace farside::mpi {
@@ -90,6 +93,11 @@ int win_free(MPI_Win* win) {
     return window ? host::free_window(*window, win) : call_stock<"PMPI_Win_free">(win);
 }
 
+int abort_job(MPI_Comm comm, int code) {
+    early_end::report_now("MPI_Abort");
+    return call_stock<"PMPI_Abort">(comm, code);
+}
+
 /// The signature of a call's large-count form, which older headers don't declare.
 template <class Signature, auto Ours>
 struct Large;
@@ -99,16 +107,29 @@ struct Large<int(Outer...), Ours> {
     using Signature = int(std::conditional_t<std::is_same_v<Inner, Window&>, MPI_Win, Inner>...);
 };
 
+/// A call that opens an epoch, with Python's line for its site.
+template <auto Ours>
+struct FromPython;
+
+template <class... Inner, int (*Ours)(CallSite, Inner...)>
+struct FromPython<Ours> {
+    static int call(Inner... arguments) { return Ours(lines::python_site(), arguments...); }
+};
+
 #define ON_WINDOW(name, ours, attempt) \
     Entry(#name, OnWindow<#name, decltype(name), ours, attempt>::call)
 #define LARGE(name, ours, attempt) \
     Entry(#name "_c",              \
           OnWindow<#name "_c", Large<decltype(name), ours>::Signature, ours, attempt>::call)
 #define BOTH(name, ours, attempt) ON_WINDOW(name, ours, attempt), LARGE(name, ours, attempt)
+#define OPENING(name, ours)                                                         \
+    (lines::python::is_present() ? ON_WINDOW(name, FromPython<ours>::call, nullptr) \
+                                 : ON_WINDOW(name, ours, nullptr))
 #define ALLOCATE(name, unit, flavor) Entry(name, win_allocate<name, unit, flavor>)
 
 void* function_for(std::string_view name) {
     const std::array common{
+        Entry("PMPI_Abort", abort_job),
         Entry("PMPI_Alloc_mem", alloc_mem),
         Entry("PMPI_Free_mem", free_mem),
         Entry("PMPI_Win_create", win_create<"PMPI_Win_create", int>),
@@ -136,15 +157,15 @@ void* function_for(std::string_view name) {
         BOTH(PMPI_Rget, rget, try_rget),
         BOTH(PMPI_Raccumulate, raccumulate, nullptr),
         BOTH(PMPI_Rget_accumulate, rget_accumulate, nullptr),
-        ON_WINDOW(PMPI_Win_fence, fence, nullptr),
-        ON_WINDOW(PMPI_Win_post, post, nullptr),
-        ON_WINDOW(PMPI_Win_start, start, nullptr),
+        OPENING(PMPI_Win_fence, fence),
+        OPENING(PMPI_Win_post, post),
+        OPENING(PMPI_Win_start, start),
         ON_WINDOW(PMPI_Win_complete, complete, nullptr),
         ON_WINDOW(PMPI_Win_wait, wait, nullptr),
         ON_WINDOW(PMPI_Win_test, test, nullptr),
-        ON_WINDOW(PMPI_Win_lock, lock, nullptr),
+        OPENING(PMPI_Win_lock, lock),
         ON_WINDOW(PMPI_Win_unlock, unlock, nullptr),
-        ON_WINDOW(PMPI_Win_lock_all, lock_all, nullptr),
+        OPENING(PMPI_Win_lock_all, lock_all),
         ON_WINDOW(PMPI_Win_unlock_all, unlock_all, nullptr),
         ON_WINDOW(PMPI_Win_sync, sync, nullptr),
         ON_WINDOW(PMPI_Win_flush, flush, try_flush),
@@ -162,6 +183,7 @@ void* function_for(std::string_view name) {
 #undef ON_WINDOW
 #undef LARGE
 #undef BOTH
+#undef OPENING
 #undef ALLOCATE
 
 }  // namespace

@@ -16,4 +16,9 @@ void deliver_reports(MPI_Comm world) noexcept;
 /// Has MPI_Finalize do that, if they are wanted.
 void report_at_finalize();
 
+/// At the first window: gets ready for a job that doesn't finish, if they are wanted.
+void prepare_partial_reports();
+/// For early_end's thread. `cause` is null if it is another rank's.
+void deliver_partial_reports(const char* cause) noexcept;
+
 }  // namespace farside::mpi

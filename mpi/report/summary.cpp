@@ -108,9 +108,24 @@ Summary summarize(std::span<const RankFigures> figures) {
     return summary;
 }
 
+std::string caveat_of(const Summary& summary) {
+    if (!summary.ended_by) return {};
+    return concat("partial: as far as the job had come at ", *summary.ended_by,
+                  summary.missing_ranks.empty()
+                      ? ""
+                      : ", and without " + ranks_in_words(summary.missing_ranks));
+}
+
+std::string caveat_as_json(const Summary& summary) {
+    if (!summary.ended_by) return {};
+    return concat(",\n  \"partial\": true,\n  \"ended_by\": ", json_text(*summary.ended_by),
+                  ",\n  \"missing_ranks\": ", json_text(as_runs(summary.missing_ranks)));
+}
+
 std::string as_table(const Summary& summary) {
-    std::string table =
-        concat("one-sided traffic of ", summary.ranks, summary.ranks == 1 ? " rank" : " ranks");
+    std::string table = concat(
+        "one-sided traffic of ", summary.ranks, summary.is_spawned ? " spawned" : "",
+        summary.ranks == 1 ? " rank" : " ranks", summary.ended_by ? "\n" : "", caveat_of(summary));
 
     const std::size_t shown = std::min(summary.links.size(), max_links_in_table);
     for (const Summary::Link& link : std::span(summary.links).first(shown)) {
@@ -148,10 +163,11 @@ std::string as_json(const Summary& summary, std::string_view more) {
                          ", \"operations\": ", traffic.operations, ", \"bytes\": ", traffic.bytes));
     });
 
-    std::string json = concat("{\n  \"ranks\": ", summary.ranks);
+    std::string json = concat("{\n  \"ranks\": ", summary.ranks, caveat_as_json(summary));
     const auto add_field = [&](std::string_view name, const auto& value) {
         json += concat(",\n  ", json_text(name), ": ", value);
     };
+    if (summary.is_spawned) add_field("spawned", "true");
     add_field("routes", json_array(routes));
     add_field("traffic", json_array(rows));
     add_field("wait_seconds", as_seconds(summary.total.wait_nanoseconds));

@@ -11,6 +11,10 @@ namespace {
 insight::Module* watcher = nullptr;
 bool checking = false;
 
+Ref<insight::Module> start_module(const insight::Options& options) {
+    return static_cast<insight::Component&>(mca::load_component("insight", "watch")).start(options);
+}
+
 }  // namespace
 
 void start() noexcept {
@@ -18,14 +22,14 @@ void start() noexcept {
         insight::Options options{parameters::check.get(), parameters::report.get().wanted,
                                  parameters::trace.get().wanted, world_rank(), world_size()};
         if (!options.check && !options.profile && !options.trace) return;
-        watcher = static_cast<insight::Component&>(mca::load_component("insight", "watch"))
-                      .start(options)
-                      .detach();
+        watcher = start_module(options).detach();
         checking = options.check;
     });
 }
 
 insight::Module* module() noexcept { return watcher; }
+
+Ref<insight::Module> make_merger() { return start_module({.world_size = world_size()}); }
 
 bool checks() noexcept { return checking; }
 

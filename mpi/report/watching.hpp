@@ -10,6 +10,8 @@ namespace farside::mpi::watching {
 void start() noexcept;
 /// Null unless it is running.
 insight::Module* module() noexcept;
+/// Another, which watches nothing, to merge profiles in.
+Ref<insight::Module> make_merger();
 [[nodiscard]] bool checks() noexcept;
 /// All windows are gone by now.
 void stop() noexcept;

@@ -1,27 +1,60 @@
 #include "osc_rdma/window/inspector.hpp"
 
+#include <ctime>
+
 #include "mca/lines/lines.hpp"
 #include "opal/log.hpp"
 #include "opal/words.hpp"
 
 namespace farside::osc {
 
-WindowInspector::WindowInspector(const WindowConfig& config, Dispatcher& dispatcher,
-                                 Epochs& epochs) noexcept
+WindowInspector::WindowInspector(const WindowConfig& config, Dispatcher& dispatcher, Epochs& epochs)
     : engine_(dispatcher.engine()),
       peers_(dispatcher.peers()),
       dispatcher_(dispatcher),
       epochs_(epochs),
       handle_(config.handle),
-      made_at_(call_site()),
+      made_at_(lines::stack_site()),
       takes_notes_(config.takes_notes) {
+    if (StallComponent* stall = engine_.stall_component()) stall->add_window(*this);
     dispatcher.inspector = this;
 }
 
 WindowInspector::~WindowInspector() {
+    if (StallComponent* stall = engine_.stall_component()) stall->remove_window(*this);
     const auto guard = engine_.lock();
     dispatcher_.inspector = nullptr;
     engine_.cancel(*this);
+}
+
+[[gnu::noinline]] void WindowInspector::on_poll(Call call, int rank) noexcept {
+    constexpr auto relaxed = std::memory_order_relaxed;
+    if (!engine_.stall_component()) return;
+    const unsigned skipped =
+        call == Call::test ? 0
+                           : std::atomic_ref(engine_.counters().own().skips_allowed).load(relaxed);
+    polls_.store(polls_.load(relaxed) + 1 + skipped, relaxed);
+    timespec time{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    const auto now = std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+    if (now < next_sample_.load(relaxed)) return;
+    // A window that is soon freed is never sampled.
+    if (next_sample_.exchange(now + PollSample::interval).count() == 0) return;
+    const auto guard = engine_.lock();
+    if (dispatcher_.in_use && !dispatcher_.errors.failed())
+        attempt([&] { monitor().on_poll({call, rank, polls_.exchange(0)}); });
+}
+
+std::optional<ByteView> WindowInspector::memory() const noexcept {
+    if (peers_.dynamic()) return std::nullopt;
+    const WindowPeer& own = peers_.peek(peers_.self());
+    return ByteView(own.memory, own.size);
+}
+
+bool WindowInspector::try_visit(const std::function<void(StallMonitor& monitor)>& visit) {
+    return engine_.mutex().try_as_guest([&] {
+        if (dispatcher_.in_use && !dispatcher_.errors.failed()) visit(monitor());
+    });
 }
 
 WindowLabel WindowInspector::label_for(std::string_view name) const {

@@ -1,11 +1,14 @@
 // The parts of the explanations that need no job: at sizes that one machine can't run.
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <random>
 
 #include "insight/check/access_map.hpp"
 #include "insight/profile/job_profile.hpp"
+#include "insight/stall/memory_hash.hpp"
 #include "insight/stall/rank_status.hpp"
 #include "insight/timeline.hpp"
 #include "opal/words.hpp"
@@ -80,6 +83,49 @@ TEST(Stalls, ALockOnAllRanksWaitsForAnExclusiveHolder) {
     EXPECT_EQ(occurrences(text, "deadlock"), 0U) << text;
     EXPECT_EQ(occurrences(text, "the locks on all ranks"), 1U) << text;
     EXPECT_EQ(occurrences(text, "held exclusively since MPI_Win_lock at a.c:1"), 1U) << text;
+}
+
+TEST(Polls, AThousandRanksTakeAFewLines) {
+    InquiryResult result;
+    for (int rank = 0; rank < crowd; ++rank) {
+        RankStatus& status = result.statuses.emplace_back();
+        status.rank = rank;
+        status.windows[window].label = {rank == 5 ? "heap" : "", "a.c:1"};
+        if (rank >= 100) status.poll = {window, rank, 75'000, 0, "MPI_Win_flush at a.c:2"};
+        if (rank < 100) status.in_call = concat("MPI_Recv at a.c:", rank);
+    }
+    const std::string text = explain_polling(result, 60s);
+    EXPECT_EQ(occurrences(text, "75 s polling its own part of window \"heap\""), 1U) << text;
+    EXPECT_LT(occurrences(text, "\n"), 12U) << text;
+    EXPECT_EQ(occurrences(describe_ranks(result), "\n"), 101U);
+}
+
+TEST(MemoryHashes, SeeEveryByteOfTheirOwnAndNoOther) {
+    const std::size_t page = sysconf(_SC_PAGESIZE);
+    Bytes memory(70 * page, std::byte{1});
+    const std::size_t first = 3;
+    const std::size_t end = memory.size() - 5;
+    const auto hash = [&] {
+        MemoryHash each;
+        EXPECT_TRUE(each.add(ByteView(memory).subspan(first, end - first)));
+        return each.value();
+    };
+    for (const std::size_t at : {first - 1, first, page, 64 * page, end - 1, end}) {
+        const std::uint64_t before = hash();
+        memory[at] = std::byte{2};
+        EXPECT_EQ(hash() != before, at >= first && at < end) << at;
+    }
+}
+
+TEST(MemoryHashes, RefuseMemoryThatCannotBeRead) {
+    const std::size_t page = sysconf(_SC_PAGESIZE);
+    auto* memory = static_cast<std::byte*>(
+        mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    *memory = std::byte{1};
+    mprotect(memory, page, PROT_NONE);
+    EXPECT_FALSE(MemoryHash().add({memory, page}));
+    munmap(memory, page);
+    EXPECT_FALSE(MemoryHash().add({memory, page}));
 }
 
 TEST(Statuses, OneThatIsCutShortIsRefused) {

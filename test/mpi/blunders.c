@@ -84,8 +84,8 @@ static void no_complete(void) {
 }
 
 static void no_post(void) {
-    if (rank == 0) MPI_Win_start(group_of(1), 0, win);
-    if (rank == 0) MPI_Win_complete(win);  // @complete
+    if (rank == 0) MPI_Win_start(group_of(1), 0, win);  // @start
+    if (rank == 0) MPI_Win_complete(win);
     meet();
 }
 

@@ -52,7 +52,7 @@ done
 expect "a deadlock across windows and engines" 0 \
     "*deadlock:*on the window made $(at second)*held exclusively since MPI_Win_lock $(at either): rank 1*" \
     hangs 2 "$blunders" two_windows
-expect "a missing post" 0 "*MPI_Win_complete $(at complete)*MPI_Win_post by rank 1*not called yet: rank 1, now *" \
+expect "a missing post" 0 "*MPI_Win_start $(at start)*MPI_Win_post by rank 1*not called yet: rank 1, now *" \
     hangs 2 "$blunders" no_post
 expect "a missing complete" 0 "*MPI_Win_wait $(at wait)*not called yet: rank 1, now *" hangs 2 "$blunders" no_complete
 output=$(job 5 --mca osc_farside_stall_seconds 1 "$blunders" late_to_fence 2>&1)

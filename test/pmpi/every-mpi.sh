@@ -7,7 +7,7 @@ for mpicc in ${ALL_MPICCS:-$(command -v mpicc)}; do
     # The other tests use the MPI of the build's own programs, with the component if it has one.
     if [[ $mpicc != "${MPICC:-}" ]]; then
         tests+=(mpi/calls/windows.sh mpi/calls/settings.sh mpi/one-node.sh mpi/calls/tcp.sh mpi/tcp.sh)
-        [[ ! -e $build/.libs/farside_lines_dwarf.so ]] || tests+=(mpi/explanations.sh mpi/drop_in/one-node.sh)
+        [[ ! -e $build/.libs/farside_lines_dwarf.so ]] || tests+=(mpi/explanations.sh mpi/real-programs.sh mpi/drop_in/one-node.sh)
     elif [[ $TEST_HOST == component ]]; then
         tests+=(mpi/calls/windows.sh mpi/run-cases)
     fi

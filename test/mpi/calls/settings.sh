@@ -33,6 +33,7 @@ succeeds "JSON, asked for in a parameter file" python3 - "$scratch/report.json" 
 import json, sys
 report = json.load(open(sys.argv[1]))
 assert 0 < report.pop("longest_wait_seconds") <= report.pop("wait_seconds")
+assert 0 < report.pop("one_sided_seconds") < report.pop("run_seconds") and report.pop("one_sided_percent") < 100
 assert report.pop("longest_wait_rank") in (0, 1)
 assert sum(row["bytes"] for row in report.pop("windows")) == 1344
 assert all(isinstance(report.pop(key), list) for key in ("delays", "waits", "sites", "targets", "advice"))
