@@ -1,5 +1,6 @@
 #include "osc_rdma/direct/direct.hpp"
 
+#include <memory>
 #include <optional>
 
 namespace farside::osc {
@@ -8,20 +9,24 @@ namespace {
 constexpr std::size_t staging_size = std::size_t{8} << 10U;
 
 /// One side of an accumulate, seen as packed elements, a chunk at a time. Dense data is used in
-/// place, and the rest passes through a buffer.
+/// place, and the rest passes through a buffer. That is on the heap, since a thread's stack may be
+/// small.
 class PackedView {
 public:
-    explicit PackedView(const Buffer& buffer) : base_(static_cast<std::byte*>(buffer.address)) {
-        if (buffer.type && !buffer.type->dense()) cursor_.emplace(*buffer.type, buffer.count);
+    PackedView(const Buffer& buffer, std::size_t size)
+        : base_(static_cast<std::byte*>(buffer.address)) {
+        if (!buffer.type || buffer.type->dense()) return;
+        cursor_.emplace(*buffer.type, buffer.count);
+        buffer_ = std::make_unique_for_overwrite<std::byte[]>(std::min(size, staging_size));
     }
 
     [[nodiscard]] bool buffered() const noexcept { return cursor_.has_value(); }
-    std::byte* chunk() noexcept { return cursor_ ? buffer_.data() : displaced(base_, position_); }
+    std::byte* chunk() noexcept { return cursor_ ? buffer_.get() : displaced(base_, position_); }
     void fill(std::size_t size) noexcept {
-        if (cursor_) pack(buffer_.data(), base_, *cursor_, size);
+        if (cursor_) pack(buffer_.get(), base_, *cursor_, size);
     }
     void drain(std::size_t size) noexcept {
-        if (cursor_) unpack(base_, *cursor_, buffer_.data(), size);
+        if (cursor_) unpack(base_, *cursor_, buffer_.get(), size);
     }
     void advance(std::size_t size) noexcept { position_ += static_cast<std::int64_t>(size); }
 
@@ -29,15 +34,15 @@ private:
     std::byte* base_;
     std::int64_t position_ = 0;
     std::optional<Cursor> cursor_;
-    alignas(cache_line) std::array<std::byte, staging_size> buffer_;
+    std::unique_ptr<std::byte[]> buffer_;
 };
 
 /// Lets go of the locks between chunks: atomicity is per element, and others shouldn't wait long.
 void accumulate(const Operation& operation, std::byte* memory, AccumulateGuard& guard) {
     const Reducer& reducer = *find_reducer(operation.op, operation.element);
     Cursor target(*operation.type, operation.count);
-    PackedView operands(operation.origin);
-    PackedView results(operation.result);
+    PackedView operands(operation.origin, operation.size);
+    PackedView results(operation.result, operation.size);
     const std::size_t most =
         operands.buffered() || results.buffered() ? staging_size : AccumulateLock::max_bytes;
     const std::size_t limit = most - most % operation.unit();

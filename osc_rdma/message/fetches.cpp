@@ -14,6 +14,11 @@ void Fetches::expect(const Operation& operation, Request* request) {
     if (request) request->add_child();
 }
 
+void Fetches::add(void* result, std::size_t size, Request* request) {
+    pending_.push({static_cast<std::byte*>(result), size, request, nullptr});
+    if (request) request->add_child();
+}
+
 Fetches::Fetch& Fetches::next() {
     if (pending_.empty()) wire::malformed("a reply that nothing asked for");
     return pending_.front();

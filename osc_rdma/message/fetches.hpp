@@ -17,13 +17,11 @@ public:
 
     /// Makes the operation's result a child of `request`, if there is one.
     void expect(const Operation& operation, Request* request);
-    void expect(void* result, std::size_t size, Request* request) {
-        if (!request && !pending_.empty() && pending_.back().is_continued_by(result)) {
+    [[gnu::always_inline]] void expect(void* result, std::size_t size, Request* request) {
+        if (!request && !pending_.empty() && pending_.back().is_continued_by(result))
             pending_.back().left += size;
-            return;
-        }
-        pending_.push({static_cast<std::byte*>(result), size, request, nullptr});
-        if (request) request->add_child();
+        else
+            add(result, size, request);
     }
     /// Whether expect() may have to allocate.
     [[nodiscard]] bool full() const noexcept { return pending_.full(); }
@@ -60,6 +58,7 @@ private:
         }
     };
 
+    void add(void* result, std::size_t size, Request* request);
     Fetch& next();
     void advance(Fetch& fetch, std::size_t size, Status status) noexcept;
 

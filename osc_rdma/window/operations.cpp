@@ -116,7 +116,32 @@ template <class Issue>
     }
 }
 
+/// The commonest calls are tried apart from the rest, which would cost them a large stack frame.
+[[gnu::always_inline]] inline bool RdmaWindow::is_plain(const Buffer& buffer, const Target& target,
+                                                        const Extras* extras) const noexcept {
+    return !extras && alike(buffer, target) && !direct_.may_have_driver();
+}
+
 void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras) {
+    if (!is_plain(origin, target, extras) ||
+        !try_append(Kind::put, Op::no_op, target, origin.address, nullptr, nullptr))
+        put_in_full(origin, target, extras);
+}
+
+void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
+    if (!is_plain(result, target, extras) ||
+        !try_append(Kind::get, Op::no_op, target, nullptr, result.address, nullptr))
+        get_in_full(result, target, extras);
+}
+
+void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) {
+    if (!is_plain(origin, target, extras) || op == Op::no_op ||
+        !try_append(Kind::accumulate, op, target, origin.address, nullptr, nullptr))
+        accumulate_in_full(origin, target, op, extras);
+}
+
+[[gnu::noinline]] void RdmaWindow::put_in_full(const Buffer& origin, const Target& target,
+                                               Extras* extras) {
     if (direct_.may_have_driver() &&
         try_with_driver(Kind::put, &origin, nullptr, target, Op::replace, extras)) [[unlikely]]
         return;
@@ -133,7 +158,8 @@ void RdmaWindow::put(const Buffer& origin, const Target& target, Extras* extras)
     perform(Kind::put, check_put(peers_, origin, target), extras);
 }
 
-void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras) {
+[[gnu::noinline]] void RdmaWindow::get_in_full(const Buffer& result, const Target& target,
+                                               Extras* extras) {
     if (direct_.may_have_driver() &&
         try_with_driver(Kind::get, nullptr, &result, target, Op::no_op, extras)) [[unlikely]]
         return;
@@ -146,7 +172,8 @@ void RdmaWindow::get(const Buffer& result, const Target& target, Extras* extras)
     perform(Kind::get, check_get(peers_, result, target), extras);
 }
 
-void RdmaWindow::accumulate(const Buffer& origin, const Target& target, Op op, Extras* extras) {
+[[gnu::noinline]] void RdmaWindow::accumulate_in_full(const Buffer& origin, const Target& target,
+                                                      Op op, Extras* extras) {
     if (direct_.may_have_driver() &&
         try_with_driver(Kind::accumulate, &origin, nullptr, target, op, extras)) [[unlikely]]
         return;

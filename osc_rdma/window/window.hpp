@@ -80,6 +80,11 @@ public:
     void close() override;
 
 private:
+    [[nodiscard]] bool is_plain(const Buffer& buffer, const Target& target,
+                                const Extras* extras) const noexcept;
+    void put_in_full(const Buffer& origin, const Target& target, Extras* extras);
+    void get_in_full(const Buffer& result, const Target& target, Extras* extras);
+    void accumulate_in_full(const Buffer& origin, const Target& target, Op op, Extras* extras);
     bool try_append(Kind kind, Op op, const Target& target, const void* data, void* result,
                     Extras* extras);
     bool try_short_rdma(Kind kind, PeerTraffic& traffic, const Run& run, void* local,

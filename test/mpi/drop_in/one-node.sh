@@ -9,6 +9,8 @@ stock() { output_last timeout -k 5 60 "$top/test/lab/mpirun" -np "$@" </dev/null
 
 passes "memory" 2 "$ours/memory"
 passes "unusual ways to call" 2 "$ours/calls"
+passes "a thread with a small stack" 2 "$ours/small_stack"
+passes "the same over TCP" 2 "${tcp[@]}" "$ours/small_stack"
 output=$(job 2 --mca osc_farside_explained_errors 0 "$ours/slips" 2>&1) || output="it failed: $output"
 expect "slips are carried out" 0 "*slips.c:*MPI_MODE_NOPRECEDE*ok" echo "$output"
 expect "with one warning for each line" 0 15 grep -c '^farside:' <<<"$output"
