@@ -3,6 +3,11 @@
 source "$(dirname "${BASH_SOURCE[0]}")/../mpi/jobs.sh"
 export STAND_IN=1 BIN=$scratch LD_LIBRARY_PATH=$scratch${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 "$top/test/device/build-stand-in" "$scratch"
+# `run` builds those that make has not, as under another MPI.
+for source in "$top"/test/device/cases/*.c; do
+    program=$build/test/device/cases/$(basename "$source" .c)
+    [[ ! $program -nt $source ]] || ln -s "$program" "$scratch"
+done
 
 # cases NAME COUNT MPIRUN-OPTION...: so many cases pass.
 cases() {
