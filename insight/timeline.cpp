@@ -8,6 +8,8 @@ namespace farside::insight {
 namespace {
 
 constexpr std::size_t most_events = 200'000;
+/// A launcher leaves a rank that it ends only a moment to write them.
+constexpr std::size_t most_events_in_copy = 10'000;
 constexpr std::size_t events_per_piece = 4096;
 /// Like operations that follow each other this closely are one event.
 constexpr Nanoseconds burst_gap = 2000;
@@ -36,8 +38,9 @@ Timeline::Timeline(const Timeline& other)
       clock_offset_(other.clock_offset_),
       is_partial_(true) {
     const std::lock_guard guard(other.mutex_);
-    events_ = other.events_;
-    dropped_ = other.dropped_;
+    const std::size_t kept = std::min(other.events_.size(), most_events_in_copy);
+    events_.assign(other.events_.end() - static_cast<std::ptrdiff_t>(kept), other.events_.end());
+    dropped_ = other.dropped_ + other.events_.size() - kept;
 }
 
 void Timeline::add_call(const Label& window, const TimedCall& timed_call) {

@@ -14,7 +14,7 @@ public:
     using Label = std::shared_ptr<std::string>;
 
     explicit Timeline(int world_rank);
-    /// A copy is of a rank that has not finished, and its title says so.
+    /// For a rank that has not finished: has only the latest events, and its title says so.
     Timeline(const Timeline& other);
 
     // Ranks are the world's here.

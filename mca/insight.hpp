@@ -41,7 +41,7 @@ public:
     [[nodiscard]] virtual std::uint64_t trace_start() const = 0;
     /// More of its events, each after a comma, with times from `start`. Empty at the end.
     virtual std::string next_events(std::uint64_t start) = 0;
-    /// Writes all its events so far in that way, and keeps them. Any thread may ask, at any time.
+    /// Writes its latest events in that way, and keeps them. Any thread may ask, at any time.
     virtual void copy_events(std::uint64_t start, std::ostream& out) = 0;
 };
 

@@ -18,7 +18,7 @@ public:
     PartsFolder(std::filesystem::path folder, std::int64_t start);
 
     /// The number that the first rank to ask has offered.
-    std::uint64_t agree_on(std::uint64_t offer) const;
+    [[nodiscard]] std::uint64_t agree_on(std::uint64_t offer) const;
 
     /// Returns once this rank or another has merged the part, or after a few seconds.
     void contribute(const std::function<void(std::ostream&)>& write_part,

@@ -172,12 +172,18 @@ void write_partial_report(std::string_view cause) {
 void write_partial_trace(std::string_view cause, insight::Module& events) {
     const auto merge = [](const PartsFolder::Parts& parts) {
         const std::string path = file_for(trace_pattern());
-        std::ofstream file(path);
+        // SIGKILL may come at any moment, and must not leave half a file under that name.
+        std::error_code ignored;
+        const auto kind = std::filesystem::symlink_status(path, ignored);
+        const std::string draft =
+            !exists(kind) || is_regular_file(kind) ? path + ".unfinished" : path;
+        std::ofstream file(draft);
         file << start_of_trace << caveat_as_json(ending_of(parts)) << start_of_events;
         for (std::streamsize comma = 1; const auto& [rank, name] : parts)
             file << open_part(name).ignore(std::exchange(comma, 0)).rdbuf();
         file << end_of_trace;
-        was_written(file, "trace", path, parameters::trace);
+        if (was_written(file, "trace", path, parameters::trace) && draft != path)
+            std::filesystem::rename(draft, path);
     };
     const PartsFolder folder(parts_folder_for(trace_pattern()), start_time);
     const std::uint64_t start = folder.agree_on(events.trace_start());

@@ -194,6 +194,9 @@ TEST(Timelines, KeepTheLatestEvents) {
     const auto label = std::make_shared<std::string>("w");
     for (int count = 0; count < 250'000; ++count)
         timeline.add_call(label, {{CallSite::unknown, Call::flush}, now(), now()});
+    EXPECT_EQ(occurrences(Timeline(timeline).next_events(timeline.start()),
+                          "rank 3 (partial), without its first 240000 events"),
+              1U);
     EXPECT_EQ(occurrences(timeline.next_events(timeline.start()),
                           "rank 3, without its first 50000 events"),
               1U);
