@@ -128,6 +128,13 @@ Component& load_component(std::string_view framework, std::string_view name) {
     return loader->load(framework, name);
 }
 
+std::string find_own_file(std::string_view name) {
+    for (const fs::path& folder : search_path()) {
+        if (access((folder / name).c_str(), F_OK) == 0) return folder / name;
+    }
+    return std::string(name);
+}
+
 std::vector<std::string> installed_components(std::string_view framework) {
     const std::string prefix = plugin_prefix(framework);
     std::set<std::string> names;

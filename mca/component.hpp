@@ -37,6 +37,9 @@ struct ComponentEntry {
 /// Throws, with the reason, if no file will do. Thread-safe.
 FARSIDE_API Component& load_component(std::string_view framework, std::string_view name);
 
+/// The path of a file that is installed among the plugins, or only its name if it is missing.
+std::string find_own_file(std::string_view name);
+
 /// The names of a framework's plugin files, none of which it opens.
 FARSIDE_API std::vector<std::string> installed_components(std::string_view framework);
 

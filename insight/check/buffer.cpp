@@ -86,7 +86,7 @@ std::uint64_t fingerprint_on(accelerator::Device& device, std::span<const ByteRa
 }  // namespace
 
 std::optional<std::uint64_t> fingerprint(std::span<const ByteRange> blocks) {
-    if (!accelerator::look_for_drivers().is_quiet()) {
+    if (accelerator::has_any_driver()) {
         try {
             for (const ByteRange& block : blocks) {
                 const char* start = bytes_in(block).data();

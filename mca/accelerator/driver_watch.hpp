@@ -5,34 +5,27 @@
 namespace farside::accelerator {
 
 /// Tells by one word that the program has no GPU driver. The word is the loader's link from the
-/// last library that it had loaded to the next, so a new library shows at once.
+/// last library in its list to the next, so a new library shows at once. A WatchRegistration keeps
+/// it there; without one it is always quiet.
 class DriverWatch {
 public:
-    /// One that is never quiet.
-    DriverWatch() noexcept = default;
-    explicit DriverWatch(const void* const* word) noexcept : word_(word) {}
-    DriverWatch(const DriverWatch& other) noexcept : word_(other.word()) {}
-    DriverWatch& operator=(const DriverWatch& other) noexcept {
-        if (word() != other.word()) word_.store(other.word(), std::memory_order_release);
-        return *this;
-    }
-    /// For a program that has promised to pass only host memory.
-    static DriverWatch always_quiet() noexcept { return DriverWatch(&null_word); }
+    using Word = const void*;
+    static constexpr Word null_word = nullptr;
+    static constexpr Word set_word = &null_word;
 
-    /// If not, look_for_drivers() gives the watch to go on with.
+    constexpr explicit DriverWatch(const Word* word = &null_word) noexcept : word_(word) {}
+
+    /// If not, ask has_any_driver().
     [[nodiscard, gnu::always_inline]] bool is_quiet() const noexcept {
         return __atomic_load_n(word(), __ATOMIC_RELAXED) == nullptr;
     }
-
-private:
-    static constexpr const void* null_word = nullptr;
-    static constexpr const void* set_word = &null_word;
-
-    [[nodiscard, gnu::always_inline]] const void* const* word() const noexcept {
+    [[nodiscard, gnu::always_inline]] const Word* word() const noexcept {
         return word_.load(std::memory_order_acquire);
     }
+    void point_at(const Word* word) noexcept { word_ = word; }
 
-    std::atomic<const void* const*> word_{&set_word};
+private:
+    std::atomic<const Word*> word_;
 };
 
 }  // namespace farside::accelerator

@@ -6,13 +6,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
-#include <charconv>
-#include <climits>
+#include <mutex>
 #include <utility>
 
 #include "opal/error.hpp"
 #include "opal/log.hpp"
+#include "opal/words.hpp"
 
 namespace farside::accelerator {
 namespace {
@@ -28,20 +29,37 @@ struct Vendor {
 // loader's own lock.
 constinit std::array<Vendor, 3> vendors{
     {{"cuda", "libcuda.so"}, {"rocm", "libamdhip64.so"}, {"level_zero", "libze_loader.so"}}};
-constinit DriverWatch newest_library;
+constinit std::atomic<std::uint64_t> loads_seen{0};  ///< of the loader's count
+
+constinit DriverWatch newest_library(&DriverWatch::set_word);
+constinit std::mutex watches_mutex;
+constinit std::atomic_flag is_moving_sentinel;
+constinit void* sentinel = nullptr;  ///< belongs to whoever has set that flag
+
+std::list<DriverWatch*>& watches() {
+    static auto* const all = new std::list<DriverWatch*>;  // windows may outlive static objects
+    return *all;
+}
+
+void point_watches_at(const DriverWatch::Word* word) {
+    const std::lock_guard lock(watches_mutex);
+    newest_library.point_at(word);
+    for (DriverWatch* watch : watches()) watch->point_at(word);
+}
 
 struct LibraryScan {
     std::array<bool, vendors.size()> has_driver{};
-    std::array<char, PATH_MAX> last{};
+    std::uint64_t loads = 0;
 };
 
 int note_library(dl_phdr_info* library, std::size_t /*size*/, void* data) noexcept {
     auto& scan = *static_cast<LibraryScan*>(data);
+    scan.loads = library->dlpi_adds;
+    if (scan.loads == loads_seen) return 1;
     const std::string_view path = library->dlpi_name;
     const std::string_view file = path.substr(path.rfind('/') + 1);
     for (std::size_t index = 0; index < vendors.size(); ++index)
         scan.has_driver[index] |= file.starts_with(vendors[index].library);
-    scan.last[path.copy(scan.last.data(), scan.last.size() - 1)] = '\0';
     return 0;
 }
 
@@ -53,35 +71,48 @@ void open_plugin_of(Vendor& vendor) try {
     explain(Topic::osc, "memory of the kind ", vendor.kind, " will be refused: ", error.what());
 }
 
-[[gnu::noinline]] void scan_libraries() {
+bool knows_a_driver() noexcept {
+    return std::ranges::any_of(vendors,
+                               [](const Vendor& vendor) { return vendor.is_loaded.load(); });
+}
+
+/// Returns whether any library has been loaded since the last scan.
+bool scan_libraries() {
     LibraryScan scan;
-    dl_iterate_phdr(note_library, &scan);
-    // It stays open for good, since windows go on reading its link. Only a scan that follows the
-    // opening is sure to have seen all that comes before it.
-    void* last = dlopen(scan.last.data(), RTLD_LAZY | RTLD_NOLOAD);
-    dl_iterate_phdr(note_library, &scan);
+    if (dl_iterate_phdr(note_library, &scan) != 0) return false;
     for (std::size_t index = 0; index < vendors.size(); ++index) {
         if (!scan.has_driver[index] || vendors[index].is_loaded) continue;
         open_plugin_of(vendors[index]);
         vendors[index].is_loaded = true;
     }
-    if (link_map* entry = nullptr; last && dlinfo(last, RTLD_DI_LINKMAP, &entry) == 0)
-        newest_library = DriverWatch(reinterpret_cast<void**>(&entry->l_next));
+    loads_seen = scan.loads;
+    return true;
 }
 
-bool has_any_driver() {
-    if (!newest_library.is_quiet()) scan_libraries();
-    for (const Vendor& vendor : vendors) {
-        if (vendor.is_loaded) return true;
-    }
-    return false;
+/// The watched link must be in a library that stays open, and the program may want to unload its
+/// own. So an empty one is loaded anew behind them. A thread that is just reading the old link may
+/// find anything there, so it is given up only if a later scan shows no driver.
+void move_sentinel() {
+    point_watches_at(&DriverWatch::set_word);
+    scan_libraries();
+    if (knows_a_driver()) return;
+    if (sentinel) dlclose(sentinel);
+    sentinel = dlopen(mca::find_own_file("farside_sentinel.so").c_str(), RTLD_LAZY | RTLD_LOCAL);
+    scan_libraries();
+    if (link_map* entry = nullptr;
+        sentinel && !knows_a_driver() && dlinfo(sentinel, RTLD_DI_LINKMAP, &entry) == 0)
+        point_watches_at(reinterpret_cast<void**>(&entry->l_next));
+    dlerror();  // a failure is no error of the program's
 }
 
-std::string in_hex(const void* address) {
-    std::array<char, 2 * sizeof address> digits{};
-    const auto value = reinterpret_cast<std::uintptr_t>(address);
-    return "0x" +
-           std::string(digits.begin(), std::to_chars(digits.begin(), digits.end(), value, 16).ptr);
+[[gnu::noinline]] void look_again() {
+    const bool has_changed = scan_libraries();
+    const bool is_off_sentinel = newest_library.word() == &DriverWatch::set_word;
+    if ((is_off_sentinel && (!has_changed || knows_a_driver())) ||
+        is_moving_sentinel.test_and_set())
+        return;
+    move_sentinel();
+    is_moving_sentinel.clear();
 }
 
 /// Operands and results are often there, and then no driver need be asked.
@@ -106,11 +137,20 @@ bool is_in_live_stack(const void* address) noexcept {
 
 }  // namespace
 
-DriverWatch look_for_drivers() {
-    if (!newest_library.is_quiet()) scan_libraries();
-    // Read first: a driver that another thread finds later is then behind this word.
-    const DriverWatch watch = newest_library;
-    return has_any_driver() ? DriverWatch() : watch;
+bool has_any_driver() {
+    if (!newest_library.is_quiet()) look_again();
+    return knows_a_driver();
+}
+
+WatchRegistration::WatchRegistration(DriverWatch& watch) {
+    const std::lock_guard lock(watches_mutex);
+    place_ = watches().insert(watches().end(), &watch);
+    watch.point_at(newest_library.word());
+}
+
+WatchRegistration::~WatchRegistration() {
+    const std::lock_guard lock(watches_mutex);
+    watches().erase(place_);
 }
 
 std::vector<LoadedDriver> loaded_drivers() {
@@ -123,7 +163,7 @@ std::vector<LoadedDriver> loaded_drivers() {
 }
 
 Location locate(const void* address, std::size_t size, std::string_view what) {
-    if (size == 0 || !has_any_driver() || is_in_live_stack(address)) return {};
+    if (size == 0 || is_in_live_stack(address) || !has_any_driver()) return {};
     const auto* first = static_cast<const std::byte*>(address);
     std::string_view unserved;
     for (const Vendor& vendor : vendors) {
@@ -136,13 +176,15 @@ Location locate(const void* address, std::size_t size, std::string_view what) {
         // Memory that the program has mapped itself can go on in another allocation.
         if (location.device && size > static_cast<std::size_t>(location.end - first) &&
             !component->locate(first + size - 1).device) {
-            fail(Status::bad_argument, what, " has ", size, " bytes from ", in_hex(address),
+            fail(Status::bad_argument, what, " has ", size, " bytes from ",
+                 hexadecimal(reinterpret_cast<std::uintptr_t>(address)),
                  ", but the GPU's memory there ends after ", location.end - first, ".");
         }
         if (!location.is_host()) return location;
     }
     if (!unserved.empty() && !is_readable(address)) {
-        fail(Status::unsupported, what, " at ", in_hex(address),
+        fail(Status::unsupported, what, " at ",
+             hexadecimal(reinterpret_cast<std::uintptr_t>(address)),
              " is memory that the CPU can't read. ", "The program has loaded a driver for ",
              unserved, ", for which Farside has no ",
              "plugin that works. Copy the data to host memory, or use an MPI that takes it.");

@@ -2,6 +2,7 @@
 
 // Which GPU drivers the program has loaded, which it may do at any time, and so where memory lies.
 
+#include <list>
 #include <string_view>
 #include <vector>
 
@@ -11,7 +12,17 @@
 namespace farside::accelerator {
 
 /// Opens the plugin of each driver that has been loaded since the last call.
-FARSIDE_API DriverWatch look_for_drivers();
+FARSIDE_API bool has_any_driver();
+
+/// Keeps a watch up to date for as long as this lives.
+class FARSIDE_API WatchRegistration : NonMovable {
+public:
+    explicit WatchRegistration(DriverWatch& watch);
+    ~WatchRegistration();
+
+private:
+    std::list<DriverWatch*>::iterator place_;
+};
 
 struct LoadedDriver {
     std::string_view kind;  ///< as in mpi_memory_alloc_kinds

@@ -10,7 +10,7 @@ namespace farside::osc {
 [[gnu::noinline]] bool RdmaWindow::try_with_driver(Kind kind, const Buffer* origin,
                                                    const Buffer* result, const Target& target,
                                                    Op op, Extras* extras) {
-    direct_.watch_drivers(accelerator::look_for_drivers());
+    if (!accelerator::has_any_driver()) return false;
     const Placement placement =
         place_buffers(op == Op::no_op ? nullptr : origin, result,
                       kind == Kind::get ? "the origin buffer" : "the result buffer");
@@ -39,7 +39,7 @@ namespace farside::osc {
 [[gnu::noinline]] bool RdmaWindow::try_swap_with_driver(const void* origin, const void* expected,
                                                         void* result, const Target& one,
                                                         std::byte* operands) {
-    direct_.watch_drivers(accelerator::look_for_drivers());
+    accelerator::has_any_driver();  // which may quieten the watch
     load_element(operands, origin, *one.type, "the origin buffer");
     load_element(operands + one.type->size(), expected, *one.type, "the compare buffer");
     const Buffer old{result, 1, one.type};

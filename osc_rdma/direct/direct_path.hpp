@@ -194,7 +194,7 @@ public:
     [[nodiscard, gnu::always_inline]] bool may_have_driver() const noexcept {
         return !drivers_.is_quiet();
     }
-    void watch_drivers(const accelerator::DriverWatch& watch) noexcept { drivers_ = watch; }
+    accelerator::DriverWatch& driver_watch() noexcept { return drivers_; }
     void leave_atomics_to_nic() noexcept { nic_atomics_ = true; }
     [[nodiscard]] bool nic_atomics() const noexcept { return nic_atomics_; }
 

@@ -22,7 +22,7 @@ RdmaWindow::RdmaWindow(Engine& engine, const WindowConfig& config, int rank, int
       direct_(peers_.segments(), engine.counters(), best_reducers,
               config.flavor == Flavor::shared || engine.config().thread_multiple),
       inspector_(config, dispatcher_, epochs_) {
-    if (config.host_buffers) direct_.watch_drivers(accelerator::DriverWatch::always_quiet());
+    if (!config.host_buffers) watch_registration_.emplace(direct_.driver_watch());
 }
 
 bool RdmaWindow::test() {

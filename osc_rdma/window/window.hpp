@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mca/accelerator/drivers.hpp"
 #include "osc_rdma/operation.hpp"
 #include "osc_rdma/peer/dispatcher.hpp"
 #include "osc_rdma/sync/epochs.hpp"
@@ -142,6 +143,7 @@ private:
     OwnMemory memory_;
     Attachments attachments_{memory_};
     DirectPath direct_;
+    std::optional<accelerator::WatchRegistration> watch_registration_;
     Dispatcher dispatcher_{engine_, peers_, memory_};
     Epochs epochs_{peers_, dispatcher_, direct_};
     Notifications notifications_{peers_, memory_, dispatcher_};

@@ -17,6 +17,9 @@ expect "with one warning for each line" 0 15 grep -c '^farside:' <<<"$output"
 expect "the checker reports those that are errors too" 0 '*That was in MPI_Win_free at slips.c*' \
     job 2 --mca osc_farside_check 1 --mca osc_farside_explained_errors 0 "$ours/slips"
 
+echo 'int calls; int count(void) { return ++calls; }' | "${CC:-cc}" -shared -fPIC -x c - -o "$scratch/plugin.so"
+passes "a library that the program closes is unloaded" 2 "$ours/plugin" "$scratch/plugin.so"
+
 "${compile[@]}" -std=c++20 -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX -o "$scratch/runtime" "$here/runtime.cpp" -lstdc++
 passes "a C++ program's runtime" 2 "${tcp[@]}" "$scratch/runtime"
 "${compile[@]}" -fsanitize=address -o "$scratch/sanitized" "$here/slips.c"
