@@ -61,11 +61,11 @@ polling="ranks 0-1: * s polling its own part of window \"heap\", in MPI_Win_flus
 expect "farside-status shows polling" 0 "$polling*holds a shared lock on all ranks*" "$build/farside-status" "${launchers[library-tcp]}"
 for name in "${hangs[@]}"; do stop "$name"; done
 begin locks "${soon[@]}" "$python" "$sources/program.py" locks
-await locks 'The job goes on'
-stop locks
 begin get "${soon[@]}" "$program" spinning_get
-await get 'The job goes on'
-stop get
+for name in locks get; do
+    await $name 'The job goes on'
+    stop $name
+done
 
 for name in library library-tcp; do
     says "$name: with the program's line" '*' "farside: a long poll*no window has changed for 1 s*$polling*" "$name"
@@ -77,20 +77,25 @@ says "and so is a deadlock" '*' \
 says "a poll of a rank that is in a barrier" '*' \
     "*rank 0: * polling rank 1's part of window \"heap\", in MPI_Win_flush at $(own get_poll)*rank 1: in MPI_Barrier at $(own after_poll)*" get
 
+outputs() { files=(--mca osc_farside_report "$scratch/$1.json" --mca osc_farside_trace "$scratch/$1.trace"); }
+outputs aborted
+begin aborted "${files[@]}" "$program" aborting
+
 # Reports of jobs that finish.
 for name in program static; do
     mkdir "$scratch/$name.out"
     SLURM_JOB_ID=12/3 begin "$name" --mca osc_farside_report "$scratch/$name.out/%j-%h-%p-%%.json" "$scratch/$name" late_to_free
+done
+passes "spawned workers" 1 --mca osc_farside_report "$scratch/spawn.json" "$programs/spawn"
+succeeds "have reports of their own" check spawned "$scratch/spawn.json" "$scratch"/spawn.spawned-*.json
+for name in program static; do
     says "$name: a report" 0 ok "$name"
     expect "$name: its name has the job, the host and the process" 0 "12-3-$(hostname | cut -c1)*-[1-9]*-%.json" ls "$scratch/$name.out"
     succeeds "$name: it groups by the program's line, and has the share of the run" check finished "$scratch/$name.out"/* \
         "$(own first_put)" "$(own second_put)" "$(own own_inline_put)" "$(line library.h inline_put)"
 done
-passes "spawned workers" 1 --mca osc_farside_report "$scratch/spawn.json" "$programs/spawn"
-succeeds "have reports of their own" check spawned "$scratch/spawn.json" "$scratch"/spawn.spawned-*.json
 
 # Jobs that don't.
-outputs() { files=(--mca osc_farside_report "$scratch/$1.json" --mca osc_farside_trace "$scratch/$1.trace"); }
 outputs held
 begin held "${files[@]}" "$program" held_lock
 await held ready 2
@@ -101,7 +106,7 @@ for rank in 0 1; do
         "$build/farside-status" "$(process_of held $rank)"
 done
 expect "wakes no sleeper" 1 0 grep -c woken "$scratch/held.log"
-expect "and explains a process without windows" 1 '*has made a window under Farside*' eval "sleep 1 & '$build/farside-status' \$!"
+expect "and explains a process without windows" 1 '*has made a window under Farside*' eval "sleep 1 &>/dev/null & '$build/farside-status' \$!"
 expect "or a wrong argument" 2 'Usage:*' "$build/farside-status" 12x
 if ((EUID == 0)); then
     # The tool would refuse by itself, so this asks the rank as the tool does.
@@ -115,17 +120,16 @@ print(len(server.recv(4)))'
 else
     echo "# only root can ask as another user, so that is not tested"
 fi
+mkdir "$scratch/tmp"
+TMPDIR=$scratch/tmp begin busy --mca osc_farside_report 1 "$program" busy with_handler
 kill "$(process_of held 0)" "$(process_of held 1)"
 says "SIGTERM ends a job" '[1-9]*' '*@(signal 15|Terminated)*' held
 succeeds "which leaves a partial report and trace" check partial "$scratch"/held.{json,trace} SIGTERM "$(own waiter)"
 
-outputs aborted
-begin aborted "${files[@]}" "$program" aborting
 says "MPI_Abort keeps its code" 3 '*' aborted
 succeeds "and leaves them too, of all ranks" check partial "$scratch"/aborted.{json,trace} MPI_Abort
 expect "and no other file" 2 '*No such file*' ls -d "$scratch"/*.parts
 
-TMPDIR=$scratch begin busy --mca osc_farside_report 1 "$program" busy with_handler
 await busy ready 2
 kill "$(process_of busy 0)"
 says "a busy rank reports, and its own handler runs" '[1-9]*' '*own handler*' busy
