@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -15,9 +16,19 @@
 namespace farside::lines {
 namespace {
 
+/// libdw keeps its files open, and neither a child nor the program's printf may meet them.
+template <auto Find, class... Arguments>
+int find_privately(Arguments... arguments) {
+    const int found = Find(arguments...);
+    if (found < 0) return found;
+    const int copy = fcntl(found, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(found);
+    return copy;
+}
+
 /// Separate debug files are sought by build ID only: the standard search would ask servers too.
-constexpr Dwfl_Callbacks callbacks{dwfl_linux_proc_find_elf, dwfl_build_id_find_debuginfo, nullptr,
-                                   nullptr};
+constexpr Dwfl_Callbacks callbacks{find_privately<dwfl_linux_proc_find_elf>,
+                                   find_privately<dwfl_build_id_find_debuginfo>, nullptr, nullptr};
 
 std::string demangled(const char* symbol) {
     if (!std::string_view(symbol).starts_with("_Z")) return symbol;

@@ -2,17 +2,19 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <mutex>
 #include <utility>
 
+#include "mca/fabrics.hpp"
 #include "opal/error.hpp"
 #include "opal/log.hpp"
+#include "opal/thread.hpp"
 #include "opal/words.hpp"
 
 namespace farside::accelerator {
@@ -21,14 +23,16 @@ namespace {
 struct Vendor {
     std::string_view kind;     ///< also the name of its plugin
     std::string_view library;  ///< how its driver's file name starts
+    std::string_view device;   ///< how the file starts that its driver opens to use a GPU
     std::atomic<bool> is_loaded{false};
     std::atomic<Component*> component{nullptr};
 };
 
 // Threads may look at once, and find the same. A mutex would be taken both inside and outside the
 // loader's own lock.
-constinit std::array<Vendor, 3> vendors{
-    {{"cuda", "libcuda.so"}, {"rocm", "libamdhip64.so"}, {"level_zero", "libze_loader.so"}}};
+constinit std::array<Vendor, 3> vendors{{{"cuda", "libcuda.so", "dev/nvidia"},
+                                         {"rocm", "libamdhip64.so", "dev/kfd"},
+                                         {"level_zero", "libze_loader.so", "dev/dri/"}}};
 constinit std::atomic<std::uint64_t> loads_seen{0};  ///< of the loader's count
 
 constinit DriverWatch newest_library(&DriverWatch::set_word);
@@ -102,37 +106,34 @@ void move_sentinel() {
     if (link_map* entry = nullptr;
         sentinel && !knows_a_driver() && dlinfo(sentinel, RTLD_DI_LINKMAP, &entry) == 0)
         point_watches_at(reinterpret_cast<void**>(&entry->l_next));
-    dlerror();  // a failure is no error of the program's
 }
 
+/// Loading waits for a library's constructor in any other thread, which may be waiting for this
+/// one, and it overwrites this thread's dlerror(). So it is left to a new thread.
 [[gnu::noinline]] void look_again() {
+    constexpr std::chrono::milliseconds patience(20);
     const bool has_changed = scan_libraries();
     const bool is_off_sentinel = newest_library.word() == &DriverWatch::set_word;
     if ((is_off_sentinel && (!has_changed || knows_a_driver())) ||
         is_moving_sentinel.test_and_set())
         return;
-    move_sentinel();
-    is_moving_sentinel.clear();
+    attempt([&] {
+        run_on_new_thread([] {
+            attempt(move_sentinel);
+            is_moving_sentinel.clear();
+        }).wait_for(patience);
+    });
 }
 
-/// Operands and results are often there, and then no driver need be asked.
-bool is_in_live_stack(const void* address) noexcept {
-    struct Bounds {
-        std::uintptr_t low = 0;
-        std::size_t size = 0;
-    };
-    thread_local const Bounds stack = [] {
-        pthread_attr_t attributes;
-        void* low = nullptr;
-        std::size_t size = 0;
-        if (pthread_getattr_np(pthread_self(), &attributes) != 0) return Bounds{};
-        pthread_attr_getstack(&attributes, &low, &size);
-        pthread_attr_destroy(&attributes);
-        return Bounds{reinterpret_cast<std::uintptr_t>(low), size};
-    }();
-    const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - stack.low;
-    const auto there = reinterpret_cast<std::uintptr_t>(address) - stack.low;
-    return here <= there && there < stack.size;
+/// Libraries load a driver only to ask whether there are GPUs.
+bool has_open_device(const Vendor& vendor) {
+    namespace fs = std::filesystem;
+    const std::string start = fs::path(mca::system_root()) / vendor.device;
+    std::error_code error;
+    for (const fs::directory_entry& entry : fs::directory_iterator("/proc/self/fd", error)) {
+        if (fs::read_symlink(entry, error).string().starts_with(start)) return true;
+    }
+    return false;
 }
 
 }  // namespace
@@ -163,15 +164,12 @@ std::vector<LoadedDriver> loaded_drivers() {
 }
 
 Location locate(const void* address, std::size_t size, std::string_view what) {
+    // Operands and results are often on the stack, and then no driver need be asked.
     if (size == 0 || is_in_live_stack(address) || !has_any_driver()) return {};
     const auto* first = static_cast<const std::byte*>(address);
-    std::string_view unserved;
     for (const Vendor& vendor : vendors) {
         Component* component = vendor.component;
-        if (!component) {
-            if (vendor.is_loaded) unserved = vendor.kind;
-            continue;
-        }
+        if (!component) continue;
         const Location location = component->locate(address);
         // Memory that the program has mapped itself can go on in another allocation.
         if (location.device && size > static_cast<std::size_t>(location.end - first) &&
@@ -182,11 +180,15 @@ Location locate(const void* address, std::size_t size, std::string_view what) {
         }
         if (!location.is_host()) return location;
     }
-    if (!unserved.empty() && !is_readable(address)) {
+    for (const Vendor& vendor : vendors) {
+        // Without a GPU it is host memory that the program has reserved, or maps on a fault.
+        if (!vendor.is_loaded || vendor.component || is_readable(address) ||
+            !has_open_device(vendor))
+            continue;
         fail(Status::unsupported, what, " at ",
              hexadecimal(reinterpret_cast<std::uintptr_t>(address)),
-             " is memory that the CPU can't read. ", "The program has loaded a driver for ",
-             unserved, ", for which Farside has no ",
+             " is memory that the CPU can't read. ", "The program uses a GPU through ", vendor.kind,
+             ", for which Farside has no ",
              "plugin that works. Copy the data to host memory, or use an MPI that takes it.");
     }
     return {};

@@ -1,10 +1,12 @@
 #include "mca/lines/call_site.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <unwind.h>
 
 #include <algorithm>
 #include <mutex>
+#include <span>
 
 #include "opal/words.hpp"
 
@@ -29,13 +31,33 @@ Dl_info owner_of_code(std::uintptr_t return_address) noexcept {
     return owner;
 }
 
+/// Unlike dladdr(), this doesn't wait while another thread runs a library's constructor.
+std::string_view file_of_code(std::uintptr_t return_address) noexcept {
+    struct Search {
+        std::uintptr_t address;
+        const char* path = "";
+    } search{return_address - 1};
+    const auto visit = [](dl_phdr_info* object, std::size_t /*size*/, void* state) {
+        Search& wanted = *static_cast<Search*>(state);
+        for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+            if (segment.p_type == PT_LOAD &&
+                wanted.address - object->dlpi_addr - segment.p_vaddr < segment.p_memsz) {
+                wanted.path = object->dlpi_name;
+                return 1;
+            }
+        }
+        return 0;
+    };
+    dl_iterate_phdr(visit, &search);
+    return base_name(search.path);
+}
+
 bool is_programs(std::uintptr_t address) noexcept {
     const detail::KnownFrame& known = detail::frame_slot(address);
     if (known.address.load(std::memory_order_acquire) == address)
         return known.size == detail::programs;
     constexpr std::array ours{"libmpi", "libpmpi", "libopen-", "mca_", "libfarside", "farside_"};
-    const char* path = owner_of_code(address).dli_fname;
-    const std::string_view file = base_name(path ? path : "");
+    const std::string_view file = file_of_code(address);
     return file.find(".so") == std::string_view::npos ||
            std::ranges::none_of(ours, [&](const char* prefix) { return file.starts_with(prefix); });
 }

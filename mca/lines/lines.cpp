@@ -9,6 +9,7 @@
 
 #include "opal/error.hpp"
 #include "opal/log.hpp"
+#include "opal/thread.hpp"
 #include "opal/words.hpp"
 
 namespace farside::lines {
@@ -38,7 +39,9 @@ KnownAddress look_up(CallSite site) {
     constexpr std::size_t longest_name = 40;
     static Component* const reader = load_reader();
     if (site == CallSite::unknown) return {{symbol_and_offset(site)}, false, "", false, false};
-    Frame frame = reader ? reader->describe(site) : Frame{};
+    Frame frame;
+    // Reading debug information takes more stack than a thread of the program's may have.
+    if (reader) attempt([&] { run_on_new_thread([&] { frame = reader->describe(site); }).get(); });
     Dl_info owner{};
     link_map* object = nullptr;
     const bool is_loaded = dladdr1(reinterpret_cast<const char*>(site) - 1, &owner,

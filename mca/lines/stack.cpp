@@ -11,6 +11,7 @@
 #include "mca/lines/hash.hpp"
 #include "mca/lines/lines.hpp"
 #include "mca/lines/python.hpp"
+#include "opal/thread.hpp"
 
 namespace farside::lines {
 namespace {
@@ -27,12 +28,16 @@ struct NativeFrame {
 };
 
 /// Calls `visit(frame, context)` from the frame of `first` outwards, while it returns true.
+/// A coroutine's stack may end in any address, on which the unwinder would crash, so it has only
+/// that first frame.
 template <class Visitor>
 void unwind_from(CallSite first, Visitor visit) noexcept {
     auto step = [&, found = false](_Unwind_Context* context) mutable {
         const NativeFrame frame{CallSite{_Unwind_GetIP(context)}, _Unwind_GetCFA(context)};
         found = found || frame.site == first;
-        return frame.site != CallSite::unknown && (!found || visit(frame, context));
+        if (frame.site == CallSite::unknown) return false;
+        return !found ||
+               (visit(frame, context) && is_in_live_stack(reinterpret_cast<void*>(frame.bottom)));
     };
     _Unwind_Backtrace(
         [](_Unwind_Context* context, void* state) {
@@ -220,13 +225,12 @@ std::optional<std::uint64_t> hash_of_variables() noexcept {
         } else if (frame.bottom - from <= most_of_a_frame) {
             for (; from < frame.bottom; from += sizeof from) hash = mix(*hash, word_at(from));
         } else {
-            if (frames == 1) hash.reset();
             return false;
         }
         from = frame.bottom;
         return frames++ < frames_hashed;
     });
-    return hash;
+    return frames > 1 ? hash : std::nullopt;
 }
 
 }  // namespace farside::lines

@@ -107,8 +107,8 @@ void Router::pass_over(Transport& transport, std::string reason) {
 
 std::optional<ProcessGroup> Router::find_group(std::span<const Identity> ranks,
                                                bool shares_memory) {
-    for (auto each = tables_.rbegin(); each != tables_.rend(); ++each) {
-        ProcessTable& table = **each;
+    for (std::size_t newest = tables_.size(); newest-- > 0;) {
+        ProcessTable& table = *tables_[newest];
         if (!table.is_complete() || table.shares_memory != shares_memory ||
             table.size() < ranks.size())
             continue;

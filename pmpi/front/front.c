@@ -1,9 +1,10 @@
 // libfarside-front, which `farside` preloads into every process. It knows no MPI's ABI, needs only
 // the C library, and does nothing until one of its calls is made. Each call is a jump through a
-// slot, which the first fills.
+// slot, which is filled by its first use or by the first window.
 
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,15 +53,23 @@ static void* route_profiled(const char* name, const char* inner) {
     return next && owner_of(next).dli_fbase != owner_of(stock).dli_fbase ? next : route(inner);
 }
 
-#define DEFINE(name, words, target)                                                      \
-    static int first_##name(WORDS_##words(PARAMETER));                                   \
-    static __typeof__(first_##name)* slot_##name = first_##name;                         \
-    EXPORTED int name(WORDS_##words(PARAMETER)) {                                        \
-        return __atomic_load_n(&slot_##name, __ATOMIC_ACQUIRE)(WORDS_##words(ARGUMENT)); \
-    }                                                                                    \
-    static int first_##name(WORDS_##words(PARAMETER)) {                                  \
-        __atomic_store_n(&slot_##name, target, __ATOMIC_RELEASE);                        \
-        return __atomic_load_n(&slot_##name, __ATOMIC_ACQUIRE)(WORDS_##words(ARGUMENT)); \
+static bool makes_a_window(const char* name) {
+    return strstr(name, "Win_create") || strstr(name, "Win_allocate");
+}
+
+static void fill_slots(void);
+
+#define DEFINE(name, words, target)                                                             \
+    static int first_##name(WORDS_##words(PARAMETER));                                          \
+    static __typeof__(first_##name)* slot_##name = first_##name;                                \
+    EXPORTED int name(WORDS_##words(PARAMETER)) {                                               \
+        return __atomic_load_n(&slot_##name, __ATOMIC_ACQUIRE)(WORDS_##words(ARGUMENT));        \
+    }                                                                                           \
+    static void fill_##name(void) { __atomic_store_n(&slot_##name, target, __ATOMIC_RELEASE); } \
+    static int first_##name(WORDS_##words(PARAMETER)) {                                         \
+        fill_##name();                                                                          \
+        if (makes_a_window(#name)) fill_slots();                                                \
+        return __atomic_load_n(&slot_##name, __ATOMIC_ACQUIRE)(WORDS_##words(ARGUMENT));        \
     }
 #define DEFINE_PAIR(name, inner, words) \
     DEFINE(inner, words, route(#inner)) DEFINE(name, words, route_profiled(#name, #inner))
@@ -70,6 +79,19 @@ static void* route_profiled(const char* name, const char* inner) {
     static __typeof__(PMPI_##call) inner_PMPI_##call __attribute__((alias("PMPI_" #call)));
 
 FARSIDE_MPI_CALLS(DEFINE_CALL)
+
+/// A look-up overwrites dlerror(), and waits for a library's constructor in any other thread. So
+/// the first window does those of the calls that may follow it.
+static void fill_slots(void) {
+    static bool are_filled;
+    if (__atomic_exchange_n(&are_filled, true, __ATOMIC_RELAXED)) return;
+#define FILL(call, words)                                         \
+    if (!makes_a_window(#call) && next_profiler("PMPI_" #call)) { \
+        fill_PMPI_##call();                                       \
+        fill_MPI_##call();                                        \
+    }
+    FARSIDE_MPI_CALLS(FILL)
+}
 
 // Fortran's MPI_Win_get_attr bypasses C's: in Open MPI, and in MPICH.
 DEFINE_PAIR(mpi_win_get_attr, pmpi_win_get_attr, 5)

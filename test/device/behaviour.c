@@ -109,6 +109,19 @@ static void overrun(void) {
 
 static void load_other_runtime(void) { EQ(dlopen("libamdhip64.so", RTLD_NOW) != NULL, 1); }
 
+// As long as no GPU is in use, memory that the CPU can't read yet is the host's.
+static void reserved(void) {
+    load_other_runtime();
+    int* mem = mmap(NULL, BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    MPI_Win win = window_on(mem, COUNT);
+    EQ(mprotect(mem, BYTES, PROT_READ | PROT_WRITE), 0);
+    MPI_Win_fence(0, win);
+    MPI_Put(&rank, 1, MPI_INT, NEXT, 0, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    EQ(mem[0], PREVIOUS);
+    MPI_Win_free(&win);
+}
+
 // Memory of another vendor's, which the CPU can't read, is refused in every role.
 static void unreachable(void) {
     int *mem = filled(HOST, COUNT, -1, 0), value = rank, old;
@@ -166,6 +179,7 @@ int main(int argc, char** argv) {
     } parts[] = {{"ipc", ipc},
                  {"scattered", scattered},
                  {"overrun", overrun},
+                 {"reserved", reserved},
                  {"unreachable", unreachable},
                  {"other_vendor", other_vendor},
                  {"host_and_device_windows", host_and_device_windows},

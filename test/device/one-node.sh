@@ -14,9 +14,11 @@ expect "a buffer overruns its allocation" 0 "*the origin buffer has 44 bytes*end
 
 echo 'int hipInit(unsigned flags) { return 0; }' |
     "${CC:-cc}" -shared -fPIC -x c - -o "$scratch/libamdhip64.so"
+passes "reserved host memory is taken" 2 "$behaviour" reserved
+mkdir "$scratch/dev"
 expect "unreachable memory is named" 0 \
     "*the origin buffer at*rocm*the result buffer at*the compare buffer at*its memory at*ok" \
-    job 2 "$behaviour" unreachable
+    job 2 env FARSIDE_SYSTEM_ROOT="$scratch" sh -c 'exec "$0" unreachable 9>"$1"' "$behaviour" "$scratch/dev/kfd"
 expect "an MPI that knows no GPU gets no window" 0 "farside farside farside ok" \
     job 2 "$behaviour" other_vendor
 MPICH_GPU_SUPPORT_ENABLED=1 expect "one that takes another vendor's memory does" 0 \

@@ -9,16 +9,21 @@ stock() { output_last timeout -k 5 60 "$top/test/lab/mpirun" -np "$@" </dev/null
 
 passes "memory" 2 "$ours/memory"
 passes "unusual ways to call" 2 "$ours/calls"
-passes "a thread with a small stack" 2 "$ours/small_stack"
-passes "the same over TCP" 2 "${tcp[@]}" "$ours/small_stack"
+expect "a thread with a small stack" 0 '*small_stack.c:*ok' job 2 "$ours/small_stack"
+expect "the same over TCP" 0 '*ok' job 2 "${tcp[@]}" "$ours/small_stack"
+passes "a coroutine whose stack ends in nothing" 2 "$ours/coroutine"
 output=$(job 2 --mca osc_farside_explained_errors 0 "$ours/slips" 2>&1) || output="it failed: $output"
 expect "slips are carried out" 0 "*slips.c:*MPI_MODE_NOPRECEDE*ok" echo "$output"
 expect "with one warning for each line" 0 15 grep -c '^farside:' <<<"$output"
 expect "the checker reports those that are errors too" 0 '*That was in MPI_Win_free at slips.c*' \
     job 2 --mca osc_farside_check 1 --mca osc_farside_explained_errors 0 "$ours/slips"
 
-echo 'int calls; int count(void) { return ++calls; }' | "${CC:-cc}" -shared -fPIC -x c - -o "$scratch/plugin.so"
-passes "a library that the program closes is unloaded" 2 "$ours/plugin" "$scratch/plugin.so"
+"${CC:-cc}" -shared -fPIC -x c - -o "$scratch/plugin.so" <<'END'
+#include <signal.h>
+__attribute__((constructor)) static void on_load(void) { raise(SIGUSR1); }
+int count(void) { static int calls; return ++calls; }
+END
+passes "a program loads and unloads a library between its puts" 2 "$ours/plugin" "$scratch/plugin.so"
 
 "${compile[@]}" -std=c++20 -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX -o "$scratch/runtime" "$here/runtime.cpp" -lstdc++
 passes "a C++ program's runtime" 2 "${tcp[@]}" "$scratch/runtime"

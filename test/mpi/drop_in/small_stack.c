@@ -1,4 +1,4 @@
-// A thread with as small a stack as the MPIs need makes each kind of call.
+// A thread with as small a stack as the MPIs need makes each kind of call, and one mistake.
 #include <pthread.h>
 
 #include "test/mpi/check.h"
@@ -27,6 +27,8 @@ static void* operate(void* unused) {
     MPI_Win_unlock(next, win);
     EQ(results[2 * WORDS - 2], 3);
     MPI_Type_free(&every_other);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    EQ(MPI_Put(ones, 1, MPI_LONG, ranks, 0, 1, MPI_LONG, win) != MPI_SUCCESS, 1);
     return unused;
 }
 
