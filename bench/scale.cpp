@@ -37,6 +37,8 @@ struct Figures {
     Cost later_window;
     Cost first_fence;
     Cost later_fence;
+    Cost shift_fence;
+    Cost halo_fence;
     Cost idle_epoch;
     Cost one_put_epoch;
 };
@@ -88,14 +90,20 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures,
         before = after;
     };
 
-    std::array<Word, 2> words{};
+    std::array<Word, 3> words{};
     const auto word = Datatype::predefined(Element::int64);
-    const osc::WindowConfig config{.base = words.data(), .size = sizeof(Word)};
+    const osc::WindowConfig config{.base = words.data(), .size = 2 * sizeof(Word)};
     const Ref<osc::Window> first = rank.create_window(config);
     if (full_nodes) return record(figures.first_window_on_full_nodes);
     record(figures.first_window);
     const Ref<osc::Window> window = rank.create_window(config);
     record(figures.later_window);
+
+    const auto put_at = [&](int distance) {
+        const int target = (rank.rank() + rank.size() + distance) % rank.size();
+        window->put({&words[2], 1, word.get()}, {target, distance < 0 ? 1 : 0, 1, word.get()},
+                    nullptr);
+    };
 
     window->lock_all({});
     window->flush_all();
@@ -103,8 +111,7 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures,
     record(figures.idle_epoch);
 
     window->lock_all({});
-    window->put({&words[1], 1, word.get()}, {(rank.rank() + 3) % rank.size(), 0, 1, word.get()},
-                nullptr);
+    put_at(3);
     window->flush_all();
     window->unlock_all();
     record(figures.one_put_epoch);
@@ -113,6 +120,13 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures,
     record(figures.first_fence);
     window->fence({});
     record(figures.later_fence);
+    put_at(1);
+    window->fence({});
+    record(figures.shift_fence);
+    put_at(1);
+    put_at(-1);
+    window->fence({});
+    record(figures.halo_fence);
 }
 
 void measure(Figures& figures, bool full_nodes) {
@@ -166,6 +180,8 @@ void print(const std::vector<Figures>& runs) {
     row("First fence: bytes kept", &Figures::first_fence, &Cost::heap);
     row("Later fence: collectives", &Figures::later_fence, &Cost::collectives);
     row("Later fence: messages", &Figures::later_fence, &Cost::messages);
+    row("With a put to the next rank: messages", &Figures::shift_fence, &Cost::messages);
+    row("With puts to both neighbours: messages", &Figures::halo_fence, &Cost::messages);
 }
 
 /// Prints the bytes that each further peer adds, and returns whether all costs are within bounds.
@@ -190,6 +206,8 @@ bool judge(const Figures& small, const Figures& large) {
            large.idle_epoch.connections == 0 &&
            large.one_put_epoch.messages == small.one_put_epoch.messages &&
            large.later_fence.collectives == 0 &&
+           large.shift_fence.messages <= large.later_fence.messages + 1 &&
+           large.halo_fence.messages <= large.later_fence.messages + 4 &&
            large.later_fence.messages <= std::bit_width(large.ranks - 1U);
 }
 

@@ -37,6 +37,13 @@ inline bool try_put(FARSIDE_ORIGIN, FARSIDE_TARGET, Window& window) noexcept {
            });
 }
 
+inline bool try_put_notify(FARSIDE_ORIGIN, FARSIDE_TARGET, int index, Window& window) noexcept {
+    return origin_type == type && origin_count == count &&
+           with_target(rank, displacement, count, type, [&](const osc::Target& target) {
+               return window.direct().try_put_notify(origin, target, index);
+           });
+}
+
 inline bool try_get(FARSIDE_RESULT, FARSIDE_TARGET, Window& window) noexcept {
     return result_type == type && result_count == count &&
            with_target(rank, displacement, count, type, [&](const osc::Target& target) {

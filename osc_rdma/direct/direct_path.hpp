@@ -50,6 +50,7 @@ struct TargetSegment {
     bool mapped = false;  ///< `memory` and the locks both
     std::uint8_t lock_count = 1;
     std::unique_ptr<DirectoryView> directory;  ///< in a dynamic window, before it is `attached`
+    std::span<std::atomic<std::uint64_t>> counters;  ///< of notified access, if they can be mapped
 };
 
 /// What the caller knows of an operation's own buffers.
@@ -80,6 +81,16 @@ public:
         note_store();
         counters_.count(Kind::put, Path::load_store, to.size);
         copy_bytes(to.address, static_cast<const std::byte*>(origin), to.size);
+        return true;
+    }
+
+    [[nodiscard, gnu::always_inline]] bool try_put_notify(const void* origin, const Target& target,
+                                                          int index) noexcept {
+        if (!has_rank(target.rank)) return false;
+        const auto counters = segment(target.rank).counters;
+        if (static_cast<unsigned>(index) >= counters.size() || !try_put(origin, target))
+            return false;
+        counters[index].fetch_add(1);
         return true;
     }
 

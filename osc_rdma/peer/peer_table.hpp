@@ -43,8 +43,7 @@ struct WindowPeer final : TargetSegment {
     WindowLock::Grant grant{};
     CallSite locked_at = CallSite::unknown;
 
-    SharedCount* counters = nullptr;  ///< of notified access, if they can be mapped
-    std::atomic<int> counter_count{unknown};
+    std::atomic<int> counter_count{unknown};  ///< of notified access
 
     std::unique_ptr<PeerTraffic> traffic;  ///< null until something passes over a transport
     PeerTraffic* appendable = nullptr;     ///< the same, while operations needn't wait for others

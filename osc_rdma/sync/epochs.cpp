@@ -52,7 +52,8 @@ void Epochs::require_no_exposure(const char* call) const {
              " is not allowed after MPI_Win_post. Call MPI_Win_wait first.");
 }
 
-/// A dissemination barrier: ceil(log2(n)) rounds of one signal each.
+/// A dissemination barrier: ceil(log2(n)) rounds of one signal each. Operations on the next
+/// rank may be unconfirmed, since the first signal goes there behind them.
 void Epochs::barrier() {
     const std::int64_t ranks = peers_.size();
     const std::uint64_t number = ++barriers_;
@@ -63,6 +64,7 @@ void Epochs::barrier() {
         dispatcher_.wait_for(
             static_cast<int>((peers_.self() - distance + ranks) % ranks),
             [&] { return signals.load(std::memory_order_acquire) >= number; }, Cause::barrier);
+        if (round == 0) flusher_.complete_all(Completeness::remote);
     }
 }
 
@@ -78,7 +80,9 @@ void Epochs::signal(int rank, wire::Flag what, std::uint8_t round) {
 }
 
 void Epochs::quiesce() {
-    flusher_.complete_all(Completeness::remote);
+    const bool only_next = flusher_.has_none_but((peers_.self() + 1) % peers_.size());
+    flusher_.complete_all(only_next && peers_.size() > 1 ? Completeness::before_signal
+                                                         : Completeness::remote);
     barrier();
 }
 

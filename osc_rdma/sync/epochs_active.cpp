@@ -22,13 +22,7 @@ void Epochs::fence(Assertions assertions) {
     }
 
     latest_ = {Call::fence, assertions.site};
-    if (peers_.size() > 2) {
-        quiesce();
-    } else {
-        flusher_.complete_all(Completeness::before_signal);
-        barrier();
-        flusher_.complete_all(Completeness::remote);
-    }
+    quiesce();
     close_touched();
     set_access(assertions.no_succeed ? Access::none : Access::fence);
     flusher_.raise_errors();

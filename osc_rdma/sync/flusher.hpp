@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "osc_rdma/peer/peer_traffic.hpp"
@@ -30,6 +31,13 @@ public:
     void complete(PeerTraffic& traffic, Completeness level);
     void complete_all(Completeness level) {
         if (!listed_.empty()) complete_listed(level);
+    }
+
+    /// Whether no other rank has operations to complete.
+    [[nodiscard]] bool has_none_but(int rank) const noexcept {
+        return std::ranges::all_of(listed_, [&](const PeerTraffic* traffic) {
+            return traffic->channel.peer() == rank || traffic->is_idle();
+        });
     }
 
     /// Throws the first unreported error of any operation.

@@ -16,10 +16,14 @@ void Notifications::set_count(int count, Epochs& epochs) {
     has_counters_ = true;
     for (WindowPeer& peer : peers_.records()) {
         const ControlBlock* control = peer.control;
-        peer.counters = peer.rank == peers_.self() ? memory_.counters().data() : nullptr;
-        if (!peer.counters && control && control->notify_counters) {
-            peer.counters = reinterpret_cast<SharedCount*>(
-                memory_.map(control->notify_counters, control->notify_count * sizeof(SharedCount)));
+        peer.counters = {};
+        if (peer.rank == peers_.self()) {
+            peer.counters = memory_.counters();
+        } else if (control && control->notify_counters) {
+            const std::size_t length = control->notify_count;
+            peer.counters = {reinterpret_cast<SharedCount*>(memory_.map(
+                                 control->notify_counters, length * sizeof(SharedCount))),
+                             length};
         }
         peer.counter_count = control ? control->notify_count : WindowPeer::unknown;
     }

@@ -20,8 +20,8 @@ public:
             fail(Status::bad_argument, "there is no notification counter ", index, ": rank ", rank,
                  " has ", count_at(rank), ". See MPIX_Win_set_num_notify.");
         }
-        SharedCount* counters = peers_.peek(rank).counters;
-        return counters ? counters + index : nullptr;
+        const std::span<SharedCount> counters = peers_.peek(rank).counters;
+        return counters.empty() ? nullptr : &counters[index];
     }
 
 private:
