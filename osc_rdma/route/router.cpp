@@ -114,13 +114,13 @@ std::optional<ProcessGroup> Router::find_group(std::span<const Identity> ranks,
             continue;
         if (std::ranges::equal(ranks, std::span(&table.identity(0), ranks.size()), {},
                                &Identity::name, &Identity::name))
-            return ProcessGroup{*each};
+            return ProcessGroup{tables_[newest]};
         std::vector<std::uint32_t> indices;
         indices.reserve(ranks.size());
         while (const auto index = table.find(ranks[indices.size()].name)) {
             indices.push_back(*index);
             if (indices.size() == ranks.size())
-                return ProcessGroup{*each, table.intern(std::move(indices))};
+                return ProcessGroup{tables_[newest], table.intern(std::move(indices))};
         }
     }
     return std::nullopt;
