@@ -144,16 +144,22 @@ private:
     std::unordered_map<std::uint64_t, Step> steps_;
 };
 
-CallSite site_through_library(CallSite innermost, const void* depth) {
+enum class Extent : std::uint8_t { to_programs_own, whole };
+
+CallSite site_of_stack(CallSite innermost, const void* depth, Extent extent) {
     static auto& paths = *new KnownPaths;  // outlives exit handlers
-    const std::uint64_t path = KnownPaths::start(innermost, depth);
+    const std::uint64_t path =
+        mix(KnownPaths::start(innermost, depth), static_cast<std::uint64_t>(extent));
     if (const std::optional<CallSite> known = paths.follow(path)) return *known;
     std::vector<NativeFrame> frames = frames_from(innermost);
     if (frames.empty()) return innermost;
-    const auto own = std::ranges::find_if(frames, is_programs_own, &NativeFrame::site);
-    const bool has_own = own != frames.end();
-    if (has_own) frames.erase(own + 1, frames.end());
-    const CallSite site = has_own && frames.size() > 1 ? site_for(frames, 0) : innermost;
+    bool needs_stack = extent == Extent::whole;
+    if (!needs_stack) {
+        const auto own = std::ranges::find_if(frames, is_programs_own, &NativeFrame::site);
+        needs_stack = own != frames.end() && own != frames.begin();
+        if (own != frames.end()) frames.erase(own + 1, frames.end());
+    }
+    const CallSite site = needs_stack ? site_for(frames, 0) : innermost;
     paths.learn(path, frames, site);
     return site;
 }
@@ -177,8 +183,7 @@ Stack capture_stack() {
 
 CallSite stack_site() noexcept try {
     if (python::hash_of_frames() != 0) return python_site();
-    const std::vector<NativeFrame> frames = frames_from(call_site());
-    return frames.empty() ? CallSite::unknown : site_for(frames, 0);
+    return site_of_stack(call_site(), __builtin_dwarf_cfa(), Extent::whole);
 } catch (const std::exception&) {
     return call_site();
 }
@@ -198,7 +203,7 @@ CallSite program_site() noexcept try {
     if (known.load(std::memory_order_relaxed) == innermost || innermost == CallSite::unknown)
         return innermost;
     if (python::hash_of_frames() != 0) return python_site();
-    const CallSite site = site_through_library(innermost, __builtin_dwarf_cfa());
+    const CallSite site = site_of_stack(innermost, __builtin_dwarf_cfa(), Extent::to_programs_own);
     if (site == innermost && is_programs_own(site)) known.store(site, std::memory_order_relaxed);
     return site;
 } catch (const std::exception&) {

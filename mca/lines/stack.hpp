@@ -20,7 +20,7 @@ struct Stack {
 /// This thread's. It takes microseconds, and reads no debug information.
 FARSIDE_API Stack capture_stack();
 
-/// A site that stands for this thread's stack, at the same cost. place_of() takes it.
+/// A site that stands for this thread's stack, at that cost if it is new. place_of() takes it.
 FARSIDE_API CallSite stack_site() noexcept;
 /// The same, but equal for all stacks that agree as far as the program's own frame. It is quick,
 /// except that it reads debug information for an address that is new.
