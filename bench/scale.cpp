@@ -64,13 +64,12 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures,
         rank.barrier();
         Cost cost;
         if (rank.rank() == 0) {
-            const auto each = [&](auto total) { return static_cast<double>(total) / rank.size(); };
             cost = {static_cast<double>(rank.collectives),
                     static_cast<double>(rank.gathered_bytes),
-                    each(network.counts().messages),
-                    each(network.counts().connections),
-                    each(heap_in_use()),
-                    each(shared_memory_in_use()),
+                    static_cast<double>(network.counts().messages),
+                    static_cast<double>(network.counts().connections),
+                    static_cast<double>(heap_in_use()),
+                    shared_memory_in_use(),
                     std::chrono::duration<double>(Clock::now().time_since_epoch()).count()};
         }
         rank.barrier();
@@ -82,10 +81,10 @@ void measure(Rank& rank, const btl::chaos::Component& network, Figures& figures,
         if (rank.rank() != 0) return;
         cost = {after.collectives - before.collectives,
                 after.gathered_bytes - before.gathered_bytes,
-                after.messages - before.messages,
-                after.connections - before.connections,
-                after.heap - before.heap,
-                after.shared - before.shared,
+                (after.messages - before.messages) / rank.size(),
+                (after.connections - before.connections) / rank.size(),
+                (after.heap - before.heap) / rank.size(),
+                (after.shared - before.shared) / rank.size(),
                 after.seconds - before.seconds};
         before = after;
     };

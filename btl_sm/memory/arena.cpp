@@ -248,7 +248,7 @@ void Arena::release_idle_pages() noexcept {
     for (Pool* pool : {&common_, &heap_}) {
         while (pool->idle.largest() != 0) {
             const Extent idle = pool->idle.take(pool->idle.largest());
-            segments_[index_of(idle)].punch(offset_of(idle), idle.size);
+            (void)segments_[index_of(idle)].punch(offset_of(idle), idle.size);
         }
     }
 }
@@ -257,7 +257,7 @@ void Arena::discard(Memory part) const noexcept {
     // A file system might have no room for the page that a late peer touches.
     const SharedAddress address = address_of(part.data());
     const Segment& segment = segments_[segment_index(address.segment)];
-    if (segment.is_anonymous()) segment.punch(address.offset, part.size());
+    if (segment.is_anonymous()) (void)segment.punch(address.offset, part.size());
 }
 
 /// The parent goes on allocating from the inherited segments, so the child must not.

@@ -121,7 +121,7 @@ int Segment::back(std::uint64_t offset, std::size_t size) const noexcept {
                       static_cast<off_t>(step)) == 0) {
             done += step;
         } else if (const int error = errno; error != EINTR) {
-            punch(offset, size);
+            (void)punch(offset, size);
             return error;
         }
     }

@@ -50,7 +50,7 @@ public:
     /// Makes whole pages safe to touch. Returns 0, or an `errno` value having taken no storage.
     [[nodiscard]] int back(std::uint64_t offset, std::size_t size) const noexcept;
     /// Takes the storage of the whole pages in that range away again, and returns whether it could.
-    bool punch(std::uint64_t offset, std::size_t size) const noexcept;
+    [[nodiscard]] bool punch(std::uint64_t offset, std::size_t size) const noexcept;
     /// For the child of a fork: from now on, its stores to that mapping stay its own.
     void make_private(Memory mapping, std::uint64_t offset) const noexcept;
     /// Leaves the mappings in place.

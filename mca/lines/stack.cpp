@@ -104,7 +104,8 @@ CallSite site_for(std::span<const NativeFrame> frames, std::uint64_t hash) {
 class KnownPaths {
 public:
     static std::uint64_t start(CallSite innermost, const void* depth) noexcept {
-        return mix(mix(pthread_self(), reinterpret_cast<std::uintptr_t>(depth)),
+        // A thread's name is an address on its stack, which would cancel the depth's upper bits.
+        return mix(mix(mix(0, pthread_self()), reinterpret_cast<std::uintptr_t>(depth)),
                    static_cast<std::uintptr_t>(innermost));
     }
 

@@ -50,8 +50,11 @@ public:
           transport(*route.transport),
           port(*transport.port),
           peer(port.connect(route.address)),
-          protocols(port.capabilities(peer), allows_rdma),
-          directory_key_(route.directory_key.begin(), route.directory_key.end()) {}
+          protocols(port.capabilities(peer), allows_rdma) {
+        // A port's best device may not be the one that reaches this peer.
+        if (port.capabilities(peer).get == btl::Rdma::hardware)
+            directory_key_.assign(route.directory_key.begin(), route.directory_key.end());
+    }
 
     /// The process's KeyDirectory; null if there is none that can be read from here.
     const Ref<btl::RemoteMemory>& directory() noexcept;

@@ -1,5 +1,6 @@
 #include "osc_rdma/window/allocation.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -13,9 +14,13 @@ namespace {
 /// A copy is much slower when its two addresses are close modulo this.
 constexpr std::size_t aliasing_period = 4096;
 
-std::byte* allocate_privately(std::size_t size) {
-    void* data = size < PTRDIFF_MAX ? std::calloc(1, size) : nullptr;
-    if (!data) {
+/// A program may leave whole pages protected, so those never go back to the heap.
+std::byte* allocate_privately(std::size_t size, bool own_pages) {
+    void* data = size >= PTRDIFF_MAX ? nullptr
+                 : own_pages         ? mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                                     : std::calloc(1, size);
+    if (!data || data == MAP_FAILED) {
         fail(Status::no_memory, "there is no memory for ", size,
              " bytes. Ask for less, or raise the process's limit (ulimit -v).");
     }
@@ -33,14 +38,14 @@ Allocation::Allocation(SharedMemory* arena, std::size_t size, Contents contents,
     // middle.
     const bool staggered = size > 16 * aliasing_period && alignment <= aliasing_period / 2;
     const std::size_t unit = staggered ? aliasing_period : std::max(alignment, cache_line);
-    const std::size_t given = !arena ? 0 : own_pages ? page : cache_line;
+    const std::size_t given = own_pages ? page : arena ? cache_line : 0;
     if (size <= PTRDIFF_MAX)
         size = round_up(size, own_pages ? page : 1) + unit - std::min(given, unit);
 
-    std::byte* start = !arena                         ? allocate_privately(size)
+    std::byte* start = !arena                         ? allocate_privately(size, own_pages)
                        : contents == Contents::zeroes ? arena->allocate_zeroed(size, own_pages)
                                                       : arena->allocate(size);
-    data_ = {start, Release{arena}};
+    data_ = {start, Release{arena, !arena && own_pages ? size : 0}};
     lead_ = ((staggered ? unit / 2 : 0) - reinterpret_cast<std::uintptr_t>(start)) % unit;
 }
 
@@ -52,7 +57,8 @@ SharedAddress Allocation::address() const {
 }
 
 void Allocation::Release::operator()(std::byte* data) const noexcept {
-    arena ? arena->free(data) : std::free(data);
+    if (arena) return arena->free(data);
+    mapped != 0 ? void(munmap(data, mapped)) : std::free(data);
 }
 
 }  // namespace farside::osc

@@ -32,10 +32,11 @@ public:
 private:
     struct Release {
         SharedMemory* arena;
+        std::size_t mapped;  ///< the size of a block that is a mapping of its own, or 0
         void operator()(std::byte* data) const noexcept;
     };
 
-    std::unique_ptr<std::byte, Release> data_{nullptr, Release{nullptr}};
+    std::unique_ptr<std::byte, Release> data_{nullptr, Release{nullptr, 0}};
     std::size_t lead_ = 0;  ///< unused bytes before the data
 };
 

@@ -72,8 +72,8 @@ std::string Regions::explain_gap(const Run& run) {
     for (std::uint64_t block = 1; block < run.count && cover(Run{address, run.length}); ++block)
         address = static_cast<std::int64_t>(static_cast<std::uint64_t>(address) + run.stride);
     while (const Region* region = find(address)) address = region->bounds.high;
-    const std::string text = concat(
-        "it reaches memory that isn't attached to the window, at address ", hexadecimal(address));
+    std::string text = concat("it reaches memory that isn't attached to the window, at address ",
+                              hexadecimal(address));
     for (std::size_t index = detached_.size(); index-- > 0;) {
         const auto& [bounds, site] = detached_[index];
         if (address < bounds.low || address >= bounds.high) continue;

@@ -10,8 +10,10 @@ for binding in MPIF_H USE_MPI USE_MPI_F08; do
     "$bin/mpifort" -D$binding -w -fallow-argument-mismatch -o "$scratch/fortran" "$here/attributes.F90"
     expect "Fortran, with $binding" 0 "$served" job 2 "$scratch/fortran"
 done
-"$bin/mpifort" -DMPIF_H -fsecond-underscore -w -fallow-argument-mismatch -o "$scratch/mangled" "$here/attributes.F90"
-expect "Fortran, with other names" 0 "$served" job 2 "$scratch/mangled"
+if [[ $TEST_HOST != mpich ]]; then # whose library has only its own compiler's names
+    "$bin/mpifort" -DMPIF_H -fsecond-underscore -w -fallow-argument-mismatch -o "$scratch/mangled" "$here/attributes.F90"
+    expect "Fortran, with other names" 0 "$served" job 2 "$scratch/mangled"
+fi
 expect "mpi4py, which loads its MPI privately" 0 '*fetch_and_op*: correct*' \
     job 2 "$bin/python3" "$top/examples/work_queue.py"
 

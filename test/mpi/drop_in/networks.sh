@@ -12,7 +12,8 @@ passes "slips on two nodes" 2 "$ours/slips"
 # Only Farside sees this Slingshot adapter, and none of its transports can open it.
 mkdir -p "$scratch"/node/{dev,sys/class/cxi/cxi0}
 touch "$scratch/node/dev/cxi0"
-place=(env FARSIDE_SYSTEM_ROOT="$scratch/node" "$two_nodes")
+# Debian's settings would leave Open MPI 4.1 no stack of its own for TCP.
+place=(env FARSIDE_SYSTEM_ROOT="$scratch/node" OMPI_MCA_osc=^ucx "$two_nodes")
 expect "TCP doesn't replace the MPI's fabric" 0 \
     "*the MPI's own stack serves a window, because*Slingshot (cxi0)*only TCP*ok" job 2 "$ours/ring" mpi
 passes "unless it is asked for" 2 "${tcp[@]}" "$ours/ring" farside

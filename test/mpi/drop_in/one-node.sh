@@ -28,7 +28,10 @@ passes "a program loads and unloads a library between its puts" 2 "$ours/plugin"
 "${compile[@]}" -std=c++20 -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX -o "$scratch/runtime" "$here/runtime.cpp" -lstdc++
 passes "a C++ program's runtime" 2 "${tcp[@]}" "$scratch/runtime"
 "${compile[@]}" -fsanitize=address -o "$scratch/sanitized" "$here/slips.c"
-ASAN_OPTIONS=detect_leaks=0 passes "errors in a C program with AddressSanitizer" 2 "$scratch/sanitized"
+# MPICH's MPI_Init reads past a buffer of its own.
+echo interceptor_via_fun:MPIDI_UCX_comm_addr_exchange >"$scratch/suppressions"
+ASAN_OPTIONS=detect_leaks=0:suppressions=$scratch/suppressions \
+    passes "errors in a C program with AddressSanitizer" 2 "$scratch/sanitized"
 
 if [[ $("$top/test/lab/mpirun" -np 1 "$ours/process") == *"MPI_Session_init 1"* && $(nm "$ours/sessions") == *Session_init* ]]; then
     for mode in alone outliving threads; do passes "Sessions: $mode" 2 "$ours/sessions" $mode; done
@@ -40,8 +43,8 @@ fi
 added='LD_PRELOAD|ASAN_OPTIONS|OMPI_MCA_(orte_fork_agent|mca_base_component_path|btl)|PRTE_MCA_odls_base_exec_agent'
 added+='|OMPI_(FARSIDE_)?MCA_farside_host' # the test's own setting, passed on
 seen() { "$@" | grep -vE "^variable ($added|_)\$" | tr A-Z a-z | sort -u; }
-expect "a program without windows can't tell" 0 '' \
-    diff <(seen stock 1 "$ours/process") <(seen job 1 "$ours/process")
+for launch in stock job; do seen $launch 1 "$ours/process" >"$scratch/$launch"; done
+expect "a program without windows can't tell" 0 '' diff "$scratch/stock" "$scratch/job"
 
 passes "no memfd_create" 2 "$ours/forbid_memfd" "$ours/ring" farside shared
 expect "explaining a wait needs no descriptors" 0 '*a long wait*not there yet: rank 15*ok' \
