@@ -261,7 +261,9 @@ TEST_P(Cache, WhatAnotherProcessCanChangeIsAlwaysCopied) {
 TEST_P(Cache, AForkedChildKeepsItsCopyAndTheParentItsPages) {
     const Buffer buffer(2 * size);
     cache(buffer.start);
-    const Bytes before(buffer.start, buffer.start + size);
+    const Buffer copy;  // the heap may share a page with the window, which a child can lack
+    std::memcpy(copy.start, buffer.start, size);
+    const ByteView before(copy.start, size);
     const pid_t child = fork();
     if (child == 0) {
         alarm(60);
