@@ -5,7 +5,7 @@ ACLOCAL_AMFLAGS = -I config
 
 WARNINGS = -Wall -Wextra $(WERROR_FLAGS)
 AM_CPPFLAGS = -I$(top_srcdir)
-AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS) $(SANITIZER_FLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNINGS) $(SANITIZER_FLAGS) $(SANITIZER_CFLAGS)
 AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden $(WARNINGS) \
     $(UNIT_FLAGS) $(SANITIZER_FLAGS)
 

@@ -36,7 +36,7 @@ postdeps_CXX=$(echo "$postdeps_CXX" | $SED 's/-lstdc++/-l:libstdc++.a/')
 ])
 
 # FARSIDE_BUILD_OPTIONS
-# Defines WERROR_FLAGS, SANITIZER_FLAGS, UNIT_FLAGS and STATIC_RUNTIME_LDFLAGS.
+# Defines WERROR_FLAGS, SANITIZER_FLAGS, SANITIZER_CFLAGS, UNIT_FLAGS and STATIC_RUNTIME_LDFLAGS.
 AC_DEFUN([FARSIDE_BUILD_OPTIONS], [
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])],
               [], [enable_werror=no])
@@ -57,6 +57,9 @@ AS_CASE([$enable_sanitizer],
         [no], [],
         [AC_MSG_ERROR([--enable-sanitizer takes address or thread, not "$enable_sanitizer".])])
 AC_SUBST([SANITIZER_FLAGS])
+dnl Open MPI's own headers have fences, which ThreadSanitizer can't follow.
+AS_IF([test "$enable_sanitizer" = thread], [FARSIDE_IF_LINKS([-Wtsan -Werror], [SANITIZER_CFLAGS=-Wno-tsan])])
+AC_SUBST([SANITIZER_CFLAGS])
 
 AS_IF([test "$enable_sanitizer" = no],
       [FARSIDE_PRIVATE_RUNTIME],

@@ -10,6 +10,8 @@ namespace {
 constexpr std::size_t never = SIZE_MAX;
 /// In software, the round trip that RDMA adds to an epoch costs more than copying this much.
 constexpr std::size_t cheaper_than_a_trip = 256U << 10U;
+/// Work requests of this size keep any adapter's link busy.
+constexpr std::size_t fills_an_adapter = 4U << 10U;
 /// The first moves the data between caches, and a disturbed one counts for nothing.
 constexpr unsigned trials_each_way = 3;
 /// Trials then take well under 1% of the time.
@@ -43,7 +45,7 @@ ProtocolTable::ProtocolTable(const btl::Capabilities& transport, bool allows_rdm
             row = {usual, is_put ? late : usual, is_put ? late : usual, late};
         } else {
             row = {always, always, usual, usual};
-            shortest_block = std::max<std::size_t>(worth_a_query, 512);
+            shortest_block = std::clamp<std::size_t>(worth_a_query, 512, fills_an_adapter);
         }
     }
 }
