@@ -32,7 +32,9 @@ check_PROGRAMS =
 EXTRA_PROGRAMS =
 TESTS =
 ROOT_TESTS =
+LONG_TESTS =
 RDMA_TESTS =
+LONG_RDMA_TESTS =
 EXTRA_DIST = CONTRIBUTING.md LICENSE autogen.sh develop quickstart run-tests config/prepare.sh config/hidden.map \
     .clang-format .clang-tidy \
     debian/changelog debian/clean debian/control debian/copyright debian/rules debian/source/format

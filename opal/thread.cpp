@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "opal/error.hpp"
@@ -43,7 +44,9 @@ bool is_in_live_stack(const void* address) noexcept {
         if (pthread_getattr_np(pthread_self(), &attributes) != 0) return Bounds{};
         pthread_attr_getstack(&attributes, &low, &size);
         pthread_attr_destroy(&attributes);
-        return Bounds{reinterpret_cast<std::uintptr_t>(low), size};
+        // Without a limit, the main stack is said to reach the heap, which will grow into it.
+        const std::size_t kept = std::min<std::size_t>(size, 1U << 30U);
+        return Bounds{reinterpret_cast<std::uintptr_t>(low) + size - kept, kept};
     }();
     const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - stack.low;
     const auto there = reinterpret_cast<std::uintptr_t>(address) - stack.low;

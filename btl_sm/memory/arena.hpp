@@ -79,6 +79,7 @@ private:
     static void check_alignment(const SharedAddress& address, std::size_t alignment);
     [[nodiscard]] std::size_t segment_count() const noexcept;
     [[nodiscard]] const Segment* own_segment(const SharedAddress& address) const noexcept;
+    [[nodiscard]] Memory own_memory(const SharedAddress& address) const noexcept;
     [[nodiscard]] std::optional<SharedAddress> locate_pooled(const void* start,
                                                              std::size_t size) const noexcept;
     Mappings::Entry& whole_segment(const SharedAddress& address, std::size_t size);

@@ -30,6 +30,7 @@ auto with_file(const SharedAddress& address, const Segment* own, auto use) {
 }  // namespace
 
 SharedMemory::Mapping Arena::map(const SharedAddress& address, std::size_t size) {
+    if (!own_memory(address).empty()) return {Mapping(), view(address, size).data()};
     const std::lock_guard guard(mapping_mutex_);
     if (!mappings_.find(address) && address_space_is_limited())
         return map_for_program(address, size);
@@ -46,9 +47,7 @@ SharedMemory::Mapping Arena::map_for_program(const SharedAddress& address, std::
 }
 
 Memory Arena::view(const SharedAddress& address, std::size_t size) {
-    if (const Memory own =
-            own_segment(address) ? memories_[segment_index(address.segment)] : Memory();
-        !own.empty()) {
+    if (const Memory own = own_memory(address); !own.empty()) {
         check_range(address, size, own.size());
         return own.subspan(address.offset);
     }
@@ -72,6 +71,11 @@ const Segment* Arena::own_segment(const SharedAddress& address) const noexcept {
     const std::size_t index = segment_index(address.segment);
     const bool is_ours = index < segment_count() && segments_[index].id() == address.segment;
     return is_ours ? &segments_[index] : nullptr;
+}
+
+/// Empty unless the segment is ours, and stays mapped as a whole.
+Memory Arena::own_memory(const SharedAddress& address) const noexcept {
+    return own_segment(address) ? memories_[segment_index(address.segment)] : Memory();
 }
 
 SharedAddress Arena::address_of(const void* byte) const noexcept {

@@ -190,7 +190,7 @@ void* function_for(std::string_view name) {
 
 /// As pmpi/calls.h declares it.
 extern "C" FARSIDE_API void* farside_host_call(const char* name, void* (*stock)(const char*)) {
-    std::atomic_ref(stock_symbol).store(stock);
+    stock_symbol = stock;
     return function_for(name);
 }
 

@@ -6,18 +6,19 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #pragma GCC visibility push(hidden)
 
 namespace farside::mpi {
 
 /// The front's look-up. Null in a process that has no front.
-inline void* (*stock_symbol)(const char* name) = nullptr;
+inline constinit std::atomic<void* (*)(const char* name)> stock_symbol{nullptr};
 
 /// The MPI's own function or object of that name, or null. Slow.
 template <class Type>
 Type* stock(const char* name) noexcept {
-    return reinterpret_cast<Type*>(stock_symbol(name));
+    return reinterpret_cast<Type*>(stock_symbol.load()(name));
 }
 
 /// A call's name, as a template's argument.

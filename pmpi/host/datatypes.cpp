@@ -18,7 +18,7 @@ bool host::lend_contents(MPI_Datatype type, std::span<int> integers, std::span<M
     // Later series give that function another signature, and have the large-count calls.
     using Lend = int(MPI_Datatype, int, int*, int*, int*, MPI_Aint*, int*, MPI_Datatype*, int*);
     static Lend* const lend =
-        stock_symbol("PMPI_Put_c") ? nullptr : stock<Lend>("ompi_datatype_get_args");
+        stock<void>("PMPI_Put_c") ? nullptr : stock<Lend>("ompi_datatype_get_args");
     std::array counts{static_cast<int>(integers.size()), static_cast<int>(addresses.size()),
                       static_cast<int>(types.size())};
     auto& [integer_count, address_count, type_count] = counts;

@@ -41,6 +41,7 @@ std::optional<int> create_window(const Creation& call) {
                                  std::clamp<MPI_Aint>(call.displacement_unit, INT_MIN, INT_MAX))};
     if (call.flavor == MPI_WIN_FLAVOR_CREATE) config.base = call.base;
     InfoValue value;
+    quiet_communicator();  // its lock comes before the one under which the engine starts
     MPI_Win shadow = MPI_WIN_NULL;
     const auto [made, error_class] = Window::create(
         call.comm, config, [&](const char* key) { return look_up(call.info, key, value); },

@@ -7,7 +7,8 @@ source "$(dirname "$0")/jobs.sh"
 
 if [[ $1 == *thread* ]]; then
     CASES=$(grep -l MPI_THREAD_MULTIPLE "$top"/test/mpi/cases/*.c | xargs basename -s .c)
-    export CASES
+    # ThreadSanitizer can't see how the MPI orders its own copies.
+    export CASES TSAN_OPTIONS=${TSAN_OPTIONS:-}:ignore_noninstrumented_modules=1
 fi
 # The MPI leaks by itself, and osc_farside_check_leaks counts our objects in other tests.
 export ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=halt_on_error=1

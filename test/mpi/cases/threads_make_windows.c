@@ -28,9 +28,9 @@ static void* work(void* argument) {
         }
         MPI_Win_fence(0, win);
         MPI_Put(&value, 1, MPI_LONG, next, 0, 1, MPI_LONG, win);
-        MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+        MPI_Win_fence(0, win);
         worker->wrong += *cell != tag + previous;
-        MPI_Barrier(worker->comm);
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
 
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, win);
         MPI_Fetch_and_op(&value, &before, MPI_LONG, next, 0, MPI_SUM, win);

@@ -3,8 +3,8 @@
 
 #include "test/mpi/check.h"
 
-enum { WORDS = 1 << 17 };
-static void* stack[WORDS];
+enum { WORDS = 15 << 10 };  // few enough that malloc takes them from the heap proper
+static void** stack;
 static ucontext_t scheduler;
 
 static void coroutine(void) {
@@ -32,9 +32,14 @@ static void coroutine(void) {
 
 int main(void) {
     start(ANY_RANKS, MPI_THREAD_SINGLE);
+    MPI_Win first;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &first);
+    MPI_Win_free(&first);
+    // The heap grows after that first window.
+    for (int block = 0; block < 100; block++) stack = calloc(WORDS, sizeof *stack);
     ucontext_t context;
     getcontext(&context);
-    context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = WORDS * sizeof *stack};
     context.uc_link = NULL;
     makecontext(&context, coroutine, 0);
     swapcontext(&scheduler, &context);
