@@ -45,7 +45,8 @@ Topology load_topology() {
     if (hwloc_topology_init(&handle) != 0) return {nullptr, hwloc_topology_destroy};
     Topology topology(handle, hwloc_topology_destroy);
     // These start GPU runtimes, contact displays, or move the calling thread from core to core.
-    for (const char* probe : {"x86", "gl", "opencl", "cuda", "nvml", "rsmi", "levelzero"}) {
+    // The last only names devices that hwloc finds in sysfs anyway, and leaks.
+    for (const char* probe : {"x86", "gl", "opencl", "cuda", "nvml", "rsmi", "levelzero", "pci"}) {
         hwloc_topology_set_components(handle, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, probe);
     }
     hwloc_topology_set_io_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
