@@ -29,7 +29,8 @@ bool is_ambiguous(Element element) {
            element == complex_float128;
 }
 
-/// Some builds of Open MPI add REAL*16 as if it were x87's long double, which only C can mean by it.
+/// Some builds of Open MPI add REAL*16 as if it were x87's long double, which only C can mean by
+/// it.
 bool is_fortrans_quad(Element element) {
     return LDBL_MANT_DIG == 64 && (element == float128 || element == complex_float128) &&
            dlsym(RTLD_DEFAULT, "ompi_accumulate_f");

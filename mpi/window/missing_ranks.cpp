@@ -97,9 +97,10 @@ bool has_completed(MPI_Request& barrier, MPI_Comm comm) {
     const ErrorsReturn quiet(comm);
     if (PMPI_Wait(&barrier, MPI_STATUS_IGNORE) == MPI_SUCCESS) return true;
     end_job_if_a_neighbour_lacks_farside(comm);
-    warn_as_rank("this window can never be made: some rank is in another collective call, or runs "
-                 "without Farside.\nInstall Farside at the same path on every node, and let no "
-                 "wrapper change LD_PRELOAD.");
+    warn_as_rank(
+        "this window can never be made: some rank is in another collective call, or runs "
+        "without Farside.\nInstall Farside at the same path on every node, and let no "
+        "wrapper change LD_PRELOAD.");
     return PMPI_Abort(comm, EXIT_FAILURE) == MPI_SUCCESS;
 }
 

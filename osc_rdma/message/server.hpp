@@ -40,11 +40,11 @@ private:
     OutgoingMessage reply_;
     std::optional<WindowLock::Claim> claim_;
     std::optional<WindowLock::Grant> held_;
-    bool held_up_ = false;           ///< by the lock, since the last confirmation
-    bool has_given_reason_ = false;  ///< for a refusal, likewise
+    bool held_up_ = false;            ///< by the lock, since the last confirmation
+    bool has_given_reason_ = false;   ///< for a refusal, likewise
     std::uint8_t reasons_left_ = 16;  ///< a search for a source line is slow
-    bool refusing_ = false;      ///< the current operation is out of range
-    Status error_ = Status::ok;  ///< for the next confirmation
+    bool refusing_ = false;           ///< the current operation is out of range
+    Status error_ = Status::ok;       ///< for the next confirmation
 };
 
 }  // namespace farside::osc

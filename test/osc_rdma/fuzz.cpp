@@ -113,6 +113,9 @@ private:
     void allgather(const void* mine, void* all, std::size_t size) override {
         std::byte* theirs = static_cast<std::byte*>(std::memcpy(all, mine, size)) + size;
         std::memcpy(theirs, mine, size);
+        // A mirror image answers no probe.
+        for (osc::Transport& network : engine_->started().front()->router().networks(false))
+            network.is_proven = true;
         if (std::exchange(has_met_, true)) return;
         auto identity = load<osc::Identity>(theirs);
         ++identity.name;

@@ -7,14 +7,13 @@ for mpicc in ${ALL_MPICCS:-$(command -v mpicc)}; do
     tests=(pmpi/preloading.sh)
     # The other tests use the MPI of the build's own programs, with the component if it has one.
     if [[ ${LONG:-} ]]; then
-        [[ $mpicc != "${MPICC:-}" ]] || continue
-        tests=(mpi/tcp.sh)
+        tests=(mpi/one-node.sh mpi/tcp.sh)
         [[ ! -e $build/.libs/farside_lines_dwarf.so ]] || tests+=(mpi/explanations.sh)
     elif [[ $mpicc != "${MPICC:-}" ]]; then
-        tests+=(mpi/calls/windows.sh mpi/calls/settings.sh mpi/one-node.sh mpi/calls/tcp.sh)
+        tests+=(mpi/calls/windows.sh mpi/calls/settings.sh mpi/run-cases mpi/calls/tcp.sh)
         [[ ! -e $build/.libs/farside_lines_dwarf.so ]] || tests+=(mpi/real-programs.sh mpi/drop_in/one-node.sh)
     elif [[ $TEST_HOST == component ]]; then
-        tests+=(mpi/calls/windows.sh mpi/run-cases)
+        tests+=(mpi/calls/windows.sh)
         for btl in uct ofi; do [[ ! -e $build/.libs/farside_btl_$btl.so ]] || tests+=("mpi/calls/$btl.sh"); done
     fi
     "$top/test/pmpi/under" "$mpicc" "${tests[@]}" || failures=1
