@@ -6,7 +6,9 @@ source "$(dirname "$0")/../expect.sh"
 for mpicc in ${ALL_MPICCS:-$(command -v mpicc)}; do
     tests=(pmpi/preloading.sh)
     # The other tests use the MPI of the build's own programs, with the component if it has one.
-    if [[ ${LONG:-} ]]; then
+    if [[ ${LONG:-} && $mpicc == "${MPICC:-}" ]]; then
+        tests=(mpi/run-cases)
+    elif [[ ${LONG:-} ]]; then
         tests=(mpi/one-node.sh mpi/tcp.sh)
         [[ ! -e $build/.libs/farside_lines_dwarf.so ]] || tests+=(mpi/explanations.sh)
     elif [[ $mpicc != "${MPICC:-}" ]]; then
