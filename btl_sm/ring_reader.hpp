@@ -5,6 +5,7 @@
 
 #include "btl_sm/inbox.hpp"
 #include "btl_sm/memory/extents.hpp"
+#include "btl_sm/memory/segment.hpp"
 #include "btl_sm/peer_memory.hpp"
 #include "btl_sm/ring.hpp"
 #include "mca/btl.hpp"

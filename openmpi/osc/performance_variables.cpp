@@ -1,5 +1,7 @@
 #include "openmpi/osc/performance_variables.hpp"
 
+#include <mpi.h>
+
 #include "mpi/runtime.hpp"
 #include "opal/text.hpp"
 #include "openmpi/osc/entries.h"

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "opal/api.hpp"
 #include "opal/bytes.hpp"
 #include "osc_rdma/window/allocation.hpp"
 
