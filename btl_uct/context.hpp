@@ -89,6 +89,9 @@ private:
     Posted transfer(Endpoint& peer, RdmaOperation::Step direction, LocalSpan local,
                     RemoteAddress remote, Completion& done) noexcept;
     ucs_status_t step(RdmaOperation& operation) noexcept;
+    void order_next_read(Endpoint& peer) const noexcept {
+        if (device_->resource().transport->may_reorder()) uct_ep_fence(peer.handle.get(), 0);
+    }
     void advance(RdmaOperation& operation) noexcept;
     void await_confirmation(RdmaOperation& put) noexcept;
     void post_confirming_read(RdmaOperation& first_put) noexcept;

@@ -36,7 +36,7 @@ Capabilities capabilities_of(const Resource& resource, const Domain& domain,
     if (limits.flags & (UCT_IFACE_FLAG_PUT_BCOPY | UCT_IFACE_FLAG_PUT_ZCOPY)) result.put = kind;
     if (limits.flags & (UCT_IFACE_FLAG_GET_BCOPY | UCT_IFACE_FLAG_GET_ZCOPY)) result.get = kind;
     if ((limits.atomic64.fop_flags & atomics) == atomics) result.atomics = kind;
-    // By a fence on InfiniBand; in shared memory an atomic is over when its call returns.
+    // See Transport::may_reorder(). In shared memory an atomic is over when its call returns.
     result.gets_follow_atomics = result.atomics != Rdma::none && result.get != Rdma::none;
 
     result.max_transfer = longest_transfer;

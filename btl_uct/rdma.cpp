@@ -186,7 +186,7 @@ ucs_status_t Context::step(RdmaOperation& operation) noexcept {
 
     Endpoint& peer = *operation.state.peer;
     const bool reads = operation.next == Step::read;
-    if (reads && peer.unfenced_atomic) uct_ep_fence(peer.handle.get(), 0);
+    if (reads && peer.unfenced_atomic) order_next_read(peer);
 
     ++operation.state.count;
     const Piece piece = reads ? read_piece(interface_, operation, can_zero_copy)
@@ -244,8 +244,7 @@ void Context::post_confirming_read(RdmaOperation& first_put) noexcept {
     read.begin(peer, nullptr, rdma_operations_);
     auto code = static_cast<ucs_status_t>(peer.failure.code);
     if (!peer.failure) {
-        // An adapter that places data out of order needs it; on others it costs nothing.
-        uct_ep_fence(peer.handle.get(), 0);
+        order_next_read(peer);
         code = uct_ep_get_bcopy(peer.handle.get(), discard, nullptr, 1, first_put.remote - 1,
                                 first_put.key, &read);
     }

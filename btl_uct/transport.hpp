@@ -27,6 +27,11 @@ struct Transport {
     [[nodiscard]] constexpr bool needs_handshake() const {
         return family == Family::infiniband && !is_dc();
     }
+    /// Whether a read may pass earlier writes and atomics unless it is fenced, as under adaptive
+    /// routing. Plain RC keeps that order, and Soft-RoCE hangs if it must repeat a fenced read.
+    [[nodiscard]] constexpr bool may_reorder() const {
+        return std::string_view(name).ends_with("_mlx5");
+    }
 };
 
 /// Best first, in a small job.
