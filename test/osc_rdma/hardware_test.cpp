@@ -15,10 +15,12 @@ using Hardware = Errors;
 void with_stopped_target(bool single_intrinsic, const std::function<void(Words&)>& program) {
     chaos::Component network({.calm = true, .devices = {chaos::hardware_rdma}});
     std::atomic<int> stage = 0;
-    const JobConfig job{.nodes = {0, 1},
-                        .transports = policy_of(&network, true),
-                        .parameters = {{"osc_farside_progress_thread", "false"}},
-                        .time_limit = std::chrono::seconds(20)};
+    const JobConfig job{
+        .nodes = {0, 1},
+        .transports = policy_of(&network, true),
+        // Without a timeout there are no pings among the messages.
+        .parameters = {{"osc_farside_progress_thread", "false"}, {"osc_farside_peer_timeout", "0"}},
+        .time_limit = std::chrono::seconds(20)};
     run_job(job, [&](Rank& rank) {
         Words window(rank, Flavor::create, count, single_intrinsic);
         // A window's first exclusive lock tells every node.
