@@ -65,7 +65,7 @@ public:
 };
 
 /// What windows share: transports, progress and the lock that guards them.
-/// Load and store need none of it, and so take no lock. PeerTable that need the lock assert so.
+/// Load and store need none of it, and so take no lock. Members that need the lock assert so.
 class Engine final : private Router::Listener, private Progress::Work, NonMovable {
 public:
     static constexpr unsigned ticks_per_timeout = 8;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <vector>
 
+#include "osc_rdma/message/wire.hpp"
 #include "osc_rdma/peer/dispatcher.hpp"
 
 namespace farside::osc {
