@@ -103,7 +103,7 @@ bool Context::check_peer(Endpoint& peer) noexcept {
     return !peer.failure;
 }
 
-inline void Context::wake(Endpoint& peer) noexcept {
+void Context::wake(Endpoint& peer) noexcept {
     if (!peer.inbox->wake(doorbell_)) [[unlikely]]
         give_up_on(peer, peer_gone);
 }
