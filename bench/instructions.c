@@ -3,6 +3,7 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <valgrind/callgrind.h>
 
 enum { ROUNDS = 50, BURST = 64 };
@@ -25,6 +26,11 @@ static void operate(enum Call call, MPI_Win win) {
 
 // Calls that wait for the target are left out, since their count depends on how long that takes.
 static void lock(enum Call call, MPI_Win win) {
+    // After a pause, such as a dump, the first few unlocks also make progress.
+    for (int left = BURST; call != SHARED_LOCK && left > 0; left--) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+        MPI_Win_unlock(1, win);
+    }
     CALLGRIND_TOGGLE_COLLECT;
     MPI_Win_lock(call == SHARED_LOCK ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, 1, 0, win);
     if (call != SHARED_LOCK) MPI_Win_unlock(1, win);
@@ -53,6 +59,11 @@ int main(int argc, char** argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Win_allocate(sizeof(long[BURST]), sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD, &memory,
                      &win);
+    // The first operation leaves some set-up to a thread, which Valgrind runs only in a pause.
+    MPI_Win_fence(0, win);
+    MPI_Put(&rank, 1, MPI_INT, rank, 0, 1, MPI_INT, win);
+    usleep(200000);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
     CALLGRIND_START_INSTRUMENTATION;
     const enum Call end = argc > 1 ? EXCLUSIVE_LOCK_AND_UNLOCK : CALLS;
     for (enum Call call = PUT; rank == 0 && call < end; call++) count(call, win);

@@ -9,10 +9,11 @@ namespace {
 osc::Assertions assertions_of(CallSite site, int bits, int allowed = MPI_MODE_NOCHECK) {
     if ((bits & ~allowed) != 0)
         refuse(MPI_ERR_ASSERT, "the assertion ", bits, " is not one that this call takes");
-    return {.no_check = (bits & MPI_MODE_NOCHECK) != 0,
-            .no_precede = (bits & MPI_MODE_NOPRECEDE) != 0,
-            .no_succeed = (bits & MPI_MODE_NOSUCCEED) != 0,
-            .no_put = (bits & MPI_MODE_NOPUT) != 0,
+    const auto has = [&](int mode) { return (bits & allowed & mode) != 0; };
+    return {.no_check = has(MPI_MODE_NOCHECK),
+            .no_precede = has(MPI_MODE_NOPRECEDE),
+            .no_succeed = has(MPI_MODE_NOSUCCEED),
+            .no_put = has(MPI_MODE_NOPUT),
             .site = site};
 }
 

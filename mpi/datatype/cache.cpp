@@ -94,7 +94,7 @@ void start_datatypes() { cache().start(); }
 
 void stop_datatypes() noexcept { cache().clear(); }
 
-const Datatype& detail::find_or_decode(MPI_Datatype type) {
+[[gnu::noinline]] const Datatype& detail::find_or_decode(MPI_Datatype type) {
     if (!type || type == MPI_DATATYPE_NULL) fail(Status::bad_type, "the datatype is null");
     if (const Datatype* layout = cache().find(type)) return *layout;
     if (is_named(type)) {

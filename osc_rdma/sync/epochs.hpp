@@ -88,6 +88,7 @@ private:
     [[nodiscard]] bool exposure_over() const noexcept;
     void watch_exposure_group();
 
+    bool try_acquire(WindowPeer& peer, LockKind kind) noexcept;
     void acquire(WindowPeer& peer, LockKind kind);
     void acquire_shared(WindowPeer& peer);
     void acquire_exclusive(WindowPeer& peer);

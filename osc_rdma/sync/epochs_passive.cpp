@@ -6,15 +6,19 @@
 
 namespace farside::osc {
 
+/// Takes a lock that is mapped and free.
+bool Epochs::try_acquire(WindowPeer& peer, LockKind kind) noexcept {
+    if (!peer.control) return false;
+    WindowLock& lock = peer.control->lock;
+    if (kind == LockKind::shared) return lock.try_acquire(LockKind::shared, peer.grant);
+    return global_lock_.try_acquire(
+        LockKind::exclusive, [&] { return lock.try_acquire(LockKind::exclusive, peer.grant); },
+        [&] { lock.release(peer.grant); });
+}
+
 void Epochs::acquire(WindowPeer& peer, LockKind kind) {
     dispatcher_.errors.check();
-    std::optional<WindowLock::Grant> grant;
-    const auto attempt = [&] { return (grant = peer.control->lock.try_acquire(kind)).has_value(); };
-    const auto undo = [&] { peer.control->lock.release(*grant); };
-    if (peer.control &&
-        (kind == LockKind::shared ? attempt() : global_lock_.try_acquire(kind, attempt, undo))) {
-        peer.grant = *grant;
-    } else {
+    if (!try_acquire(peer, kind)) [[unlikely]] {
         peer.grant.kind = kind;
         peer.hold = Hold::acquiring;
         dispatcher_.run_or_fail_window(
@@ -71,16 +75,12 @@ void Epochs::acquire(WindowPeer& peer, LockKind kind) {
         return;
     }
     // In the queue, the lock and what it guards would change cores at every turn.
-    const auto attempt = [&] { return peer.control->lock.try_acquire(kind); };
-    std::optional<WindowLock::Grant> grant =
-        dispatcher_.engine().oversubscribed() ? attempt() : retry_at_leisure(attempt);
-    if (!grant) {
-        WindowLock::Claim claim(peer.control->lock, kind);
-        dispatcher_.wait_for(
-            peer.rank, [&] { return claim.granted(); }, Cause::lock, on_delay);
-        grant = claim.grant();
-    }
-    peer.grant = *grant;
+    const auto attempt = [&] { return peer.control->lock.try_acquire(kind, peer.grant); };
+    if (dispatcher_.engine().oversubscribed() ? attempt() : retry_at_leisure(attempt)) return;
+    WindowLock::Claim claim(peer.control->lock, kind);
+    dispatcher_.wait_for(
+        peer.rank, [&] { return claim.granted(); }, Cause::lock, on_delay);
+    peer.grant = claim.grant();
 }
 
 bool Epochs::run_deferred() noexcept {

@@ -4,7 +4,8 @@ namespace farside::osc {
 
 WindowLock::Claim::Claim(WindowLock& lock, LockKind kind) noexcept : lock_(&lock), kind_(kind) {
     if (kind == LockKind::exclusive) {
-        granted_ = lock.try_acquire(kind).has_value();
+        Grant unused{};
+        granted_ = lock.try_acquire(kind, unused);
         if (!granted_) ticket_ = lock.next_ticket_.fetch_add(1);
         return;
     }

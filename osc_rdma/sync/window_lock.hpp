@@ -65,23 +65,24 @@ public:
         std::chrono::steady_clock::time_point since_;
     };
 
-    /// Takes the lock if that needs no place in the queue.
-    [[nodiscard]] std::optional<Grant> try_acquire(LockKind kind) noexcept {
+    /// Takes the lock, and fills in `grant`, if that needs no place in the queue.
+    [[nodiscard]] bool try_acquire(LockKind kind, Grant& grant) noexcept {
         const bool exclusive = kind == LockKind::exclusive;
-        if (exclusive && next_ticket_.load() != serving_.load()) return std::nullopt;
+        if (exclusive && next_ticket_.load() != serving_.load()) return false;
         const State obstacles = held | held_next | (exclusive ? sharers : 0);
         State state = state_.load(std::memory_order_relaxed);
         if ((state & obstacles) != 0 ||
             !state_.compare_exchange_strong(state, state + (exclusive ? held : one_sharer)))
-            return std::nullopt;
-        const Grant grant{kind, batch_of(state)};
+            return false;
+        grant.kind = kind;
+        grant.batch = batch_of(state);
         if (!has_marks(exclusive ? UINT64_MAX : remote_owners)) [[likely]]
-            return grant;
+            return true;
         release(grant);
-        return std::nullopt;
+        return false;
     }
 
-    void release(Grant grant) noexcept {
+    void release(const Grant& grant) noexcept {
         if (grant.kind == LockKind::shared) {
             // Each overtaking since the grant has counted this holder among the earlier sharers.
             const Batch overtakings =
