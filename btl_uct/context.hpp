@@ -90,7 +90,7 @@ private:
                     RemoteAddress remote, Completion& done) noexcept;
     ucs_status_t step(RdmaOperation& operation) noexcept;
     void order_next_read(Endpoint& peer) const noexcept {
-        if (device_->resource().transport->may_reorder()) uct_ep_fence(peer.handle.get(), 0);
+        if (device_->resource().transport->fences_reads()) uct_ep_fence(peer.handle.get(), 0);
     }
     void advance(RdmaOperation& operation) noexcept;
     void await_confirmation(RdmaOperation& put) noexcept;

@@ -36,8 +36,10 @@ Capabilities capabilities_of(const Resource& resource, const Domain& domain,
     if (limits.flags & (UCT_IFACE_FLAG_PUT_BCOPY | UCT_IFACE_FLAG_PUT_ZCOPY)) result.put = kind;
     if (limits.flags & (UCT_IFACE_FLAG_GET_BCOPY | UCT_IFACE_FLAG_GET_ZCOPY)) result.get = kind;
     if ((limits.atomic64.fop_flags & atomics) == atomics) result.atomics = kind;
-    // See Transport::may_reorder(). In shared memory an atomic is over when its call returns.
-    result.gets_follow_atomics = result.atomics != Rdma::none && result.get != Rdma::none;
+    // In shared memory an atomic is over when its call returns. PCIe may let a read pass one.
+    result.gets_follow_atomics =
+        result.atomics != Rdma::none && result.get != Rdma::none &&
+        (resource.transport->family != Family::infiniband || resource.transport->fences_reads());
 
     result.max_transfer = longest_transfer;
     if (interface.offers(UCT_IFACE_FLAG_PUT_ZCOPY)) {

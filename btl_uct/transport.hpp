@@ -27,9 +27,9 @@ struct Transport {
     [[nodiscard]] constexpr bool needs_handshake() const {
         return family == Family::infiniband && !is_dc();
     }
-    /// Whether a read may pass earlier writes and atomics unless it is fenced, as under adaptive
-    /// routing. Plain RC keeps that order, and Soft-RoCE hangs if it must repeat a fenced read.
-    [[nodiscard]] constexpr bool may_reorder() const {
+    /// Whether reads are fenced behind writes and atomics. Plain RC keeps a read behind a write,
+    /// and Soft-RoCE hangs if it must repeat a fenced read.
+    [[nodiscard]] constexpr bool fences_reads() const {
         return std::string_view(name).ends_with("_mlx5");
     }
 };

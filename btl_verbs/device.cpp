@@ -106,6 +106,13 @@ ibv_gid_entry choose_gid(ibv_context& adapter, std::uint8_t number, const ibv_po
          parameters::gid_index.name, " (or UCX_IB_GID_INDEX) to one that \"ibv_devinfo -v\" lists");
 }
 
+/// RC keeps a read behind an atomic, but PCIe lets it pass one that the adapter hands on as such.
+bool has_pcie_atomics(ibv_context& adapter) {
+    ibv_device_attr_ex attributes{};
+    check(ibv_query_device_ex(&adapter, nullptr, &attributes), "query it");
+    return (attributes.pci_atomic_caps.fetch_add | attributes.pci_atomic_caps.compare_swap) != 0;
+}
+
 }  // namespace
 
 Device::Device(std::shared_ptr<ibv_context> adapter, const ibv_device_attr& limits,
@@ -147,7 +154,7 @@ Device::Device(std::shared_ptr<ibv_context> adapter, const ibv_device_attr& limi
                     .registers_memory = true,
                     .needs_local_region = true,
                     .speed = speed_of(state),
-                    .gets_follow_atomics = true,
+                    .gets_follow_atomics = !has_pcie_atomics(*adapter_),
                     .max_inline = settings.max_inline};
     explain(Topic::btl, "verbs: ", name, " uses GID ", gid_index_, ", P_Key index ",
             partition_index_, ", service level ", settings.service_level, ", traffic class ",

@@ -173,5 +173,12 @@ TEST_F(MockAdapters, AGetIsFencedBehindAnAtomicAndOnlyThen) {
     EXPECT_EQ(take_posts(), "read add fence read read ");
 }
 
+TEST_F(MockAdapters, WithoutFencesAGetMustWaitForTheAtomicBeforeIt) {
+    add_mlx5("mlx5_0");
+    EXPECT_TRUE(discover(2).at(0)->capabilities.gets_follow_atomics);
+    const Setting plain("btl_uct_transports", "rc_verbs");
+    EXPECT_FALSE(discover(2).at(0)->capabilities.gets_follow_atomics);
+}
+
 }  // namespace
 }  // namespace farside::btl::uct::test

@@ -21,6 +21,7 @@ namespace {
 struct Adapter {
     ibv_device device{};
     ibv_device_attr limits{};
+    ibv_pci_atomic_caps pcie_atomics{};
     ibv_port_attr port{};
     std::vector<ibv_gid_entry> gids{{}};
     unsigned distance = 0;
@@ -49,14 +50,21 @@ void ibv_free_device_list(ibv_device** /*list*/) {}
 const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 
 ibv_context* ibv_open_device(ibv_device* device) {
-    auto* context = new ibv_context{};
+    auto* extended = new verbs_context{};
+    extended->sz = sizeof *extended;
+    extended->query_device_ex = [](ibv_context* of, auto* /*input*/, auto* answer, std::size_t) {
+        answer->pci_atomic_caps = adapter_of(of->device).pcie_atomics;
+        return 0;
+    };
+    ibv_context* context = &extended->context;
+    context->abi_compat = __VERBS_ABI_IS_EXTENDED;
     context->device = device;
     context->async_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
     return context;
 }
 int ibv_close_device(ibv_context* context) {
     close(context->async_fd);
-    delete context;
+    delete verbs_get_ctx(context);
     return 0;
 }
 
@@ -291,6 +299,14 @@ TEST_F(Selection, ARankTakesItsShareOfTheQueuePairs) {
     EXPECT_SAYS(said({.ranks = 128'000, .ranks_on_node = 1}), "at most 4096 queue pairs");
     const Setting most("btl_verbs_max_queue_pairs", "3");
     EXPECT_SAYS(said({.ranks = 2, .ranks_on_node = 1}), "at most 3 queue pairs, one for each");
+}
+
+TEST_F(Selection, AGetMustWaitForAnAtomicThatGoesOverPcie) {
+    Adapter& adapter = add_mlx5("mlx5_0", hdr);
+    const auto device = [] { return load_component("verbs").discover({}).at(0); };
+    EXPECT_TRUE(device()->capabilities.gets_follow_atomics);
+    adapter.pcie_atomics.fetch_add = IBV_PCI_ATOMIC_OPERATION_8_BYTE_SIZE_SUP;
+    EXPECT_FALSE(device()->capabilities.gets_follow_atomics);
 }
 
 }  // namespace
