@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <atomic>
+#include <chrono>
 
 #include "mpi/entries/stock.hpp"
 #include "mpi/host.hpp"
@@ -24,10 +25,27 @@ void (*poll_open_mpi)() = nullptr;
 /// Asking after it is the one way to poll any MPI that needs no collective and touches no message.
 MPI_Request endless = MPI_REQUEST_NULL;
 
+/// A turn of MPICH's own loop takes longer than a neighbour's round trip. So after one request this
+/// stays a moment for the next, but never so long that the MPI's messages suffer.
+void poll_while_busy() noexcept {
+    using Clock = std::chrono::steady_clock;
+    constexpr std::chrono::microseconds longest_gap{1};
+    constexpr std::chrono::microseconds longest_stay{8};
+    if (crowded.load(std::memory_order_relaxed)) return poll_engine();
+    if (mpi::runtime::progress() == 0) return;
+    const Clock::time_point start = Clock::now();
+    for (auto now = start, latest = start;
+         now - latest < longest_gap && now - start < longest_stay;) {
+        const bool was_busy = mpi::runtime::progress() != 0;
+        now = Clock::now();
+        if (was_busy) latest = now;
+    }
+}
+
 /// As MPIX_Async_poll_function, which not every header of MPICH's ABI has. Returns 1 to end.
 [[maybe_unused]] int poll_from_mpich(void* /*task*/) noexcept {
     if (async_hook.load(std::memory_order_relaxed) == Hook::polling) {
-        poll_engine();
+        poll_while_busy();
         return 0;
     }
     async_hook = Hook::barred;
