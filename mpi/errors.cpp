@@ -1,7 +1,12 @@
 #include "mpi/errors.hpp"
 
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <mutex>
 #include <set>
+#include <thread>
 
 #include "mca/lines/lines.hpp"
 #include "mca/settings.hpp"
@@ -18,6 +23,16 @@ namespace {
 
 int rank_in_world = 0;
 int ranks_in_world = 1;
+
+/// Hydra drops what it hasn't yet read from a rank's pipe when the job is aborted.
+void await_reader_of_stderr() {
+    struct stat file {};
+    if (fstat(STDERR_FILENO, &file) != 0 || !S_ISFIFO(file.st_mode)) return;
+    for (int naps_left = 500; naps_left > 0; --naps_left) {
+        if (int unread = 0; ioctl(STDERR_FILENO, FIONREAD, &unread) != 0 || unread == 0) return;
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+}
 
 }  // namespace
 
@@ -61,7 +76,10 @@ MPI_Comm make_quiet_communicator() {
 }
 
 void warn_as_rank(std::string_view message) noexcept {
-    attempt([&] { warn(concat("rank ", world_rank(), " (", host_name(), "): ", message)); });
+    attempt([&] {
+        warn(concat("rank ", world_rank(), " (", host_name(), "): ", message));
+        await_reader_of_stderr();
+    });
 }
 
 void warn_once(const std::string& message) {

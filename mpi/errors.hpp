@@ -48,10 +48,11 @@ int world_size() noexcept;
 /// For a host's quiet_communicator(), in the World model.
 MPI_Comm make_quiet_communicator();
 
-/// Writes a message that begins with this rank and its node.
+/// Writes a message that begins with this rank and its node, and gives the launcher a moment to
+/// take it, since the job may end next.
 void warn_as_rank(std::string_view message) noexcept;
-/// The same, unless it has been said: programs make windows by the thousand, all with the same
-/// info.
+/// Writes one without waiting, unless it has been said: programs make windows by the thousand, all
+/// with the same info.
 void warn_once(const std::string& message);
 
 using osc::Call;
